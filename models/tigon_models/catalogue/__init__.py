@@ -1,0 +1,1 @@
+"""The items that a model can recommend: trained, registered and edited."""

@@ -1,0 +1,52 @@
+"""What a ranker is asked, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tigon_models.attributes import Attributes
+
+Mode = Literal["hybrid", "liger", "generative", "dense"]
+Source = Literal["generated", "dense", "new", "popular"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Selection:
+    """Which items may be listed, and how the list is shaped."""
+
+    k: int = 10
+    exclude: Sequence[str] = ()
+    candidates: Sequence[str] | None = None
+    filter: Mapping[str, object] | None = None
+    min_new_share: float = 0.0
+    max_new_share: float = 1.0
+    diversity: float = 0.0
+    include_attributes: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Query(Selection):
+    """A history in any order, with times in Unix seconds. None means the model's default."""
+
+    item_ids: Sequence[str]
+    timestamps: Sequence[int]
+    now: int | None = None  # None withholds the request time
+    mode: Mode | None = None
+    beam: int | None = None
+    exclude_seen: bool | None = None
+
+
+@dataclass(slots=True)
+class RankedItem:
+    item_id: str
+    score: float
+    source: Source
+    attributes: Attributes | None = None
+
+
+@dataclass(slots=True)
+class Recommendation:
+    items: list[RankedItem]
+    model_version: str
+    unknown_items: list[str] = field(default_factory=list)
+    fallback: bool = False

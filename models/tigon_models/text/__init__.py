@@ -1,0 +1,1 @@
+"""From an item's attributes to its text embedding."""

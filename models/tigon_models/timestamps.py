@@ -1,0 +1,40 @@
+"""The timestamps that a request may carry, as whole Unix seconds."""
+
+import math
+from datetime import UTC, datetime
+
+EARLIEST = 0
+LATEST = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp())
+# As seconds this is the year 5138, and as milliseconds 1973, so the two units can't be confused.
+_FIRST_MILLISECONDS = 10**11
+_FORMS = "Unix seconds, Unix milliseconds or ISO 8601"
+
+
+def parse_timestamp(value: object) -> int:
+    """Read Unix seconds, Unix milliseconds or ISO 8601 (UTC if it has no zone).
+
+    Raises ValueError, with a message that the caller prefixes with the field's name.
+    """
+    if type(value) is int and EARLIEST <= value < LATEST:
+        return value
+    if isinstance(value, str):
+        value = _parse_text(value)
+    if isinstance(value, datetime):
+        seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value // 1000 if value >= _FIRST_MILLISECONDS else value
+    else:
+        raise ValueError(f"must be {_FORMS}")
+    if not EARLIEST <= seconds < LATEST:
+        raise ValueError(f"must be a time between 1970 and 2200, in {_FORMS}")
+    return math.floor(seconds)
+
+
+def _parse_text(text: str) -> datetime | float:
+    # Eight digits are an ISO date; longer runs are Unix times that a client sent as strings.
+    if text.isascii() and len(text) > 8 and text.replace(".", "", 1).isdigit():
+        return float(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"must be {_FORMS}, such as 2026-03-01T09:30:00Z") from None
