@@ -1,0 +1,88 @@
+"""K-means, plain and with a limit on each cluster's size."""
+
+import sys
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.coders import relative_distances
+
+
+def kmeans(points: Floats, count: int, iterations: int, rng: np.random.Generator) -> Floats:
+    """Return `count` centroids, for at least as many points: [count, width]."""
+    if sys.platform == "darwin":  # there, FAISS and PyTorch can crash over their two OpenMPs
+        return capped_kmeans(points, np.full(count, len(points)), iterations, rng)[0]
+    import faiss
+
+    model = faiss.Kmeans(
+        points.shape[1],
+        count,
+        niter=iterations,
+        seed=int(rng.integers(2**31)),
+        min_points_per_centroid=1,
+        max_points_per_centroid=len(points),
+    )
+    model.train(points)
+    return np.asarray(model.centroids, dtype=np.float32)
+
+
+def capped_kmeans(
+    points: Floats, capacities: Ints, iterations: int, rng: np.random.Generator
+) -> tuple[Floats, Ints]:
+    """Cluster with at most `capacities[c]` points in cluster c. Return centroids and labels."""
+    count = len(capacities)
+    centroids = points[rng.choice(len(points), count, replace=False)]
+    labels = np.full(len(points), -1)
+    for _ in range(iterations):
+        previous, labels = labels, assign(relative_distances(points, centroids), capacities)
+        if np.array_equal(previous, labels):
+            break
+        sizes = np.bincount(labels, minlength=count)
+        shares = (1 / sizes[labels]).astype(np.float32)
+        averaging = csr_array((shares, (labels, np.arange(len(points)))), (count, len(points)))
+        centroids[sizes > 0] = (averaging @ points)[sizes > 0]
+    return centroids, labels
+
+
+def equal_shares(points: int, clusters: int) -> Ints:
+    """Return the capacities of balanced k-means, which differ by one at most: [clusters]."""
+    return (points + np.arange(clusters)[::-1]) // clusters
+
+
+def assign(distances: Floats, capacities: Ints) -> Ints:
+    """Give each point a cluster that has room: [points, clusters] -> [points].
+
+    In each round the waiting points ask for their nearest open cluster. A cluster with too little
+    room takes those that would lose most by going to their second choice.
+    """
+    labels = np.empty(len(distances), dtype=np.int64)
+    room = capacities.copy()
+    waiting = np.arange(len(distances))
+    while len(waiting):
+        offers = distances[waiting]
+        offers[:, room == 0] = np.inf
+        rows, choices = np.arange(len(waiting)), offers.argmin(axis=1)
+        best = offers[rows, choices]
+        offers[rows, choices] = np.inf
+        taken = ranks_within(choices, best - offers.min(axis=1)) < room[choices]
+        labels[waiting[taken]] = choices[taken]
+        room -= np.bincount(choices[taken], minlength=len(room))
+        waiting = waiting[~taken]
+    return labels
+
+
+def ranks_within(groups: Ints, keys: Floats | Ints) -> Ints:
+    """Number each group's members from zero by rising key, ties in order: [n] -> [n]."""
+    order = np.lexsort((keys, groups))
+    ordered = groups[order]
+    ranks = np.empty(len(groups), dtype=np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
+def members_of(groups: Ints) -> dict[int, Ints]:
+    """Return the positions of each group's members, in order."""
+    order = groups.argsort(kind="stable")
+    names, starts = np.unique(groups[order], return_index=True)
+    return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))

@@ -1,0 +1,76 @@
+"""Globally aligned orthogonal quantization (ChronoSID, section 4.2)."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from tigon_models.arrays import Floats, Ints, unit_rows
+from tigon_models.coders import TreeQuantizer
+from tigon_offline.tokenizers.clustering import capped_kmeans, equal_shares, members_of
+from tigon_offline.tokenizers.config import TokenizerConfig
+
+
+def fit_gaoq(
+    vectors: Floats,
+    sizes: tuple[int, ...],
+    config: TokenizerConfig,
+    rng: np.random.Generator,
+    on_progress: Callable[[float], None],
+) -> tuple[TreeQuantizer, Ints]:
+    """Return the quantizer for new items, and these items' unique codes: [items, 3]."""
+    items, width = vectors.shape
+    b1, b2 = min(sizes[0], items), sizes[1]
+    clusters, first = capped_kmeans(vectors, equal_shares(items, b1), config.kmeans_iterations, rng)
+
+    anchors = orthogonal_anchors(b2, width, rng)
+    subclusters = np.zeros((b1, b2, width), dtype=np.float32)
+    second = np.empty_like(first)
+    for cluster, members in members_of(first).items():
+        on_progress(0.5 + 0.4 * cluster / b1)
+        centroids, labels = _split(vectors[members], b2, config, rng)
+        codes = match_to_anchors(centroids - clusters[cluster], anchors)
+        subclusters[cluster, codes] = centroids
+        second[members] = codes[labels]
+
+    prefixes = members_of(first * b2 + second)
+    anchors = orthogonal_anchors(max(map(len, prefixes.values())), width, rng)
+    third = np.empty_like(first)
+    for prefix, members in prefixes.items():
+        residuals = vectors[members] - subclusters[divmod(prefix, b2)]
+        third[members] = match_to_anchors(residuals, anchors)
+
+    occupied = np.zeros((b1, b2), dtype=np.bool_)
+    occupied[first, second] = True
+    return TreeQuantizer(clusters, subclusters, occupied), np.stack([first, second, third], axis=1)
+
+
+def _split(
+    points: Floats, b2: int, config: TokenizerConfig, rng: np.random.Generator
+) -> tuple[Floats, Ints]:
+    """Split a cluster into up to b2 sub-clusters, none empty. Return centroids and labels."""
+    count = min(b2, len(points))
+    if config.balance_second_level:
+        capacities = equal_shares(len(points), count)
+    else:
+        capacities = np.full(count, config.max_per_prefix)
+    centroids, labels = capped_kmeans(points, capacities, config.kmeans_iterations, rng)
+    used, labels = np.unique(labels, return_inverse=True)
+    return centroids[used], labels
+
+
+def orthogonal_anchors(count: int, width: int, rng: np.random.Generator) -> Floats:
+    """Return rows of a random orthonormal matrix (equation 18): [count, width].
+
+    Only `width` rows can be orthogonal, so any more come from further random matrices.
+    """
+    shape = (math.ceil(count / width), width, min(count, width))
+    bases = np.linalg.qr(rng.standard_normal(shape)).Q
+    return bases.transpose(0, 2, 1).reshape(-1, width)[:count].astype(np.float32)
+
+
+def match_to_anchors(residuals: Floats, anchors: Floats) -> Ints:
+    """Give each residual its own anchor, with the highest total cosine (equation 20)."""
+    _, codes = linear_sum_assignment(unit_rows(residuals) @ anchors.T, maximize=True)
+    return np.asarray(codes, dtype=np.int64)

@@ -1,0 +1,47 @@
+"""How many codes each level of a prefix gets."""
+
+import math
+
+from tigon_models.errors import InputError
+from tigon_offline.tokenizers.config import TokenizerConfig
+
+
+def prefix_sizes(config: TokenizerConfig, items: int) -> tuple[int, ...]:
+    """Return the configured sizes, or those that suit this many warm items."""
+    default = {"kmeans": _kmeans_sizes, "rqvae": _rqvae_sizes, "gaoq": _gaoq_sizes}[config.kind]
+    sizes = config.sizes or default(items)
+    if (room := math.prod(sizes) * config.max_per_prefix) < items:
+        raise InputError(
+            f"Code sizes {list(sizes)} have room for {room:,} items and there are {items:,}: "
+            "raise tokenizer.sizes or tokenizer.max_per_prefix."
+        )
+    return sizes
+
+
+def _kmeans_sizes(items: int) -> tuple[int, ...]:
+    """About three prefixes an item: 256 x 128 for 12,000, and a third level past 512 x 512."""
+    bits = round(math.log2(3 * items))
+    levels = 2 if bits <= 18 else 3
+    shares = [(bits + level) // levels for level in reversed(range(levels))]
+    return tuple(min(2**share, _most_clusters(items)) for share in shares)
+
+
+def _rqvae_sizes(items: int) -> tuple[int, ...]:
+    """LIGER's 3 x 256, from about a thousand items to a million."""
+    size = 256 if items <= 2**20 else 512 if items <= 2**23 else 1024
+    return (min(size, _most_clusters(items)),) * 3
+
+
+def _gaoq_sizes(items: int) -> tuple[int, ...]:
+    """ReSID's 32 x 40 for 24,000 items: 19 to a prefix, under more clusters as items grow."""
+    first = min(256, max(32, _power_of_two_below(items // 750)), max(2, math.isqrt(items) // 2))
+    return first, math.ceil(items / (first * min(19, math.cbrt(items))))
+
+
+def _most_clusters(items: int) -> int:
+    """A code says nothing unless a few items share it."""
+    return max(2, _power_of_two_below(items // 3))
+
+
+def _power_of_two_below(number: int) -> int:
+    return 1 << max(number.bit_length() - 1, 0)
