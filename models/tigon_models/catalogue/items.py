@@ -19,6 +19,11 @@ class ItemRecord:
     embedding: Floats | None = None
     encoder: str | None = None  # the `ItemEmbedder.fingerprint` that `embedding` belongs to
 
+    def merged(self, bundled: Attributes | None) -> Attributes:
+        """Return the item's attributes, given those of the bundle's row for it, if it has one."""
+        base = bundled if bundled and self.registered_at is None else {}
+        return {name: v for name, v in (base | self.attributes).items() if v is not None}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:

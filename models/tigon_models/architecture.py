@@ -1,0 +1,43 @@
+"""The settings that shape a network. Free of torch, so that any engine can read them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    """Backbone x inputs x heads. The defaults are the `tigon` recipe's."""
+
+    backbone: Literal["causal", "t5"] = "causal"
+    width: int = 128
+    layers: int = 2
+    heads: int = 4
+    head_width: int = 32
+    feed_forward: int = 256
+    dropout: float = 0.3
+    input_dropout: float = 0.5
+
+    code_input: bool = True
+    text_input: bool = True
+    field_input: bool = False
+    item_residual: bool = True  # a learned vector per warm item, added to its text's
+    projection: Literal["linear", "mlp"] = "linear"
+    gap_tokens: bool = True
+    request_time: bool = True
+
+    sid_head: bool = True
+    dense_head: bool = True
+    detach_sid_head: bool = False
+    temperature: float = 0.07
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dimensions:
+    """The sizes that follow from the data."""
+
+    history: int
+    code_sizes: Sequence[int]
+    embedding_width: int
+    field_sizes: Sequence[int]
+    gap_token_count: int

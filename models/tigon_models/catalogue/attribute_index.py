@@ -1,0 +1,80 @@
+"""Finds the items that pass a filter."""
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tigon_models.arrays import Mask
+from tigon_models.attributes import Attributes
+from tigon_models.catalogue.filters import Condition, index_entries
+from tigon_models.catalogue.growing import GrowingArray
+
+CACHED_FILTERS = 64
+EDIT = np.dtype([("key", "i8"), ("number", "f8"), ("row", "i8"), ("revision", "i8")])
+
+
+def build_attribute_index(items: Iterable[Attributes]) -> dict[str, NDArray[Any]]:
+    """Return a bundle's index: entries sorted by key, then by number."""
+    keys, numbers, rows = array("q"), array("d"), array("i")
+    for row, attributes in enumerate(items):
+        for key, number in index_entries(attributes):
+            keys.append(key)
+            numbers.append(number)
+            rows.append(row)
+    columns = {"keys": np.array(keys), "numbers": np.array(numbers), "rows": np.array(rows)}
+    order = np.lexsort((columns["numbers"], columns["keys"]))
+    return {name: column[order] for name, column in columns.items()}
+
+
+class AttributeIndex:
+    """The bundle's sorted index, and a log of the entries of items that changed since."""
+
+    def __init__(self, bundled: Mapping[str, NDArray[Any]], item_count: int) -> None:
+        self._keys, self._numbers, self._rows = bundled["keys"], bundled["numbers"], bundled["rows"]
+        self._edits = GrowingArray(np.empty(0, dtype=EDIT))
+        # An entry counts while it has its row's revision. The bundle's have revision 0.
+        self._revisions = GrowingArray(np.zeros(item_count, dtype=np.int64))
+        self._compact_at = 0
+        self._cache: dict[Sequence[Condition], Mask] = {}
+
+    def replace(self, row: int, entries: Sequence[tuple[int, float]]) -> None:
+        self._revisions.grow_to(row + 1)
+        revisions = self._revisions.values
+        revisions[row] += 1
+        self._edits.extend(np.array([(*entry, row, revisions[row]) for entry in entries], EDIT))
+        if len(edits := self._edits.values) > self._compact_at:
+            self._edits = GrowingArray(edits[revisions[edits["row"]] == edits["revision"]])
+            self._compact_at = 2 * len(self._edits.values) + 1024
+        self._cache.clear()
+
+    def matching(self, conditions: tuple[Condition, ...]) -> Mask:
+        """Return which rows pass all conditions. The caller must not change the mask."""
+        mask = self._cache.pop(conditions, None)
+        if mask is None:
+            mask = np.ones(len(self._revisions.values), dtype=np.bool_)
+            for condition in conditions:
+                mask &= self._holds(condition)
+            if len(self._cache) == CACHED_FILTERS:
+                del self._cache[next(iter(self._cache))]
+        self._cache[conditions] = mask
+        return mask
+
+    def _holds(self, condition: Condition) -> Mask:
+        revisions, edits = self._revisions.values, self._edits.values
+        keys = np.array(condition.keys, dtype=np.int64)
+        mask = np.zeros(len(revisions), dtype=np.bool_)
+        starts, stops = self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right")
+        for start, stop in zip(starts[starts < stops], stops[starts < stops], strict=True):
+            numbers = self._numbers[start:stop]
+            low = numbers.searchsorted(condition.low)
+            high = numbers.searchsorted(condition.high, "right")
+            mask[self._rows[start + low : start + high]] = True
+        if revisions.any():
+            mask &= revisions == 0
+            found = edits[np.isin(edits["key"], keys)]
+            in_range = (found["number"] >= condition.low) & (found["number"] <= condition.high)
+            mask[found["row"][in_range & (revisions[found["row"]] == found["revision"])]] = True
+        return ~mask if condition.negated else mask

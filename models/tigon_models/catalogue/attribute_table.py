@@ -1,0 +1,39 @@
+"""A bundle's item attributes: JSON objects end to end, parsed one at a time on demand."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from tigon_models.attributes import Attributes
+
+
+def build_attribute_table(items: Iterable[Attributes]) -> dict[str, NDArray[Any]]:
+    text, offsets = bytearray(), [0]
+    for attributes in items:
+        text += orjson.dumps(attributes)
+        offsets.append(len(text))
+    return {"text": np.frombuffer(text, dtype=np.uint8), "offsets": np.array(offsets)}
+
+
+class AttributeTable:
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._text, self._offsets = arrays["text"].data, arrays["offsets"]
+
+    def __getitem__(self, row: int) -> Attributes:
+        attributes: Attributes = orjson.loads(self._text[slice(*self._offsets[row : row + 2])])
+        return attributes
+
+    def rows_containing(self, word: str) -> Iterator[int]:
+        """Yield the rows whose JSON holds a word, in any case."""
+        spellings = {word, word.lower(), word.upper(), word.title()}
+        choices = b"|".join(re.escape(orjson.dumps(spelling)[1:-1]) for spelling in spellings)
+        pattern = re.compile(choices, re.IGNORECASE)
+        position = 0
+        while position < len(self._text) and (match := pattern.search(self._text, position)):
+            row = int(self._offsets.searchsorted(match.start(), "right")) - 1
+            yield row
+            position = self._offsets[row + 1]

@@ -1,0 +1,48 @@
+"""Arrays that grow by rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tigon_models.arrays import Ints
+
+
+class GrowingArray:
+    """Appends in amortised constant time. `values` is a view that growing replaces."""
+
+    def __init__(self, initial: NDArray[Any]) -> None:
+        self._buffer = self.values = initial.copy()
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        used = len(self.values)
+        needed = used + len(rows)
+        if needed > len(self._buffer):
+            shape = (needed + needed // 4 + 64, *self._buffer.shape[1:])
+            self._buffer = np.empty(shape, dtype=self._buffer.dtype)
+            self._buffer[:used] = self.values
+        self._buffer[used:needed] = rows
+        self.values = self._buffer[:needed]
+
+    def grow_to(self, length: int, fill: float = 0) -> None:
+        if (missing := length - len(self.values)) > 0:
+            self.extend(np.full((missing, *self.values.shape[1:]), fill, self.values.dtype))
+
+
+class RowTable:
+    """A bundle's read-only rows, followed by rows of this process's own."""
+
+    def __init__(self, bundled: NDArray[Any]) -> None:
+        self.bundled = bundled
+        self.added = GrowingArray(bundled[:0])
+
+    def take(self, rows: Ints) -> NDArray[Any]:
+        taken = self.bundled.take(rows, axis=0, mode="clip")
+        if len(self.added.values) and (is_added := rows >= len(self.bundled)).any():
+            taken[is_added] = self.added.values[rows[is_added] - len(self.bundled)]
+        return taken
+
+    def put(self, row: int, value: Any) -> None:
+        slot = row - len(self.bundled)
+        self.added.grow_to(slot + 1)
+        self.added.values[slot] = value

@@ -1,0 +1,203 @@
+"""A bundle's catalogue with a store's records laid over it.
+
+Rows run: the bundle's warm items, the bundle's cold items, then items placed since.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.attributes import Attributes, elements, spell
+from tigon_models.bundle import Bundle
+from tigon_models.catalogue.approximate import ApproximateIndex
+from tigon_models.catalogue.attribute_index import AttributeIndex
+from tigon_models.catalogue.attribute_table import AttributeTable
+from tigon_models.catalogue.filters import Condition, index_entries
+from tigon_models.catalogue.growing import GrowingArray, RowTable
+from tigon_models.catalogue.items import Item, ItemRecord
+from tigon_models.catalogue.placement import Change, Placer
+from tigon_models.catalogue.registered_index import RegisteredIndex
+from tigon_models.catalogue.vector_index import VectorIndex
+
+NO_ROW = -1
+
+Changes = Sequence[Change]
+
+
+class LiveCatalogue:
+    def __init__(self, bundle: Bundle, placer: Placer, *, max_cold_age: int | None) -> None:
+        manifest = bundle.manifest
+        self.lock = threading.RLock()  # whoever works with rows holds it
+        self.warm_count = warm = manifest.warm_count
+        self.item_count = count = manifest.item_count
+        self.item_ids: list[str] = bundle.document("item_ids")
+        self.directions = RowTable(bundle.array("directions"))
+        self.lengths = RowTable(bundle.array("lengths"))
+        self.codes = RowTable(bundle.array("codes"))
+
+        self._bundle = bundle
+        self._placer = placer
+        self._bundle_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
+        self._table = AttributeTable(bundle.arrays("attributes"))
+        self._index = AttributeIndex(bundle.arrays("attribute_index"), count)
+        self._changes: dict[str, Change] = {}
+        self._moved: dict[str, int] = {}  # the items that are not at a row of the bundle's
+        self._free_rows: list[int] = []
+        self._visible = GrowingArray(np.ones(count, dtype=np.bool_))
+
+        self._cold_life = math.inf if max_cold_age is None else max_cold_age
+        self._next_expiry = manifest.created_at + self._cold_life
+        self._cold_expiries = GrowingArray(np.full(count - warm, self._next_expiry))
+
+        stored = bundle.arrays("approximate")
+        indexes = {name: ApproximateIndex.from_array(array) for name, array in stored.items()}
+        vectors = self.directions.bundled
+        self.warm_index = VectorIndex(0, vectors[:warm], indexes.get("warm"))
+        self.registered_index = RegisteredIndex(count, bundle.array("sample_queries"), self.lock)
+        bundled_cold = VectorIndex(warm, vectors[warm:], indexes.get("cold"))
+        self.cold_indexes = bundled_cold, self.registered_index
+
+    def rows_of(self, item_ids: Sequence[str]) -> Ints:
+        """Return each item's row; NO_ROW if it is unknown, deleted or can't be placed."""
+        bundled, moved = self._bundle_rows.get, self._moved.get
+        return np.array([moved(i, bundled(i, NO_ROW)) for i in item_ids], dtype=np.int64)
+
+    def eligible(self, conditions: tuple[Condition, ...] = ()) -> Mask:
+        """Return a fresh mask of the rows that may be recommended."""
+        visible: Mask = self._visible.values
+        if (now := time.time()) >= self._next_expiry:
+            expiries = self._cold_expiries.values
+            visible[self.warm_count :] &= expiries > now
+            self._next_expiry = expiries.min(where=expiries > now, initial=math.inf)
+        return visible & self._index.matching(conditions) if conditions else visible.copy()
+
+    @property
+    def cold_count(self) -> int:
+        with self.lock:
+            return int(np.count_nonzero(self.eligible()[self.warm_count :]))
+
+    def is_warm(self, item_id: str) -> bool:
+        return self._bundle_rows.get(item_id, self.warm_count) < self.warm_count
+
+    def bundled(self, item_id: str) -> Attributes | None:
+        """Return the attributes that the bundle has for an item, whatever the store says."""
+        row = self._bundle_rows.get(item_id)
+        return None if row is None else self._table[row]
+
+    def bundled_embedding(self, item_id: str) -> Floats | None:
+        """Return the vector that the training catalogue gave an item, if it gave one."""
+        row = self._bundle_rows.get(item_id)
+        if row is None or self._bundle.manifest.embedding.kind != "given":
+            return None
+        embedding: Floats = self._bundle.array("embeddings")[row]
+        return embedding if embedding.any() else None
+
+    def get(self, item_id: str) -> Item | None:
+        with self.lock:
+            change = self._changes.get(item_id)
+            attributes = change.attributes if change else self.bundled(item_id)
+            if attributes is None:
+                return None
+            rows = self.rows_of([item_id])
+            return Item(
+                item_id=item_id,
+                attributes=dict(attributes),
+                hidden=change is not None and change.hidden,
+                cold=not self.is_warm(item_id),
+                semantic_id=None if rows[0] == NO_ROW else self.codes.take(rows)[0].tolist(),
+            )
+
+    def items(self) -> Iterator[Item]:
+        with self.lock:
+            registered = [item_id for item_id in self._changes if item_id not in self._bundle_rows]
+        return filter(None, map(self.get, chain(self._bundle_rows, registered)))
+
+    def search(self, text: str, limit: int) -> list[Item]:
+        """Return items whose ID or values hold every word: the store's first, then the bundle's."""
+        words = text.casefold().split()
+
+        def matches(item: Item) -> bool:
+            values = map(spell, elements(list(item.attributes.values())))
+            haystack = " ".join([item.item_id, *values]).casefold()
+            return all(word in haystack for word in words)
+
+        with self.lock:
+            changed = dict.fromkeys([text.strip(), *reversed(self._changes)])
+        rows = self._table.rows_containing(max(text.split(), key=len, default=""))
+        others = (i for row in rows if (i := self.item_ids[row]) not in changed)
+        found = filter(None, map(self.get, chain(changed, others)))
+        return list(islice(filter(matches, found), limit))
+
+    def prepare(self, records: Sequence[ItemRecord], removed: Sequence[str] = ()) -> Changes:
+        """Do the slow work for `apply`, without the lock. `removed` items lost their record."""
+        changes, cold = [], []
+        for item_id in removed:
+            bundled = self.bundled(item_id)
+            entries = index_entries(bundled or {})
+            changes.append(
+                Change(item_id=item_id, exists=bundled is not None, index_entries=entries)
+            )
+        for record in records:
+            bundled = self.bundled(record.item_id)
+            changes.append(change := Change.of(record, bundled))
+            if change.exists and not self.is_warm(record.item_id):
+                cold.append((change, record, bundled))
+        self._placer.place(cold)
+        return changes
+
+    def apply(self, changes: Changes) -> None:
+        """Make prepared changes visible, all at once."""
+        with self.lock:
+            placed = [row for change in changes if (row := self._apply(change)) != NO_ROW]
+            self.registered_index.update(self.directions.added.values, placed)
+
+    def _apply(self, change: Change) -> int:
+        """Apply one change, and return the row that it gave a new vector, if any."""
+        item_id, placement = change.item_id, change.placement
+        home = self._bundle_rows.get(item_id, NO_ROW)
+        earlier = self._changes.pop(item_id, None)
+        self.item_count += change.exists - (earlier.exists if earlier else home != NO_ROW)
+        if (old_row := self._moved.pop(item_id, home)) != NO_ROW:
+            self._visible.values[old_row] = False
+            if old_row != home:
+                self._free_rows.append(old_row)
+
+        row = self._free_row(item_id) if placement else home if change.exists else NO_ROW
+        if row != home:
+            self._moved[item_id] = row
+        if change.attributes is not None or (home != NO_ROW and not change.exists):
+            self._changes[item_id] = replace(change, index_entries=(), placement=None)
+        if row == NO_ROW:
+            return NO_ROW
+        self._visible.values[row] = not change.hidden
+        self._index.replace(row, change.index_entries)
+        if row >= self.warm_count:
+            expiry = (change.registered_at or self._bundle.manifest.created_at) + self._cold_life
+            self._cold_expiries.values[row - self.warm_count] = expiry
+            self._next_expiry = min(self._next_expiry, expiry)
+        if placement is None:
+            return NO_ROW
+        # A price feed rewrites many cold items without moving them.
+        unmoved = row == old_row and np.array_equal(
+            self.directions.take(np.array([row]))[0], placement.direction
+        )
+        self.directions.put(row, placement.direction)
+        self.lengths.put(row, placement.length)
+        self.codes.put(row, placement.codes)
+        return NO_ROW if unmoved else row
+
+    def _free_row(self, item_id: str) -> int:
+        if self._free_rows:
+            row = self._free_rows.pop()
+            self.item_ids[row] = item_id
+            return row
+        self.item_ids.append(item_id)
+        self._visible.grow_to(len(self.item_ids))
+        self._cold_expiries.grow_to(len(self.item_ids) - self.warm_count)
+        return len(self.item_ids) - 1

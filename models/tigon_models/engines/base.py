@@ -1,0 +1,45 @@
+"""What the ranker needs of a runtime. All arrays are NumPy's, but for an engine's own state."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+from tigon_models.arrays import Floats, Ints, Mask
+
+EngineName = Literal["auto", "onnx", "torch"]
+DeviceName = Literal["auto", "cpu", "cuda"]
+
+LOWEST_LOG_PROBABILITY = -1e8  # a beam below this found no item
+
+
+class HistoryBatch(NamedTuple):
+    """The fields of `networks.base.Histories`, which describes them."""
+
+    vectors: Floats
+    codes: Ints
+    gaps: Ints
+    next_gaps: Ints
+    present: Mask
+
+
+class Encoding(NamedTuple):
+    queries: Floats  # [batch, width], of length one
+    memory: Any  # stays on the engine's device
+
+
+class Engine(Protocol):
+    name: str
+    device: str
+
+    def encode(self, histories: HistoryBatch) -> Encoding: ...
+
+    def generate(self, encoding: Encoding, widths: Sequence[int]) -> tuple[Ints, Floats]:
+        """Run the beam: warm rows and log-probabilities, best first, both [batch, widths[-1]]."""
+        ...
+
+    def score(self, encoding: Encoding, rows: Ints) -> Floats:
+        """Return the log-probability of each warm row: [batch, n] -> [batch, n]."""
+        ...
+
+    def project(self, embeddings: Floats, fields: Ints) -> Floats:
+        """Return new items' vectors: [items, embedding width], [items, fields] -> [items, width]."""
+        ...

@@ -1,0 +1,120 @@
+"""The PyTorch engine. It needs only torch, NumPy and safetensors."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+from torch import Tensor
+
+from tigon_models.architecture import Dimensions, NetworkConfig
+from tigon_models.arrays import Floats, Ints
+from tigon_models.engines.base import DeviceName, Encoding, HistoryBatch
+from tigon_models.engines.cuda_graphs import CudaGraphs, Program
+from tigon_models.errors import DeviceError
+from tigon_models.networks.backbones import build_network
+from tigon_models.networks.base import Histories
+from tigon_models.networks.generator import Generator
+
+WEIGHTS_FILE = "network.safetensors"
+
+
+def torch_device(name: DeviceName) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and not torch.cuda.is_available():
+        reason = "found no GPU" if torch.version.cuda else "is a build without CUDA"
+        raise DeviceError(f"device cuda: PyTorch {torch.__version__} {reason}")
+    return name
+
+
+def _round_up(size: int) -> int:
+    """The next power of four, so that a few shapes cover every batch."""
+    return 1 << 2 * (((size - 1).bit_length() + 1) // 2)
+
+
+def _pad(array: NDArray[Any], shape: Sequence[int], *, left: bool = False) -> NDArray[Any]:
+    """Pad the first two axes with zeros; the second on the left, if asked."""
+    extra = shape[1] - array.shape[1]
+    widths = [(0, shape[0] - len(array)), (extra, 0) if left else (0, extra)]
+    return np.pad(array, widths + [(0, 0)] * (array.ndim - 2))
+
+
+class TorchEngine:
+    name = "torch"
+
+    def __init__(self, generator: Generator, *, fixed_shapes: bool = False) -> None:
+        """With `fixed_shapes`, inputs are padded to a few sizes, which a GPU replays as graphs."""
+        self._generator = generator.eval()
+        self._network = generator.network
+        self._device = self._network.projection.mean.device
+        self.device = self._device.type
+        self._fixed_shapes = fixed_shapes
+        self._graphs = CudaGraphs() if fixed_shapes and self.device == "cuda" else None
+
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        config: NetworkConfig,
+        dimensions: Dimensions,
+        warm_codes: Ints,
+        *,
+        device: DeviceName,
+        threads: int,
+    ) -> "TorchEngine":
+        chosen = torch_device(device)
+        torch.set_num_threads(threads)
+        network = build_network(config, dimensions)
+        network.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        return cls(Generator(network, warm_codes).to(chosen), fixed_shapes=chosen == "cuda")
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.tensor(array, device=self._device)
+
+    @torch.inference_mode()
+    def _run(self, name: Hashable, program: Program, *inputs: Tensor) -> Sequence[Tensor]:
+        return self._graphs.run(name, program, inputs) if self._graphs else program(*inputs)
+
+    def encode(self, histories: HistoryBatch) -> Encoding:
+        count = len(histories.present)
+        if self._fixed_shapes:
+            shape = _round_up(count), self._network.dimensions.history
+            histories = HistoryBatch(*(_pad(array, shape, left=True) for array in histories))
+        queries, *memory = self._run(
+            "encode",
+            lambda *inputs: self._network.encode(Histories(*inputs)),
+            *map(self._tensor, histories),
+        )
+        return Encoding(queries[:count].cpu().numpy(), memory)
+
+    def generate(self, encoding: Encoding, widths: Sequence[int]) -> tuple[Ints, Floats]:
+        rows, scores = self._run(
+            ("generate", *widths),
+            lambda memory, bias: self._generator.generate(memory, bias, widths),
+            *encoding.memory,
+        )
+        count = len(encoding.queries)
+        return rows[:count].cpu().numpy(), scores[:count].cpu().numpy()
+
+    def score(self, encoding: Encoding, rows: Ints) -> Floats:
+        count, length = rows.shape
+        if self._fixed_shapes:
+            rows = _pad(rows, (_round_up(count), _round_up(length)))
+        (scores,) = self._run(
+            "score",
+            lambda *inputs: [self._generator.score(*inputs)],
+            *encoding.memory,
+            self._tensor(rows),
+        )
+        return scores[:count, :length].cpu().numpy()
+
+    @torch.inference_mode()
+    def project(self, embeddings: Floats, fields: Ints) -> Floats:
+        projection = self._network.projection
+        scaled = projection.scale(self._tensor(embeddings))
+        vectors: Floats = projection(scaled, self._tensor(fields)).cpu().numpy()
+        return vectors

@@ -1,0 +1,45 @@
+"""Opens a bundle's network on the engine and the device asked for."""
+
+import logging
+from importlib.util import find_spec
+
+from tigon_models.bundle import Bundle
+from tigon_models.engines.base import DeviceName, Engine, EngineName
+from tigon_models.errors import DeviceError
+
+logger = logging.getLogger("tigon")
+
+
+def open_engine(bundle: Bundle, engine: EngineName, device: DeviceName, threads: int) -> Engine:
+    if engine == "auto":
+        only_torch = find_spec("onnxruntime") is None and find_spec("torch") is not None
+        engine = "torch" if only_torch else "onnx"
+    opened = (_open_torch if engine == "torch" else _open_onnx)(bundle, device, threads)
+    logger.info("version %s runs on engine %s, device %s", bundle.version, engine, opened.device)
+    return opened
+
+
+def _open_torch(bundle: Bundle, device: DeviceName, threads: int) -> Engine:
+    from tigon_models.engines.pytorch import TorchEngine
+
+    manifest = bundle.manifest
+    codes = bundle.array("codes")[: manifest.warm_count]
+    return TorchEngine.load(
+        bundle.path, manifest.network, manifest.dimensions, codes, device=device, threads=threads
+    )
+
+
+def _open_onnx(bundle: Bundle, device: DeviceName, threads: int) -> Engine:
+    from tigon_models.engines.onnx import OnnxEngine
+
+    def open_on(name: str) -> Engine:
+        generates = bundle.manifest.network.sid_head
+        return OnnxEngine(bundle.path, generates=generates, device=name, threads=threads)
+
+    if device != "auto":
+        return open_on(device)
+    try:
+        return open_on("cuda")
+    except DeviceError as error:
+        logger.info("device auto takes the CPU (%s)", error)
+        return open_on("cpu")

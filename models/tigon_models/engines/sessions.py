@@ -1,0 +1,35 @@
+"""ONNX Runtime sessions that use the device and the threads they were given, or fail."""
+
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from tigon_models.errors import DeviceError
+
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+
+def open_session(path: Path, *, device: str, threads: int, arena: bool = True) -> Any:
+    """Without `arena`, memory that one large batch needed goes back to the system."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = arena
+    options.enable_mem_pattern = False  # a pattern is kept per input shape, and shapes vary
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if device == "cpu":
+        return onnxruntime.InferenceSession(str(path), options, providers=[CPU])
+    if CUDA not in onnxruntime.get_available_providers():
+        raise DeviceError("device cuda: this ONNX Runtime has no CUDA; install the `gpu` extra")
+    onnxruntime.preload_dlls()
+    try:
+        session = onnxruntime.InferenceSession(str(path), options, providers=[CUDA, CPU])
+    except RuntimeError as error:
+        raise DeviceError(f"device cuda: {' '.join(str(error).split())}") from error
+    # ONNX Runtime only warns when CUDA fails to start, and carries on with the CPU.
+    if CUDA not in session.get_providers():
+        raise DeviceError("device cuda: ONNX Runtime found no usable GPU, driver or CUDA 12")
+    session.disable_fallback()
+    return session

@@ -1,0 +1,64 @@
+"""What every backbone offers: encode a history, give the dense query, predict the next code."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tigon_models.architecture import Dimensions, NetworkConfig
+from tigon_models.networks.projection import ItemProjection
+
+MASKED = -1e9  # finite, so that a row with nothing to attend to yields no NaN
+
+
+class Histories(NamedTuple):
+    """Histories padded on the left, so that the newest event is always the last."""
+
+    vectors: Tensor  # [batch, events, width]
+    codes: Tensor  # [batch, events, levels]
+    gaps: Tensor  # [batch, events], the token for the time before each event
+    next_gaps: Tensor  # [batch, events], for the time after it; the last is the request's
+    present: Tensor  # [batch, events], false for padding
+
+
+class Encoded(NamedTuple):
+    query: Tensor  # [batch, width], of length one
+    memory: Tensor  # [batch, tokens, width], what the SID head reads
+    memory_bias: Tensor  # [batch, tokens], MASKED for padding and otherwise zero
+
+
+def attention_bias(visible: Tensor) -> Tensor:
+    return (visible.to(torch.float32) - 1.0) * -MASKED
+
+
+class Network(nn.Module, ABC):
+    # A causal encoder learns from all of a history's prefixes in one pass.
+    learns_every_position: ClassVar[bool]
+    # Whether the softmax over codes is taken over the trie's branches alone.
+    restricts_softmax: ClassVar[bool]
+
+    def __init__(self, config: NetworkConfig, dimensions: Dimensions) -> None:
+        super().__init__()
+        self.config = config
+        self.dimensions = dimensions
+        self.projection = ItemProjection(config, dimensions)
+
+    @abstractmethod
+    def encode(self, histories: Histories, wanted: Tensor | None = None) -> Encoded:
+        """Encode each history, or each prefix that ends at a `wanted` event: [batch, events]."""
+
+    @abstractmethod
+    def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:
+        """Compute what all beams of one history share."""
+
+    @abstractmethod
+    def next_code_logits(
+        self, context: list[Tensor], cache: list[Tensor], level: int, codes: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Extend each beam by its latest code, and score the codes of `level`.
+
+        `codes` is [batch, beams], or None at level 0, which has one beam and an empty cache. Each
+        cache entry is [batch, beams, n]. The logits are [batch, beams, code_sizes[level]]; unless
+        the network restricts its softmax, they are log-probabilities.
+        """

@@ -1,0 +1,1 @@
+"""From a query and a network's outputs to a ranked list."""

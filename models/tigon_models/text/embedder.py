@@ -1,0 +1,80 @@
+"""Embeds new items the way that a model's training catalogue was embedded."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from tigon_models.arrays import Floats
+from tigon_models.attributes import item_text
+from tigon_models.errors import RequestError
+from tigon_models.text.encoders import HashedEncoder, OnnxEncoder, TextEncoder
+
+ENCODER_FOLDER = "encoder"
+
+# Successive versions of a model mostly use one encoder, which is large and slow to load.
+_loaded: WeakValueDictionary[str, TextEncoder] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingSource:
+    """Where item embeddings come from: an encoder, the catalogue itself, or nowhere."""
+
+    kind: Literal["onnx", "hashed", "given", "none"]
+    name: str
+    fingerprint: str  # equal only where the same attributes give the same embedding
+    width: int
+    text_columns: Sequence[str] = ()
+    max_tokens: int = 0
+
+
+class ItemEmbedder:
+    def __init__(self, source: EmbeddingSource, folder: Path) -> None:
+        self._source = source
+        self._folder = folder
+        self._encoder: TextEncoder | None = None
+        self.fingerprint = source.fingerprint
+        self.width = source.width
+        self.takes_vectors = source.kind == "given"
+
+    def load(self) -> TextEncoder:
+        with _loading:
+            self._encoder = _loaded.get(self.fingerprint)
+            if self._encoder is None:
+                self._encoder = _loaded[self.fingerprint] = (
+                    OnnxEncoder(self._folder, max_tokens=self._source.max_tokens, threads=1)
+                    if self._source.kind == "onnx"
+                    else HashedEncoder()
+                )
+            return self._encoder
+
+    def text(self, attributes: Mapping[str, object]) -> str:
+        return item_text(attributes, self._source.text_columns)
+
+    def embed(self, items: Sequence[Mapping[str, object]]) -> Floats:
+        """Embed each item's text. As in training, an item without text gets zeros."""
+        texts = [self.text(attributes) for attributes in items]
+        embeddings = np.zeros((len(items), self.width), dtype=np.float32)
+        if rows := [row for row, text in enumerate(texts) if text]:
+            embeddings[rows] = self.load().encode([texts[row] for row in rows])
+        return embeddings
+
+    def check_vector(self, values: Sequence[float] | Floats) -> Floats:
+        """Return a given embedding as it is stored, or say why it can't be used."""
+        if not self.takes_vectors:
+            raise RequestError("embedding: this model was not trained on given vectors; omit it")
+        with np.errstate(over="ignore"):
+            vector = np.asarray(values, dtype=np.float32)
+            length = np.linalg.norm(vector)
+        if vector.shape != (self.width,):
+            raise RequestError(f"embedding: must have {self.width} numbers, not {vector.size}")
+        if not np.isfinite(length):
+            raise RequestError("embedding: must hold finite numbers that fit 32-bit floats")
+        if length == 0:
+            raise RequestError("embedding: must not be zero")
+        return vector
