@@ -1,0 +1,1 @@
+"""From files as people export them to a `Dataset`, with a report of what was understood."""

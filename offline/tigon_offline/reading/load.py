@@ -1,0 +1,128 @@
+"""Join a log and its catalogue into a `Dataset`."""
+
+import numpy as np
+import polars as pl
+
+from tigon_models.arrays import Ints
+from tigon_models.errors import InputError
+from tigon_offline.dataset import Catalogue, Dataset, Log
+from tigon_offline.reading.events import Coded, read_events
+from tigon_offline.reading.findings import Findings, count_of
+from tigon_offline.reading.identifiers import loosely, without_decimals
+from tigon_offline.reading.items import positions, read_items
+from tigon_offline.reading.names import listing
+from tigon_offline.reading.options import InputOptions
+from tigon_offline.reading.ordering import event_order
+from tigon_offline.reading.report import ReadingReport
+from tigon_offline.reading.roles import choose_fields, choose_text
+from tigon_offline.reading.sources import Source
+from tigon_offline.reading.times import MICROSECONDS
+
+__all__ = ["ReadingReport", "Source", "read_dataset"]
+
+_DEFAULTS = InputOptions()
+
+
+def read_dataset(
+    events: Source, items: Source | None = None, options: InputOptions = _DEFAULTS
+) -> tuple[Dataset, ReadingReport]:
+    """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
+
+    Users are sorted by ID, as are the items that only the log names, so the order of the rows
+    matters only between one user's events at one instant.
+    """
+    findings = Findings()
+    read = read_events(events, options, findings)
+    columns = dict(read.columns)
+    user_ids, users = _number(read.users)
+    logged_ids, logged = _number(read.items)
+
+    if items is None or (isinstance(items, list | tuple) and not items):
+        item_ids, attributes, vectors, listed = logged_ids, pl.DataFrame(), None, 0
+    else:
+        given = read_items(items, columns["item"], options, findings)
+        columns |= given.columns
+        item_ids, rows = _match(logged_ids, given.ids, findings)
+        logged, listed = rows[logged], len(given.ids)
+        attributes = given.attributes
+        if attributes.width:
+            attributes = pl.concat([attributes, attributes.clear(len(item_ids) - listed)])
+        vectors = given.embeddings(len(item_ids), findings)
+        del given
+    catalogue = Catalogue(
+        item_ids.alias("item_id"),
+        attributes,
+        choose_text(attributes, options),
+        choose_fields(attributes, options),
+        vectors,
+    )
+
+    order = event_order(users, read.microseconds)
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(users))])
+    timestamps = read.microseconds[order]
+    timestamps //= MICROSECONDS
+    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, logged[order], timestamps), catalogue)
+    return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
+
+
+def _number(column: Coded) -> tuple[pl.Series, Ints]:
+    """Return the distinct IDs in use, sorted, and each row's position among them."""
+    used = np.zeros(len(column.ids), dtype=np.bool_)
+    used[column.codes] = True
+    ranked = column.ids.to_frame("id").with_row_index("code").filter(used).sort("id")
+    first = ranked["id"].ne_missing(ranked["id"].shift())
+    numbers = np.zeros(len(column.ids), dtype=np.int64)
+    numbers[ranked["code"].to_numpy()] = np.cumsum(first.to_numpy()) - 1
+    return ranked["id"].filter(first), numbers[column.codes]
+
+
+def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl.Series, Ints]:
+    """Return the catalogue's IDs then those only the log has, and each logged ID's position."""
+    rows = positions(logged, listed)
+    if rows.has_nulls():
+        rows = _reconcile_decimals(logged, listed, rows, findings)
+    strays = logged.filter(rows.is_null())
+    if len(strays):
+        _report_strays(strays, len(logged), listed, findings)
+    numbers = rows.fill_null(0).to_numpy().astype(np.int64)
+    numbers[rows.is_null().to_numpy()] = len(listed) + np.arange(len(strays))
+    return pl.concat([listed, strays]), numbers
+
+
+def _reconcile_decimals(
+    logged: pl.Series, listed: pl.Series, rows: pl.Series, findings: Findings
+) -> pl.Series:
+    """Match 17850.0 in one file with 17850 in the other."""
+    whole = without_decimals(listed)
+    whole = whole.set(whole.is_duplicated(), None)
+    matches = positions(without_decimals(logged), whole)
+    if (gained := rows.is_null() & matches.is_not_null()).any():
+        first = gained.arg_true()[0]
+        findings.warnings.append(
+            f"{count_of(int(gained.sum()), 'item ID')} matched to the catalogue by ignoring "
+            f"decimals ({logged[first]!r} to {listed[matches[first]]!r})"
+        )
+    return rows.fill_null(matches)
+
+
+def _report_strays(strays: pl.Series, logged: int, listed: pl.Series, findings: Findings) -> None:
+    loose = loosely(listed)
+    near = positions(loosely(strays), loose.set(~loose.is_first_distinct(), None))
+    hint = ""
+    if near.count():
+        first = near.is_not_null().arg_true()[0]
+        hint = (
+            f"; {near.count():,} differ from a catalogue ID only in leading zeros or case "
+            f"({strays[first]!r} and {listed[near[first]]!r}), so export both columns as text"
+        )
+    examples = listing(strays.head(4).to_list(), 3)
+    if len(strays) == logged:
+        raise InputError(
+            f"the catalogue has none of the log's items: the log has {examples} and the catalogue "
+            f"{listing(listed.head(4).to_list(), 3)}"
+            + (hint or "; name the ID columns with --item-column and --catalogue-id-column")
+        )
+    findings.warnings.append(
+        f"no catalogue row for {len(strays):,} of the log's {logged:,} items ({examples}), "
+        f"which are kept without attributes{hint}"
+    )

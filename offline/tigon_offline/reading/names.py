@@ -1,0 +1,126 @@
+"""The names that columns usually go by."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tigon_models.errors import InputError
+
+
+def plain(name: str) -> str:
+    """Reduce a name so that `userId`, `User ID` and `USER_ID` are equal."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def words(name: str) -> list[str]:
+    """Split a name at punctuation and at camel case: `imageURL` -> image, url."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a column is for, and its usual names in tiers, the surest first."""
+
+    meaning: str
+    flag: str
+    tiers: tuple[str, ...]  # each holds plain names, separated by spaces
+
+    def candidates(self, columns: Sequence[str], given: str | None) -> list[str]:
+        if given is not None:
+            return named(columns, given)
+        # A second pass drops what exports add: `events.user_id`, `Timestamp (UTC)`.
+        bare = [re.sub(r"^.*\.|\s*[(\[].*$|[_ ](?i:utc|ms)$", "", column) for column in columns]
+        for tier in self.tiers:
+            for spellings in (columns, bare):
+                names = zip(columns, map(plain, spellings), strict=True)
+                if found := [column for column, name in names if name in tier.split()]:
+                    return found
+        return []
+
+    def find(self, columns: Sequence[str], given: str | None, source: str) -> str | None:
+        """Return the column with this role, if any. A name that the user gave must exist."""
+        found = self.candidates(columns, given)
+        if len(found) > 1:
+            raise InputError(
+                f"{source}: {' and '.join(map(repr, found))} could each be the {self.meaning} "
+                f"column; choose with {self.flag}"
+            )
+        if given is not None and not found:
+            raise InputError(
+                f"{source}: no column {given!r} ({self.flag}) among {listing(columns)}"
+            )
+        return found[0] if found else None
+
+    def require(self, columns: Sequence[str], given: str | None, source: str) -> str:
+        column = self.find(columns, given, source)
+        if column is None:
+            headless = any(re.fullmatch(r"[\d\s:/.TZ+-]{5,}", name) for name in columns)
+            remedy = "add a header row (or, for a log, give --header)" if headless else ""
+            raise InputError(
+                f"{source}: no {self.meaning} column among {listing(columns)}; "
+                f"{remedy or f'name it with {self.flag}'}"
+            )
+        return column
+
+
+def named(columns: Sequence[str], name: str) -> list[str]:
+    """Return the columns that a user could mean by `name`."""
+    return [name] if name in columns else [c for c in columns if plain(c) == plain(name)]
+
+
+def listing(values: Sequence[object], limit: int = 12) -> str:
+    """Quote the first few values for a one-line message."""
+    shown = [repr(text if len(text := str(v)) <= 40 else text[:40] + "…") for v in values[:limit]]
+    return ", ".join(shown) + (", …" if len(values) > limit else "")
+
+
+USER = Role(
+    "user",
+    "--user-column",
+    (
+        "userid",
+        "user customerid custid customerno customernumber clientid memberid reviewerid buyerid "
+        "shopperid userkey userno useridx uid",
+        "customer client member visitorid visitor accountid profileid personid username "
+        "userpseudoid distinctid anonymousid",
+        "email customeremail useremail",
+        "sessionid session usersession",
+    ),
+)
+ITEM = Role(
+    "item",
+    "--item-column",
+    (
+        "itemid",
+        "productid parentasin sku skuid productsku itemsku lineitemsku stockcode productcode "
+        "itemcode itemno itemnumber itemkey itemidx productno productnumber articleid movieid "
+        "bookid trackid songid videoid contentid businessid gameid recipeid listingid iid",
+        "asin variantid variantsku isbn ean gtin upc",
+        "item product article movie",
+    ),
+)
+CATALOGUE_ID = Role("item ID", "--catalogue-id-column", (*ITEM.tiers[:2], "id", *ITEM.tiers[2:]))
+TIME = Role(
+    "time",
+    "--time-column",
+    (
+        "timestamp",
+        "eventtime eventtimestamp eventts eventdatetime datetime ts unixtime unixtimestamp "
+        "unixreviewtime epoch occurredat",
+        "time date eventdate invoicedate orderdate ordertime orderedat purchasedate purchasetime "
+        "purchasedat transactiondate transactiontime interactiontime clicktime viewedat ratedat "
+        "tdat",
+        "createdat created createdon createddate datecreated reviewtime reviewdate day when",
+    ),
+)
+EVENT_TYPE = Role(
+    "event type",
+    "--event-type-column",
+    (
+        "eventtype",
+        "event eventname action actiontype interactiontype behavior behaviour behaviortype",
+        "type interaction activity",
+    ),
+)
+EMBEDDING = Role("embedding", "--embedding-column", ("embedding", "embeddings itemembedding"))

@@ -1,0 +1,70 @@
+"""The flags that say how to read a log and a catalogue, shared by every command that does."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+_PANEL = "Reading the input"
+
+# The field of InputOptions that each flag sets: its flag, its type, its placeholder and its help.
+_FLAGS: dict[str, tuple[str, Any, str, str]] = {
+    "user_column": ("--user-column", str, "NAME", "The log's column of user IDs."),
+    "item_column": ("--item-column", str, "NAME", "The log's column of item IDs."),
+    "time_column": ("--time-column", str, "NAME", "The log's column of times."),
+    "event_type_column": ("--event-type-column", str, "NAME", "The log's column of event types."),
+    "event_types": ("--event-type", list[str], "TYPE,…", "Keep only events of these types."),
+    "header": ("--header", list[str], "NAME,…", "Column names for a log with no header row."),
+    "date_order": ("--date-order", str, "ORDER", "day-first or month-first, for 01/02/2026."),
+    "time_format": ("--time-format", str, "FORMAT", "s, ms, us, ns, excel, or a strftime layout."),
+    "time_zone": ("--time-zone", str, "ZONE", "The zone of times that name none. Default: UTC."),
+    "catalogue_id_column": ("--catalogue-id-column", str, "NAME", "The catalogue's ID column."),
+    "embedding_column": ("--embedding-column", str, "NAME", "The catalogue's column of vectors."),
+    "text_columns": ("--text-column", list[str], "NAME,…", "The columns that make an item's text."),
+    "field_columns": ("--field-column", list[str], "NAME,…", "The categorical columns."),
+    "ignore_columns": ("--ignore-column", list[str], "NAME,…", "Catalogue columns to leave out."),
+    "decimal": ("--decimal", str, "MARK", "point or comma, for numbers such as 1,234."),
+    "encoding": ("--encoding", str, "NAME", "For text not in UTF-8, UTF-16 or Windows-1252."),
+    "events_sheet": ("--events-sheet", str, "NAME", "The workbook sheet that holds the log."),
+    "items_sheet": ("--items-sheet", str, "NAME", "The workbook sheet that holds the catalogue."),
+    "missing_ids": ("--missing-id", list[str], "ID,…", "IDs that mean there is none, like NULL."),
+    "max_skipped_share": (
+        "--max-skipped-share",
+        float,
+        "SHARE",
+        "Stop if a larger share of the rows is unusable. Default: 0.2.",
+    ),
+}
+
+
+def with_input_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags to a Typer command, which gets those that were given as `input_settings`."""
+
+    @functools.wraps(command)
+    def with_flags(*args: Any, **kwargs: Any) -> None:
+        settings = {name: kwargs.pop(name, None) for name in _FLAGS}
+        given = {name: _split(value) for name, value in settings.items() if value not in (None, [])}
+        command(*args, input_settings=given, **kwargs)
+
+    signature = inspect.signature(command, eval_str=True)
+    parameters = [p for p in signature.parameters.values() if p.name != "input_settings"]
+    for name, (flag, kind, placeholder, text) in _FLAGS.items():
+        option = typer.Option(flag, metavar=placeholder, help=text, rich_help_panel=_PANEL)
+        annotation = Annotated[kind | None, option]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+    with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_flags
+
+
+def _split(value: object) -> object:
+    """Let a repeatable flag also take several values separated by commas."""
+    if not isinstance(value, list):
+        return value
+    return [member.strip() for text in value for member in text.split(",") if member.strip()]
