@@ -1,0 +1,65 @@
+"""Writes tables for people and programs: IDs stay exact, and no text becomes a formula."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from tigon_models.errors import InputError
+
+# Spreadsheets run a cell that starts this way, unless it is a plain number.
+_FORMULA = r"^[\t\r]|^\s*[=+\-@]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+def table_from_rows(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
+    """Make a table of JSON objects. A column whose values fit no one type becomes text."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pl.DataFrame([_column(name, [row.get(name) for row in rows]) for name in names])
+
+
+def write_table(table: pl.DataFrame, path: Path, *, id_columns: Sequence[str]) -> None:
+    """Write Parquet or CSV, by the file's suffix."""
+    match path.suffix.lower():
+        case ".parquet":
+            table.write_parquet(path)
+        case ".csv":
+            columns = [_for_csv(column, column.name in id_columns) for column in table]
+            pl.DataFrame(columns).write_csv(path)
+        case _:
+            raise InputError(f"{path.name}: the name must end in .csv or .parquet")
+
+
+def _column(name: str, values: list[object]) -> pl.Series:
+    present = [value for value in values if value is not None]
+    lists = [value for value in present if isinstance(value, list)]
+    is_list = bool(lists) and len(lists) == len(present)
+    kinds = set(map(type, [member for one in lists for member in one] if is_list else present))
+    if kinds == {int, float}:
+        return pl.Series(name, values, pl.List(pl.Float64) if is_list else pl.Float64, strict=False)
+    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        return pl.Series(name, values)
+    return pl.Series(name, map(_as_text, values), pl.String)
+
+
+def _as_text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def _is_formula(text: pl.Series) -> pl.Series:
+    return (text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).fill_null(False)
+
+
+def _for_csv(column: pl.Series, is_id: bool) -> pl.Series:
+    name = f"'{column.name}" if _is_formula(pl.Series([column.name])).item() else column.name
+    if column.dtype.is_nested():
+        return pl.Series(name, map(_as_text, column.to_list()), pl.String)
+    if column.dtype != pl.String or not (risky := _is_formula(column)).any():
+        return column.alias(name)
+    if is_id:
+        raise InputError(
+            f"{column.name} {column.filter(risky)[0]!r} would run as a formula in a spreadsheet, "
+            "and escaping it would change the ID; write .parquet instead"
+        )
+    return ("'" + column).zip_with(risky, column).alias(name)

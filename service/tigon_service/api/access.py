@@ -1,0 +1,88 @@
+"""Who may read, and who may change the catalogue or the model."""
+
+import hashlib
+import hmac
+import ipaddress
+from collections.abc import Mapping
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import SecretStr
+
+from tigon_service.errors import Refusal
+from tigon_service.settings import Settings
+
+Need = Literal["nothing", "read", "change"]
+
+_PUBLIC = frozenset({"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard"})
+_READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar"})
+
+
+def need(method: str, path: str) -> Need:
+    """Classify a request. A route that nobody thought of here is guarded, not open."""
+    if path in _READING_POSTS:
+        return "read"
+    if method not in ("GET", "HEAD", "OPTIONS"):
+        return "change"
+    return "nothing" if path in _PUBLIC or path.startswith("/dashboard/") else "read"
+
+
+class Access:
+    def __init__(self, settings: Settings) -> None:
+        self._api_key = _digest_of(settings.api_key)
+        self._admin_key = _digest_of(settings.admin_key)
+
+    def check(self, needed: Need, headers: Mapping[bytes, bytes]) -> None:
+        if needed == "nothing" or (needed == "read" and self._api_key is None):
+            return
+        if self._api_key is None and self._admin_key is None:
+            _check_origin(headers)
+            return
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        offered = _digest(key.strip()) if scheme.lower() == b"bearer" else b""
+        is_reader, is_admin = _matches(offered, self._api_key), _matches(offered, self._admin_key)
+        needs_admin = needed == "change" and self._admin_key is not None
+        if is_admin or (is_reader and not needs_admin):
+            return
+        remedy = f"send `Authorization: Bearer` with TIGON_{'ADMIN' if needs_admin else 'API'}_KEY"
+        if is_reader:
+            raise Refusal(403, "forbidden", f"Authorization: this key can only read; {remedy}")
+        raise Refusal(401, "unauthorized", f"Authorization: missing or wrong; {remedy}")
+
+
+def _digest(key: bytes) -> bytes:
+    """Digests are compared, so that timing doesn't even tell a key's length."""
+    return hashlib.sha256(key).digest()
+
+
+def _digest_of(key: SecretStr | None) -> bytes | None:
+    return _digest(key.get_secret_value().strip().encode()) if key else None
+
+
+def _matches(offered: bytes, expected: bytes | None) -> bool:
+    return expected is not None and hmac.compare_digest(offered, expected)
+
+
+def _check_origin(headers: Mapping[bytes, bytes]) -> None:
+    """Without keys, keep other sites' pages out. Browsers name the origin of every change."""
+    origin = headers.get(b"origin")
+    if origin is None and headers.get(b"sec-fetch-site") != b"cross-site":
+        return
+    if origin is None or not _is_own_page(origin.decode("latin-1"), headers.get(b"host", b"")):
+        raise Refusal(
+            403,
+            "cross_origin",
+            "Origin: without keys, only Tigon's own pages at localhost or an IP address may "
+            "make changes; set TIGON_ADMIN_KEY and send it",
+        )
+
+
+def _is_own_page(origin: str, host: bytes) -> bool:
+    try:
+        page = urlsplit(origin)
+        # Any site can point its own name at this machine, and so match the Host header.
+        if page.hostname != "localhost":
+            ipaddress.ip_address(page.hostname or "")
+    except ValueError:
+        return False
+    return page.netloc == host.decode("latin-1")

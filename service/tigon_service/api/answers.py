@@ -1,0 +1,122 @@
+"""The shapes of answers, and the status and body that each error gets."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, NotRequired
+
+import orjson
+from pydantic import Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from tigon_models.catalogue.items import Item
+from tigon_models.errors import BundleError, RequestError
+from tigon_models.query import Recommendation, Source
+from tigon_service.errors import ClientGone, Refusal
+
+
+class RankedItem(TypedDict):
+    item_id: str
+    score: Annotated[float, Field(description="Comparable within one list only.")]
+    source: Source
+    attributes: NotRequired[dict[str, Any]]
+
+
+class Recommendations(TypedDict):
+    items: list[RankedItem]
+    model_version: str
+    unknown_items: Annotated[list[str], Field(description="History items that were skipped.")]
+    fallback: Annotated[bool, Field(description="No history was usable: these are popular items.")]
+
+
+class BatchResults(TypedDict):
+    results: list[Recommendations]
+
+
+class CatalogueItem(TypedDict):
+    item_id: str
+    attributes: dict[str, Any]
+    hidden: bool
+    cold: Annotated[bool, Field(description="The model has not trained on this item.")]
+    semantic_id: Annotated[
+        list[int] | None, Field(description="Null if this model can't place the item.")
+    ]
+
+
+class CatalogueItems(TypedDict):
+    items: list[CatalogueItem]
+
+
+class Deletion(TypedDict):
+    item_id: str
+    deleted: bool
+
+
+class ErrorDetail(TypedDict):
+    code: str
+    message: Annotated[str, Field(description="Names the field and the remedy.")]
+
+
+class Error(TypedDict):
+    error: ErrorDetail
+
+
+def json_response(
+    content: object, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, status, headers, "application/json")
+
+
+def show_recommendation(recommendation: Recommendation) -> Recommendations:
+    items: list[RankedItem] = []
+    for item in recommendation.items:
+        items.append({"item_id": item.item_id, "score": item.score, "source": item.source})
+        if item.attributes is not None:
+            items[-1]["attributes"] = item.attributes
+    return {
+        "items": items,
+        "model_version": recommendation.model_version,
+        "unknown_items": recommendation.unknown_items,
+        "fallback": recommendation.fallback,
+    }
+
+
+def show_item(item: Item) -> CatalogueItem:
+    return {
+        "item_id": item.item_id,
+        "attributes": item.attributes,
+        "hidden": item.hidden,
+        "cold": item.cold,
+        "semantic_id": item.semantic_id,
+    }
+
+
+def as_refusal(error: Exception) -> Refusal | None:
+    """Return how to answer an error; None if it is a bug."""
+    match error:
+        case Refusal():
+            return error
+        case RequestError():
+            return Refusal(404 if error.code == "unknown_item" else 422, error.code, str(error))
+        case BundleError():
+            return Refusal(409, "bad_bundle", str(error))
+        case ClientDisconnect():
+            return ClientGone()
+        case HTTPException(status_code=404):
+            return Refusal(404, "not_found", "path: no such route; /docs lists them")
+        case HTTPException(status_code=405):
+            return Refusal(405, "method_not_allowed", "method: not for this route; see Allow")
+        case HTTPException():
+            return Refusal(error.status_code, "invalid_request", error.detail)
+    return None
+
+
+def error_response(refusal: Refusal, headers: dict[str, str]) -> Response:
+    if refusal.status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    if refusal.status == 503:
+        headers["Retry-After"] = "1"
+    body: Error = {"error": {"code": refusal.code, "message": str(refusal)}}
+    return json_response(body, refusal.status, headers)

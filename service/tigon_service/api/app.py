@@ -1,0 +1,52 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp
+
+from tigon_service.api.bodies import invalid
+from tigon_service.api.gateway import Gateway
+from tigon_service.api.items import add_item_routes
+from tigon_service.api.operations import add_operation_routes
+from tigon_service.api.ranking import add_ranking_routes
+from tigon_service.api.schemas import build_schemas
+from tigon_service.api.spec import Routes
+from tigon_service.worker import Worker
+
+
+class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Leave every error to the gateway, which gives them one shape."""
+        stack = super().build_middleware_stack()
+        return stack.app if isinstance(stack, ServerErrorMiddleware) else stack
+
+
+def create_app(worker: Worker) -> ASGIApp:
+    app = _App(
+        title="Tigon",
+        summary="Recommends the next items for a history of timed events.",
+        version=version("tigon"),
+        lifespan=lambda app: worker.running(),
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _pass_on, RequestValidationError: _pass_on},
+    )
+    routes, schemas = Routes(app), build_schemas(worker.settings)
+    direct = add_ranking_routes(routes, worker, schemas)
+    add_item_routes(routes, worker, schemas)
+    add_operation_routes(routes, worker)
+    routes.complete_spec()
+    return Gateway(app, worker, direct)
+
+
+async def _pass_on(request: Request, error: Exception) -> NoReturn:
+    if isinstance(error, RequestValidationError):
+        problem: Any = error.errors()[0]
+        raise invalid(problem | {"loc": problem["loc"][1:]})  # without "query" or "path"
+    raise error

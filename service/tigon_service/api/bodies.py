@@ -1,0 +1,88 @@
+"""From a request's bytes to checked values, or to an error that names the field."""
+
+import asyncio
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+from starlette.requests import Request
+
+from tigon_models.errors import RequestError
+from tigon_service.errors import ClientGone, Refusal
+
+_PARSED_ON_THE_LOOP = 32 * 2**10
+_LONGEST_NAME = 80
+_JSON_CAUSES = {
+    "surrogate": "a lone surrogate",
+    "end of hex escape": "a lone surrogate",
+    "unicode code point": "broken UTF-8",
+    "recursion": "nested too deep",
+}
+
+
+async def read_body(request: Request, schema: TypeAdapter[Any], max_bytes: int) -> Any:
+    """Read JSON, whatever the content type says. A chunked body is cut off at the limit too."""
+    for name, value in request.scope["headers"]:
+        if name == b"content-length":
+            _check_size(int(value), max_bytes)
+    chunks, size, more = [], 0, True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientGone
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        _check_size(size, max_bytes)
+        more = message.get("more_body", False)
+    body = b"".join(chunks)
+    if size <= _PARSED_ON_THE_LOOP:
+        return _parse(schema, body)
+    return await asyncio.to_thread(_parse, schema, body)
+
+
+async def until_gone(request: Request) -> None:
+    """Return when the client has left or been answered. The body must have been read."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def invalid(problem: ErrorDetails) -> RequestError:
+    """Describe one of pydantic's errors, without echoing the input."""
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step[:_LONGEST_NAME]}"
+        for step in problem["loc"]
+    )
+    field = "".join(steps).removeprefix(".") or "body"
+    context = problem.get("ctx", {})
+    match problem["type"]:
+        case "json_invalid":
+            detail = str(context["error"])
+            cause = next((v for k, v in _JSON_CAUSES.items() if k in detail), "not valid JSON")
+            return RequestError(f"body: {cause} ({detail})", code="invalid_json")
+        case "value_error":
+            reason = str(context["error"])
+        case "missing":
+            reason = "required"
+        case "extra_forbidden":
+            reason = "unknown field; /docs lists the fields"
+        case "too_long":
+            reason = f"at most {context['max_length']} entries; send fewer at a time"
+        case _:
+            reason = problem["msg"].replace("Input should", "must")
+    return RequestError(f"{field}: {reason}")
+
+
+def _parse(schema: TypeAdapter[Any], body: bytes) -> Any:
+    try:
+        return schema.validate_json(body, strict=True)
+    except ValidationError as error:
+        raise invalid(error.errors(include_url=False, include_input=False)[0]) from None
+
+
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise Refusal(
+            413,
+            "too_large",
+            f"body: over {max_bytes} bytes; send less at a time, or raise TIGON_MAX_BODY_BYTES",
+        )

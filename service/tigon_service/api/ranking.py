@@ -1,0 +1,99 @@
+"""The routes that answer with ranked lists."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter
+
+from tigon_models.errors import RequestError
+from tigon_models.query import Query, Selection
+from tigon_service.api.answers import (
+    BatchResults,
+    Recommendations,
+    json_response,
+    show_recommendation,
+)
+from tigon_service.api.bodies import read_body, until_gone
+from tigon_service.api.gateway import Handler
+from tigon_service.api.schemas import Schemas
+from tigon_service.api.spec import Routes
+from tigon_service.batching import Question, Similar
+from tigon_service.worker import Worker
+
+_EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30:00Z"}], "k": 10}
+
+
+def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[str, Handler]:
+    """Return the handlers by path, for the gateway to call directly."""
+    batcher, max_bytes = worker.batcher, worker.settings.max_body_bytes
+    post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations, errors=(503,))
+
+    async def read(request: Request, schema: TypeAdapter[Any]) -> Any:
+        batcher.check_room()  # under overload, don't even parse
+        return await read_body(request, schema, max_bytes)
+
+    async def answer(
+        request: Request, questions: Sequence[Question], place: str = ""
+    ) -> list[Recommendations]:
+        results: list[Recommendations] = []
+        for ranked in await batcher.submit(questions, partial(until_gone, request)):
+            if isinstance(ranked, RequestError):
+                raise RequestError(f"{place.format(len(results))}{ranked}", code=ranked.code)
+            results.append(show_recommendation(ranked))
+        return results
+
+    @post("/recommend", body=schemas.recommend, example=_EXAMPLE)
+    async def recommend(request: Request) -> Response:
+        """Rank the next items for one history. Unknown history items are skipped and listed."""
+        query = _query(await read(request, schemas.recommend))
+        return json_response((await answer(request, [query]))[0])
+
+    @post(
+        "/recommend/batch",
+        body=schemas.batch,
+        example={"requests": [_EXAMPLE]},
+        answer=BatchResults,
+    )
+    async def recommend_batch(request: Request) -> Response:
+        """Answer several requests. If one is invalid, the error names it and none is answered."""
+        queries = [_query(body) for body in (await read(request, schemas.batch))["requests"]]
+        return json_response({"results": await answer(request, queries, "requests[{}].")})
+
+    @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(404, 503))
+    async def similar(request: Request) -> Response:
+        """Rank the items nearest to one item, which is itself left out."""
+        body = await read(request, schemas.similar)
+        question = Similar(body["item_id"], Selection(**_selection(body)))
+        return json_response((await answer(request, [question]))[0])
+
+    return {"/recommend": recommend, "/recommend/batch": recommend_batch, "/similar": similar}
+
+
+def _selection(body: dict[str, Any]) -> dict[str, Any]:
+    shares = body.get("new_item_share") or {}
+    return {
+        "k": body["k"],
+        "exclude": body.get("exclude") or (),
+        "candidates": body.get("candidates"),
+        "filter": body.get("filter"),
+        "min_new_share": shares.get("min", 0.0),
+        "max_new_share": shares.get("max", 1.0),
+        "diversity": body["diversity"],
+        "include_attributes": body["include_attributes"],
+    }
+
+
+def _query(body: dict[str, Any]) -> Query:
+    history, now = body["history"], body.get("now")
+    return Query(
+        item_ids=[event["item_id"] for event in history],
+        timestamps=[event["timestamp"] for event in history],
+        now=int(time.time()) if now is None else None if now == "unknown" else now,
+        mode=body.get("mode"),
+        beam=body.get("beam"),
+        exclude_seen=body.get("exclude_seen"),
+        **_selection(body),
+    )

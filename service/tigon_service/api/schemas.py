@@ -1,0 +1,188 @@
+"""The bodies that routes accept. The same types check requests and make the OpenAPI spec."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Literal, Required
+
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    WithJsonSchema,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from tigon_models.query import Mode
+from tigon_models.timestamps import parse_timestamp
+from tigon_service.settings import Limits
+
+_CLOSED = ConfigDict(extra="forbid")
+_OPEN = ConfigDict(extra="allow")
+_TIME_FORMS = "Unix seconds, Unix milliseconds or ISO 8601 (UTC if it has no zone)."
+_TIME_SCHEMA = {"anyOf": [{"type": "string"}, {"type": "number", "minimum": 0}]}
+_FILTER = (
+    'All must hold: `{"brand": ["A", "B"], "in_stock": true, "price": {"lte": 20}}`; also `lt`, '
+    "`gt`, `gte` and `not`. A list or a category path matches on any element."
+)
+# How many levels of a body lie above a filter or an item, in the deepest route that takes one.
+_LEVELS_ABOVE_FILTER = 3
+_LEVELS_ABOVE_ITEM = 2
+
+Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Timestamp = Annotated[
+    int,
+    PlainValidator(parse_timestamp),
+    WithJsonSchema({**_TIME_SCHEMA, "description": _TIME_FORMS}),
+]
+
+
+def _parse_now(value: object) -> int | Literal["unknown"]:
+    return "unknown" if value == "unknown" else parse_timestamp(value)
+
+
+Now = Annotated[int | str, PlainValidator(_parse_now), WithJsonSchema(_TIME_SCHEMA)]
+
+
+def check_json(value: Any, depth: int, path: str = "") -> Any:
+    """Refuse what a lenient parser lets in and JSON can't carry out, and deep nesting."""
+    subject = f"{path[:80]} " if path else ""
+    if isinstance(value, dict | list):
+        if depth == 0:
+            raise ValueError(f"{subject}is nested too deep; flatten it, or raise TIGON_MAX_DEPTH")
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(member, str):
+                check_json(member, depth - 1, path or str(key))
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{subject}must be a finite number, not NaN or infinity")
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise ValueError(f"{subject}must fit in 64 bits; send it as a string")
+    return value
+
+
+def _check_item(item: dict[str, Any], depth: int) -> dict[str, Any]:
+    check_json({key: value for key, value in item.items() if key != "embedding"}, depth)
+    return item
+
+
+def _check_shares(shares: dict[str, float]) -> dict[str, float]:
+    if shares.get("min", 0) > shares.get("max", 1):
+        raise ValueError("min must not exceed max")
+    return shares
+
+
+@with_config(_CLOSED)
+class NewItemShare(TypedDict, total=False):
+    """Bounds on the share of cold items in the list."""
+
+    min: Share
+    max: Share
+
+
+@dataclass(frozen=True)
+class Schemas:
+    recommend: TypeAdapter[Any]
+    batch: TypeAdapter[Any]
+    similar: TypeAdapter[Any]
+    items: TypeAdapter[Any]
+    item_patch: TypeAdapter[Any]
+
+
+def build_schemas(limits: Limits) -> Schemas:
+    """The limits are settings, so the types that carry them are made here."""
+    longest = limits.max_id_length
+
+    def parse_id(value: object) -> str:
+        text = str(value) if type(value) is int else value
+        if type(text) is not str or not 0 < len(text) <= longest:
+            raise ValueError(f"must be an integer, or a string of 1 to {longest} characters")
+        return text
+
+    def at_most(count: int, description: str) -> Any:
+        return Field(max_length=count, fail_fast=True, description=description)
+
+    id_forms = [{"type": "string", "minLength": 1, "maxLength": longest}, {"type": "integer"}]
+    ItemId = Annotated[str, PlainValidator(parse_id), WithJsonSchema({"anyOf": id_forms})]
+    check_filter = partial(check_json, depth=limits.max_depth - _LEVELS_ABOVE_FILTER)
+    check_item = AfterValidator(partial(_check_item, depth=limits.max_depth - _LEVELS_ABOVE_ITEM))
+    Ids = Annotated[list[ItemId], at_most(limits.max_ids, "Item IDs.")]
+
+    @with_config(_CLOSED)
+    class Event(TypedDict):
+        item_id: ItemId
+        timestamp: Timestamp
+
+    class Selection(TypedDict, total=False):
+        k: Annotated[int, Field(10, ge=1, le=limits.max_k, description="How many items.")]
+        exclude: Annotated[Ids | None, Field(description="Never return these.")]
+        candidates: Annotated[Ids | None, Field(description="Rank only these.")]
+        filter: Annotated[
+            dict[str, Any] | None, AfterValidator(check_filter), Field(description=_FILTER)
+        ]
+        new_item_share: Annotated[NewItemShare, AfterValidator(_check_shares)] | None
+        diversity: Annotated[Share, Field(0.0, description="Trades relevance for variety.")]
+        include_attributes: Annotated[bool, Field(False, description="Return attributes too.")]
+
+    @with_config(_CLOSED)
+    class RecommendRequest(Selection, total=False):
+        history: Required[
+            Annotated[list[Event], at_most(limits.max_history, "In any order; repeats count.")]
+        ]
+        now: Annotated[
+            Now | None,
+            Field(description='When the list is shown: by default now. `"unknown"` withholds it.'),
+        ]
+        mode: Annotated[Mode | None, Field(description="By default the model's best.")]
+        beam: Annotated[
+            Annotated[int, Field(ge=1, le=limits.max_beam)] | None,
+            Field(description="How many candidates to generate. By default the model's."),
+        ]
+        exclude_seen: Annotated[
+            bool | None, Field(description="Leave out the history's items. By default the model's.")
+        ]
+
+    @with_config(_CLOSED)
+    class BatchRequest(TypedDict):
+        requests: Annotated[
+            list[RecommendRequest], at_most(limits.max_batch_requests, "Answered in order.")
+        ]
+
+    @with_config(_CLOSED)
+    class SimilarRequest(Selection):
+        item_id: ItemId
+
+    class ItemFields(TypedDict, total=False):
+        hidden: Annotated[bool, Field(description="Never recommended, but counts in a history.")]
+        embedding: Annotated[
+            list[Annotated[float, Field(allow_inf_nan=False)]] | None,
+            Field(fail_fast=True, description="For a model that was trained on given vectors."),
+        ]
+
+    @with_config(_OPEN)
+    class ItemPatch(ItemFields, total=False):
+        """Every other field is an attribute to set. Null removes one."""
+
+        item_id: ItemId
+
+    @with_config(_OPEN)
+    class ItemInput(ItemFields):
+        """Every other field is an attribute."""
+
+        item_id: ItemId
+
+    @with_config(_CLOSED)
+    class ItemsRequest(TypedDict):
+        items: Annotated[
+            list[Annotated[ItemInput, check_item]], at_most(limits.max_items, "All or nothing.")
+        ]
+
+    return Schemas(
+        recommend=TypeAdapter(RecommendRequest),
+        batch=TypeAdapter(BatchRequest),
+        similar=TypeAdapter(SimilarRequest),
+        items=TypeAdapter(ItemsRequest),
+        item_patch=TypeAdapter(Annotated[ItemPatch, check_item]),
+    )

@@ -1,0 +1,187 @@
+"""What registering, changing and deleting an item do to its record."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import orjson
+
+from tigon_models.arrays import Floats
+from tigon_models.attributes import Attributes
+from tigon_models.catalogue.items import ItemRecord
+from tigon_models.errors import RequestError
+from tigon_models.ranker import Ranker
+
+logger = logging.getLogger(__name__)
+
+Records = dict[str, ItemRecord | None]
+STATE_FIELD = "_tigon"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ItemChange:
+    """One item of a POST or a PATCH."""
+
+    item_id: str
+    attributes: Attributes
+    hidden: bool | None = None
+    embedding: Sequence[float] | None = None
+    place: str = ""  # the start of its fields' names in messages, such as "items[3]."
+
+    @classmethod
+    def from_fields(cls, fields: Attributes, place: str = "") -> "ItemChange":
+        """Every field but `item_id`, `hidden` and `embedding` is an attribute."""
+        attributes = dict(fields)
+        if STATE_FIELD in attributes:
+            raise RequestError(f"{place}{STATE_FIELD}: reserved for exports; use another name")
+        return cls(
+            item_id=attributes.pop("item_id"),
+            hidden=attributes.pop("hidden", None),
+            embedding=attributes.pop("embedding", None),
+            attributes=attributes,
+            place=place,
+        )
+
+
+class Editor:
+    """Turns stored records into new ones, for `Replica.update`. One serves one request."""
+
+    def __init__(self, ranker: Ranker, *, max_item_bytes: int) -> None:
+        self._catalogue = ranker.catalogue
+        self._embedder = ranker.embedder
+        self._max_item_bytes = max_item_bytes
+        self._embedded: dict[str, Floats] = {}  # by text, for when a commit is retried
+        self.embedding_seconds = 0.0
+
+    def register(self, changes: Sequence[ItemChange], stored: Records) -> dict[str, ItemRecord]:
+        """Replace each item wholly. It keeps its age, so that a retry changes nothing."""
+        drafts = []
+        for change in changes:
+            old = stored[change.item_id] or ItemRecord(item_id=change.item_id)
+            record = replace(
+                old,
+                attributes={k: v for k, v in change.attributes.items() if v is not None},
+                registered_at=old.registered_at or int(time.time()),
+                hidden=bool(change.hidden),
+                deleted=False,
+            )
+            drafts.append((change, old, record))
+        return self._finish(drafts)
+
+    def patch(self, changes: Sequence[ItemChange], stored: Records) -> dict[str, ItemRecord]:
+        drafts = []
+        for change in changes:
+            old = self._existing(change.item_id, stored, change.place)
+            bundled = self._catalogue.bundled(change.item_id) or {}
+            # A null is kept only where it has a bundled value to mask.
+            attributes = {
+                name: value
+                for name, value in (old.attributes | change.attributes).items()
+                if value is not None or (old.registered_at is None and name in bundled)
+            }
+            hidden = old.hidden if change.hidden is None else change.hidden
+            drafts.append((change, old, replace(old, attributes=attributes, hidden=hidden)))
+        return self._finish(drafts)
+
+    def delete(self, item_id: str, stored: Records) -> dict[str, ItemRecord]:
+        """Leave a marker, even for a registered item: a later bundle may have trained on it."""
+        self._existing(item_id, stored, "")
+        return {item_id: ItemRecord(item_id=item_id, deleted=True)}
+
+    def _existing(self, item_id: str, stored: Records, place: str) -> ItemRecord:
+        record = stored[item_id] or ItemRecord(item_id=item_id)
+        is_known = record.registered_at is not None or self._catalogue.bundled(item_id) is not None
+        if record.deleted or not is_known:
+            raise unknown_item(item_id, place)
+        return record
+
+    def _finish(
+        self, drafts: list[tuple[ItemChange, ItemRecord, ItemRecord]]
+    ) -> dict[str, ItemRecord]:
+        """Check every item, and only then embed those whose text changed."""
+        records: dict[str, ItemRecord] = {}
+        unembedded: dict[str, Attributes] = {}
+        for change, old, record in drafts:
+            self._check_size(change, record)
+            bundled = self._catalogue.bundled(record.item_id)
+            if change.embedding is not None:
+                record = self._with_embedding(record, self._given_vector(change))
+            elif self._embedder.takes_vectors:
+                if bundled is None and old.registered_at is None and record.registered_at:
+                    raise RequestError(
+                        f"{change.place}embedding: required, because this model was trained on "
+                        f"given vectors; send {self._embedder.width} numbers"
+                    )
+            else:
+                attributes = record.merged(bundled)
+                was_there = not old.deleted and (old.registered_at or bundled is not None)
+                text = self._embedder.text(attributes)
+                if not was_there or text != self._embedder.text(old.merged(bundled)):
+                    record = replace(record, embedding=None, encoder=None)
+                    if not self._catalogue.is_warm(record.item_id):
+                        unembedded[record.item_id] = attributes
+            records[record.item_id] = record
+        for item_id, embedding in self._embed(unembedded).items():
+            records[item_id] = self._with_embedding(records[item_id], embedding)
+        return records
+
+    def _check_size(self, change: ItemChange, record: ItemRecord) -> None:
+        size = len(orjson.dumps(record.attributes))
+        if size > self._max_item_bytes:
+            raise RequestError(
+                f"{change.place}attributes: {size} bytes, and an item may have "
+                f"{self._max_item_bytes}; shorten them, or raise TIGON_MAX_ITEM_BYTES"
+            )
+
+    def _given_vector(self, change: ItemChange) -> Floats:
+        try:
+            return self._embedder.check_vector(change.embedding or ())
+        except RequestError as error:
+            raise RequestError(f"{change.place}{error}", code=error.code) from None
+
+    def _with_embedding(self, record: ItemRecord, embedding: Floats) -> ItemRecord:
+        return replace(record, embedding=embedding, encoder=self._embedder.fingerprint)
+
+    def _embed(self, items: dict[str, Attributes]) -> dict[str, Floats]:
+        texts = {key: self._embedder.text(attributes) for key, attributes in items.items()}
+        new = {text: items[key] for key, text in texts.items() if text not in self._embedded}
+        if new:
+            started = perf_counter()
+            self._embedded.update(zip(new, self._embedder.embed(list(new.values())), strict=True))
+            self.embedding_seconds += perf_counter() - started
+        return {key: self._embedded[text] for key, text in texts.items()}
+
+
+def has_given_vector(record: ItemRecord) -> bool:
+    """Such an embedding can't be computed again, so it is never replaced or left out."""
+    return record.encoder is not None and record.encoder.startswith("given")
+
+
+def embed_again(ranker: Ranker, records: Sequence[ItemRecord]) -> dict[str, ItemRecord]:
+    """Return, newly embedded, the cold items that lack an embedding from this text encoder."""
+    embedder, catalogue = ranker.embedder, ranker.catalogue
+    stale = [
+        record
+        for record in records
+        if (record.registered_at or record.encoder)
+        and record.encoder != embedder.fingerprint
+        and not has_given_vector(record)
+        and not catalogue.is_warm(record.item_id)
+    ]
+    if embedder.takes_vectors or not stale:
+        return {}
+    logger.info("Embedding %d stored items with this model's text encoder", len(stale))
+    embeddings = embedder.embed([item.merged(catalogue.bundled(item.item_id)) for item in stale])
+    return {
+        record.item_id: replace(record, embedding=embedding, encoder=embedder.fingerprint)
+        for record, embedding in zip(stale, embeddings, strict=True)
+    }
+
+
+def unknown_item(item_id: str, place: str = "") -> RequestError:
+    return RequestError(
+        f"{place}item_id: {item_id!r} is not in the catalogue; register it with POST /items",
+        code="unknown_item",
+    )

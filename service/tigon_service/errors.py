@@ -1,0 +1,33 @@
+"""Errors that the service answers with an HTTP status of their own."""
+
+from tigon_models.errors import TigonError
+
+
+class Refusal(TigonError):
+    """A request that is turned away for a reason other than an invalid field."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+class StoreError(Refusal):
+    """The store can't be reached, or can't be used."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(503, "store_unavailable", message)
+
+
+class Overloaded(Refusal):
+    """A bounded queue is full."""
+
+    def __init__(self, queue: str) -> None:
+        super().__init__(503, "overloaded", f"the {queue} queue is full; retry, or add workers")
+
+
+class ClientGone(Refusal):
+    """The client hung up. Only logs and metrics see the status, which is nginx's."""
+
+    def __init__(self) -> None:
+        super().__init__(499, "client_gone", "the client closed the connection")

@@ -1,0 +1,80 @@
+"""The service's settings. Each is also a TIGON_* environment variable."""
+
+import ipaddress
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from tigon_models.errors import InputError
+
+
+class Limits(BaseSettings):
+    """How large a request may be."""
+
+    model_config = SettingsConfigDict(env_prefix="TIGON_", env_ignore_empty=True, frozen=True)
+
+    max_body_bytes: PositiveInt = 8 * 2**20
+    max_history: PositiveInt = 10_000
+    max_k: PositiveInt = 1_000
+    max_beam: PositiveInt = 1_000
+    max_ids: PositiveInt = 10_000
+    max_batch_requests: PositiveInt = 256
+    max_items: PositiveInt = 1_000
+    max_id_length: PositiveInt = 256
+    max_item_bytes: PositiveInt = 32 * 2**10
+    max_depth: int = Field(16, ge=5, le=128)
+
+
+class Settings(Limits):
+    model_dir: Path
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: PositiveInt = 1
+    engine: Literal["auto", "onnx", "torch"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: PositiveInt = 1
+    max_cold_age_days: PositiveFloat | None = None
+
+    store: str | None = Field(None, repr=False)  # may hold a password
+    store_timeout_seconds: PositiveFloat = 1.0
+    store_poll_seconds: PositiveFloat = 0.1
+    store_log_length: PositiveInt = 10_000
+    model_poll_seconds: PositiveFloat = 1.0
+
+    api_key: SecretStr | None = None
+    admin_key: SecretStr | None = None
+    allow_open_writes: bool = False
+
+    batch_size: PositiveInt = 32
+    queue_size: PositiveInt = 256
+    drain_seconds: PositiveInt = 30
+    keep_alive_seconds: PositiveInt = 75
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    access_log: bool = False
+
+    def check_exposure(self) -> None:
+        """Refuse to let a network change the catalogue by accident."""
+        if not (self.admin_key or self.allow_open_writes or _is_loopback(self.host)):
+            raise InputError(
+                f"anyone who reaches {self.host} could change the catalogue: "
+                "set TIGON_ADMIN_KEY, or pass --allow-open-writes"
+            )
+
+
+def read_settings(**given: Any) -> Settings:
+    """Combine options with the environment. An option that is None was not given."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        raise InputError(f"setting {name} (TIGON_{name.upper()}): {problem['msg']}") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,200 @@
+"""Real `redis-server` and `tigon serve` processes on loopback, for tests and benchmarks."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import redis
+from prometheus_client.parser import text_string_to_metric_families
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+TIGON = [sys.executable, "-c", "from tigon.cli.main import main; main()"]
+PATIENCE_SECONDS = 60
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=PATIENCE_SECONDS):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {seconds} s: {condition}")
+        time.sleep(0.01)
+    return value
+
+
+def clean_environment(**settings):
+    """This process's environment, with the given TIGON_* settings and no others."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("TIGON_")}
+    return kept | {f"TIGON_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+class RedisServer:
+    """Keeps its files in `folder`. It can be stopped and started again on the same port."""
+
+    def __init__(self, folder, *options, durable=False):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis("127.0.0.1", self.port, protocol=2, retry=Retry(NoBackoff(), 0))
+        persistence = ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
+        self._options = [*persistence, *map(str, options)]
+
+    def start(self):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        files = ["--dir", str(self.folder), "--logfile", "redis.log"]
+        self._process = subprocess.Popen([*command, *files, *self._options])
+        wait_until(self._answers)
+        return self
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
+
+    def _answers(self):
+        if self._process.poll() is not None:
+            raise RuntimeError(f"redis-server ended; see {self.folder / 'redis.log'}")
+        try:
+            return self.client.ping()
+        except redis.AuthenticationError:
+            return True
+        except redis.ConnectionError:
+            return False
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.kill()
+
+
+class Service:
+    """`tigon serve` on a free port. Keyword arguments are settings, passed as TIGON_* variables.
+
+    Unless `store` is given, it gets a store of its own that lasts until the `with` block ends;
+    `store=""` leaves the default.
+    """
+
+    def __init__(self, model_dir, *options, **settings):
+        self._resources = ExitStack()
+        folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self._log_path = folder / "service.log"
+        self._command = [*TIGON, "serve", str(model_dir), *options]
+        self._settings = {"port": 0, "store": folder / "store.sqlite"} | settings
+        self.process = None
+
+    def start(self):
+        with self._log_path.open("wb") as log:
+            environment = clean_environment(**self._settings)
+            self.process = subprocess.Popen(self._command, env=environment, stdout=log, stderr=log)
+        self.url = wait_until(self._announced_url)
+        self.port = int(self.url.rpartition(":")[2])
+        self.client = self.connect()
+        return self
+
+    def connect(self):
+        """Return a client with one connection, which therefore stays with one worker."""
+        limits = httpx.Limits(max_connections=1, keepalive_expiry=None)
+        # Plain HTTP needs no certificates, which are slow to load.
+        client = httpx.Client(
+            base_url=self.url, limits=limits, timeout=30, trust_env=False, verify=False
+        )
+        self._resources.callback(client.close)
+        return client
+
+    def connect_to_each_worker(self):
+        """Return a client for each worker, by process ID. The others pause while one accepts."""
+        clients = {}
+        workers = self.workers()
+        for worker in workers:
+            others = [other for other in workers if other is not worker]
+            try:
+                for other in others:
+                    other.suspend()
+                    wait_until(lambda other=other: other.status() == psutil.STATUS_STOPPED)
+                client = self.connect()
+                clients[client.get("/readyz").json()["worker"]] = client
+            finally:
+                for other in others:
+                    other.resume()
+        return clients
+
+    def workers(self):
+        main = psutil.Process(self.process.pid)
+        children = [child for child in main.children() if child.status() != psutil.STATUS_ZOMBIE]
+        return [child for child in children if "spawn_main" in " ".join(child.cmdline())] or [main]
+
+    def log(self):
+        return self._log_path.read_text()
+
+    def log_records(self):
+        lines = self.log().splitlines(keepends=True)
+        return [json.loads(line) for line in lines if line.startswith("{") and line.endswith("\n")]
+
+    def samples(self):
+        families = text_string_to_metric_families(self.client.get("/metrics").text)
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """Sum the samples of that name that have these labels."""
+        return sum(
+            sample.value
+            for sample in self.samples()
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def stop(self):
+        """Send SIGTERM, and return the exit status."""
+        self.process.terminate()
+        return self.process.wait(PATIENCE_SECONDS)
+
+    def kill(self):
+        """Kill the supervisor and its workers at once, as a power cut would."""
+        if self.process.poll() is None:
+            workers = self.workers()
+            self.process.kill()
+            for worker in workers:
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
+            self.process.wait()
+
+    def _announced_url(self):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"tigon serve ended with {self.process.returncode}:\n{self.log()}")
+        return next((record["url"] for record in self.log_records() if "url" in record), None)
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        with self._resources:
+            try:
+                self.stop()
+            finally:
+                self.kill()

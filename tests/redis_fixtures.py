@@ -1,0 +1,30 @@
+"""Fixtures that start a real Redis."""
+
+import os
+import shutil
+import uuid
+
+import pytest
+
+from tests.processes import RedisServer
+
+
+@pytest.fixture(scope="session")
+def needs_redis():
+    if shutil.which("redis-server") is None:
+        how = (
+            "redis-server is not installed: `apt-get install redis-server` or `brew install redis`"
+        )
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(how)
+
+
+@pytest.fixture(scope="session")
+def shared_redis(needs_redis, tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(shared_redis):
+    """The URL of an empty store: a fresh key prefix in a Redis that tests share."""
+    return f"{shared_redis.url}?prefix={uuid.uuid4().hex}"

@@ -1,0 +1,165 @@
+"""`tigon items`: the store's items, for backups and for the next training run."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tigon.cli.serve import ModelDir, StoreUrl
+from tigon_models.errors import InputError
+
+if TYPE_CHECKING:
+    from tigon_models.ranker import Ranker
+    from tigon_service.editing import ItemChange
+    from tigon_service.stores.replica import Replica
+
+app = typer.Typer(help="Export, import and prune the store's items.", no_args_is_help=True)
+
+
+@app.command("export")
+def export_items(
+    model_dir: ModelDir,
+    out: Annotated[
+        Path, typer.Option(help="FILE.jsonl is a full backup; .csv and .parquet omit deletions.")
+    ],
+    store: StoreUrl = None,
+) -> None:
+    """Write the registered and edited items. Pass the file to `tigon train` as a last --items."""
+    from tigon_service.backups import catalogue_row, write_backup
+
+    if out.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
+        raise InputError(f"--out {out}: the name must end in .jsonl, .csv or .parquet")
+    with _replica(model_dir, store) as replica:
+        records = [record for record in replica.read(sorted(replica.records)).values() if record]
+    live = [record for record in records if not record.deleted]
+    deletions = len(records) - len(live)
+    with _replacing(out) as draft:
+        if out.suffix.lower() == ".jsonl":
+            write_backup(records, draft)
+            note = f" and {deletions:,} deletions"
+        else:
+            from tigon_offline.table_files import table_from_rows, write_table
+
+            bundled = _ranker(model_dir).catalogue.bundled
+            rows = [catalogue_row(item, item.merged(bundled(item.item_id))) for item in live]
+            table = table_from_rows(rows or [{"item_id": ""}]).head(len(rows))
+            write_table(table, draft, id_columns=["item_id"])
+            note = " (only .jsonl keeps deletions and hidden flags)"
+    typer.echo(f"Wrote {len(live):,} items{note} to {out}")
+
+
+@app.command("import")
+def import_items(
+    model_dir: ModelDir,
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A backup, or any catalogue file.")
+    ],
+    store: StoreUrl = None,
+) -> None:
+    """Restore a backup, or register a catalogue file's items. Running workers pick them up."""
+    from tigon_service.backups import is_backup, read_backup, restore
+    from tigon_service.editing import Editor
+    from tigon_service.settings import read_settings
+
+    ranker = _ranker(model_dir)
+    with _replica(model_dir, store) as replica:
+        if is_backup(file):
+            records = read_backup(file)
+        else:
+            limit = read_settings(model_dir=model_dir).max_item_bytes
+            changes = _read_catalogue(file)
+            stored = replica.read([change.item_id for change in changes])
+            records = list(Editor(ranker, max_item_bytes=limit).register(changes, stored).values())
+        restore(records, replica, ranker)
+    typer.echo(f"Imported {len(records):,} items into {replica.store.name}")
+
+
+@app.command("prune")
+def prune_items(
+    model_dir: ModelDir,
+    store: StoreUrl = None,
+    before: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="When the catalogue was exported. By default, when the current model was made.",
+        ),
+    ] = None,
+    deletions: Annotated[
+        bool, typer.Option("--deletions", help="Also forget deleted items that the model lacks.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+) -> None:
+    """Drop stored attributes that the current model's catalogue has replaced."""
+    from tigon_models.timestamps import parse_timestamp
+    from tigon_service.pruning import prune
+
+    ranker = _ranker(model_dir)
+    try:
+        cut = parse_timestamp(before or ranker.bundle.manifest.created_at)
+    except ValueError as error:
+        raise InputError(f"--before {error}") from None
+    with _replica(model_dir, store) as replica:
+        total = len(replica.records)
+        pruned = prune(replica, ranker.catalogue, before=cut, deletions=deletions, dry_run=dry_run)
+    typer.echo(
+        f"Of {total:,} records, {pruned.dropped:,} dropped and {pruned.reduced:,} reduced"
+        + (" (dry run: nothing changed)" if dry_run else "")
+    )
+
+
+def _ranker(model_dir: Path) -> "Ranker":
+    from tigon_models.directory import ModelDirectory
+    from tigon_models.ranker import Ranker
+
+    return Ranker(ModelDirectory(model_dir).open(), device="cpu")
+
+
+@contextmanager
+def _replica(model_dir: Path, url: str | None) -> Iterator["Replica"]:
+    from tigon_models.directory import ModelDirectory
+    from tigon_service.settings import read_settings
+    from tigon_service.stores.replica import Replica
+    from tigon_service.stores.urls import open_store
+
+    settings = read_settings(model_dir=model_dir, store=url)
+    if settings.store is None:
+        ModelDirectory(model_dir).current()  # before a mistyped path gets a store
+    with closing(open_store(settings)) as store:
+        yield Replica(store)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Give a draft to write, so that a failed export leaves the last good one whole."""
+    draft = path.with_name(f".partial-{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"can't write {path}: {error.strerror or error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read_catalogue(file: Path) -> list["ItemChange"]:
+    from tigon_offline.dataset import Catalogue
+    from tigon_offline.reading.findings import Findings
+    from tigon_offline.reading.items import read_items
+    from tigon_offline.reading.options import InputOptions
+    from tigon_service.editing import ItemChange
+
+    findings = Findings()
+    items = read_items(file, "item_id", InputOptions(), findings)
+    vectors = items.embeddings(len(items.ids), findings)
+    for finding in (*findings.warnings, *findings.skipped):
+        typer.echo(finding, err=True)
+    rows = Catalogue(items.ids, items.attributes).iter_attributes()
+    changes = []
+    for row, (item_id, fields) in enumerate(zip(items.ids, rows, strict=True)):
+        if vectors is not None and vectors[row].any():
+            fields["embedding"] = vectors[row].tolist()
+        changes.append(ItemChange.from_fields(fields | {"item_id": item_id}, f"item {item_id!r}: "))
+    return changes
