@@ -1,0 +1,1 @@
+"""Public benchmarks, from their publishers' files to a log and a catalogue."""
