@@ -5,7 +5,7 @@ import sys
 import numpy as np
 from scipy.sparse import csr_array
 
-from tigon_models.arrays import Floats, Ints
+from tigon_models.arrays import Floats, Ints, unit_rows
 from tigon_models.coders import relative_distances
 
 
@@ -23,7 +23,7 @@ def kmeans(points: Floats, count: int, iterations: int, rng: np.random.Generator
         min_points_per_centroid=1,
         max_points_per_centroid=len(points),
     )
-    model.train(points)
+    model.train(points, init_centroids=_first_centroids(points, count, rng))
     return np.asarray(model.centroids, dtype=np.float32)
 
 
@@ -32,7 +32,7 @@ def capped_kmeans(
 ) -> tuple[Floats, Ints]:
     """Cluster with at most `capacities[c]` points in cluster c. Return centroids and labels."""
     count = len(capacities)
-    centroids = points[rng.choice(len(points), count, replace=False)]
+    centroids = _first_centroids(points, count, rng)
     labels = np.full(len(points), -1)
     for _ in range(iterations):
         previous, labels = labels, assign(relative_distances(points, centroids), capacities)
@@ -43,6 +43,24 @@ def capped_kmeans(
         averaging = csr_array((shares, (labels, np.arange(len(points)))), (count, len(points)))
         centroids[sizes > 0] = (averaging @ points)[sizes > 0]
     return centroids, labels
+
+
+def _first_centroids(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Start equally far from the mean, in directions that k-means++ spreads out.
+
+    In many dimensions, a centroid that starts at a point is far from all others and stays alone.
+    """
+    mean = points.mean(axis=0)
+    directions = unit_rows(points[rng.permutation(len(points))[: 16 * count]] - mean)
+    chosen = np.empty(count, dtype=np.int64)
+    distances = np.full(len(directions), np.inf)
+    weights = np.ones(len(directions))
+    for cluster in range(count):
+        chosen[cluster] = rng.choice(len(directions), p=weights / weights.sum())
+        offsets = directions - directions[chosen[cluster]]
+        distances = np.minimum(distances, np.einsum("pw,pw->p", offsets, offsets))
+        weights = distances + 1e-12  # all may be zero
+    return np.asarray(mean + directions[chosen], dtype=np.float32)
 
 
 def equal_shares(points: int, clusters: int) -> Ints:

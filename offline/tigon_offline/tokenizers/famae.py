@@ -31,7 +31,8 @@ class Windows:
 
 def log_gaps(log: Log, targets: Ints) -> Floats:
     """Return the regression's targets (equations 12 and 14): [targets]."""
-    return np.log1p(log.timestamps[targets] - log.timestamps[targets - 1]).astype(np.float32)
+    gaps = log.timestamps[targets] - log.timestamps[targets - 1]
+    return np.asarray(np.log1p(gaps), dtype=np.float32)
 
 
 def iter_windows(
@@ -183,4 +184,4 @@ def _renumber(column: Ints) -> tuple[Ints, Ints]:
 def _by_value(table: Floats, vocabulary: Ints, size: int) -> Floats:
     rows = np.full(size + 1, UNKNOWN)
     rows[vocabulary] = np.arange(len(vocabulary))
-    return table[rows]
+    return table.take(rows, axis=0)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tigon_models.arrays import unit_rows
 from tigon_models.coders import BLOCK, nearest
-from tigon_offline.tokenizers.clustering import assign, capped_kmeans, equal_shares
+from tigon_offline.tokenizers.clustering import assign, capped_kmeans, equal_shares, kmeans
 from tigon_offline.tokenizers.collisions import add_collision_code
 from tigon_offline.tokenizers.config import TokenizerConfig
 from tigon_offline.tokenizers.gaoq import fit_gaoq, match_to_anchors, orthogonal_anchors
@@ -53,6 +53,11 @@ def test_each_level_of_residual_kmeans_lowers_the_error(rng, platform, monkeypat
         vectors = vectors - codebook[codes]
         errors.append(np.square(vectors).mean())
     assert errors[2] < errors[1] / 2 < errors[0] / 4
+
+
+def test_kmeans_leaves_no_centroid_with_a_single_point_in_many_dimensions(rng):
+    points = normal(rng, 600, 256) * rng.uniform(0.3, 1, (600, 1)).astype(np.float32)
+    assert np.bincount(nearest(points, kmeans(points, 16, 10, rng)), minlength=16).min() > 5
 
 
 @quick
