@@ -12,15 +12,15 @@ class NetworkConfig:
     backbone: Literal["causal", "t5"] = "causal"
     width: int = 128
     layers: int = 2
-    heads: int = 4
-    head_width: int = 32
+    heads: int = 2
+    head_width: int = 64
     feed_forward: int = 256
-    dropout: float = 0.3
+    dropout: float = 0.2
     input_dropout: float = 0.5
 
     code_input: bool = True
     text_input: bool = True
-    field_input: bool = False
+    field_input: bool = True
     item_residual: bool = True  # a learned vector per warm item, added to its text's
     projection: Literal["linear", "mlp"] = "linear"
     gap_tokens: bool = True

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from os import PathLike
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from tigon_models.bundle import Bundle, BundleWriter, flush_to_disk
 from tigon_models.errors import BundleError
@@ -71,17 +71,26 @@ class ModelDirectory:
         return earlier[-1]
 
     @contextmanager
-    def staging(self) -> Iterator[BundleWriter]:
-        """Give a scratch folder for the next bundle. Unless it is published, it is removed."""
+    def training_lock(self) -> Iterator[None]:
+        """Keep a second run out, since it would overwrite the first one's checkpoints."""
         self._versions.mkdir(parents=True, exist_ok=True)
+        try:
+            held = self._lock("training").acquire(blocking=False)
+        except Timeout:
+            raise BundleError(f"another run is training into {self.path}: wait for it") from None
+        with held:
+            yield
+
+    @contextmanager
+    def staging(self) -> Iterator[BundleWriter]:
+        """Give the holder of the training lock a scratch folder, removed unless it is published."""
         scratch = self.path / ".staging"
-        with self._lock("staging"):
-            shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
-            scratch.mkdir()
-            try:
-                yield BundleWriter(scratch)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
+        scratch.mkdir()
+        try:
+            yield BundleWriter(scratch)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
     def publish(self, staged: BundleWriter) -> str:
         """Turn a staged bundle into the newest version, in one rename, and return its name."""

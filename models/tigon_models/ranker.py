@@ -48,7 +48,7 @@ class Ranker:
         placer = Placer(bundle, self.engine, self.embedder)
         self.catalogue = LiveCatalogue(bundle, placer, max_cold_age=max_cold_age)
         self._popularity = Popularity(bundle.array("popularity"))
-        self.retriever = Retriever(manifest, self.engine, self.catalogue, self._popularity)
+        self.retriever = Retriever(bundle, self.engine, self.catalogue, self._popularity)
 
     def warm_up(self) -> None:
         """Run every mode once, so that the first request pays for no allocation or page fault."""

@@ -23,7 +23,7 @@ class TrieLevel:
 
 
 def trie_order(codes: Ints) -> Ints:
-    """Return the order of items in which leaf i of the trie is item i: [items, levels] -> [items]."""
+    """Return the order in which leaf i of the trie is item i: [items, levels] -> [items]."""
     return np.lexsort(codes.T[::-1])
 
 

@@ -6,13 +6,13 @@ Rows run: the bundle's warm items, the bundle's cold items, then items placed si
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes, elements, spell
 from tigon_models.bundle import Bundle
 from tigon_models.catalogue.approximate import ApproximateIndex
@@ -40,6 +40,7 @@ class LiveCatalogue:
         self.directions = RowTable(bundle.array("directions"))
         self.lengths = RowTable(bundle.array("lengths"))
         self.codes = RowTable(bundle.array("codes"))
+        self.texts = RowTable(bundle.array("texts"))
 
         self._bundle = bundle
         self._placer = placer
@@ -90,14 +91,6 @@ class LiveCatalogue:
         row = self._bundle_rows.get(item_id)
         return None if row is None else self._table[row]
 
-    def bundled_embedding(self, item_id: str) -> Floats | None:
-        """Return the vector that the training catalogue gave an item, if it gave one."""
-        row = self._bundle_rows.get(item_id)
-        if row is None or self._bundle.manifest.embedding.kind != "given":
-            return None
-        embedding: Floats = self._bundle.array("embeddings")[row]
-        return embedding if embedding.any() else None
-
     def get(self, item_id: str) -> Item | None:
         with self.lock:
             change = self._changes.get(item_id)
@@ -112,11 +105,6 @@ class LiveCatalogue:
                 cold=not self.is_warm(item_id),
                 semantic_id=None if rows[0] == NO_ROW else self.codes.take(rows)[0].tolist(),
             )
-
-    def items(self) -> Iterator[Item]:
-        with self.lock:
-            registered = [item_id for item_id in self._changes if item_id not in self._bundle_rows]
-        return filter(None, map(self.get, chain(self._bundle_rows, registered)))
 
     def search(self, text: str, limit: int) -> list[Item]:
         """Return items whose ID or values hold every word: the store's first, then the bundle's."""
@@ -190,6 +178,7 @@ class LiveCatalogue:
         self.directions.put(row, placement.direction)
         self.lengths.put(row, placement.length)
         self.codes.put(row, placement.codes)
+        self.texts.put(row, placement.text)
         return NO_ROW if unmoved else row
 
     def _free_row(self, item_id: str) -> int:

@@ -22,6 +22,7 @@ class Placement:
     direction: Floats  # [width], of length one
     length: float
     codes: Ints  # [levels]
+    text: Floats  # the scaled embedding, of length one
 
 
 @dataclass(slots=True, kw_only=True)
@@ -83,9 +84,10 @@ class Placer:
         fresh = iter(self._embedder.embed(lacking))
         embeddings = np.stack([next(fresh) if known is None else known for _, known in pending])
         fields = field_numbers(attributes, self._fields)
-        vectors = self._engine.project(embeddings, fields)
+        vectors, scaled = self._engine.project(embeddings, fields)
         prefixes = self._coder.prefixes(embeddings, fields)
         codes = np.pad(prefixes, [(0, 0), (0, 1)], constant_values=self._reserved_code)
-        placements = map(Placement, unit_rows(vectors), np.linalg.norm(vectors, axis=1), codes)
+        lengths = np.linalg.norm(vectors, axis=1)
+        placements = map(Placement, unit_rows(vectors), lengths, codes, unit_rows(scaled))
         for (change, _), placement in zip(pending, placements, strict=True):
             change.placement = placement

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Floats, Ints
 
 EngineName = Literal["auto", "onnx", "torch"]
 DeviceName = Literal["auto", "cpu", "cuda"]
@@ -17,8 +17,8 @@ class HistoryBatch(NamedTuple):
     vectors: Floats
     codes: Ints
     gaps: Ints
-    next_gaps: Ints
-    present: Mask
+    segments: Ints
+    request: Ints
 
 
 class Encoding(NamedTuple):
@@ -40,6 +40,6 @@ class Engine(Protocol):
         """Return the log-probability of each warm row: [batch, n] -> [batch, n]."""
         ...
 
-    def project(self, embeddings: Floats, fields: Ints) -> Floats:
-        """Return new items' vectors: [items, embedding width], [items, fields] -> [items, width]."""
+    def project(self, embeddings: Floats, fields: Ints) -> tuple[Floats, Floats]:
+        """Return new items' vectors and their scaled embeddings, from [items, n] arrays."""
         ...

@@ -72,7 +72,6 @@ class OnnxEngine:
         scores: Floats = self._graphs["score"].run({**encoding.memory, "rows": rows})[0]
         return scores
 
-    def project(self, embeddings: Floats, fields: Ints) -> Floats:
-        inputs = {"embeddings": embeddings, "fields": fields}
-        vectors: Floats = self._graphs["project"].run(inputs)[0]
-        return vectors
+    def project(self, embeddings: Floats, fields: Ints) -> tuple[Floats, Floats]:
+        vectors, scaled = self._graphs["project"].run({"embeddings": embeddings, "fields": fields})
+        return vectors, scaled

@@ -38,9 +38,10 @@ def _round_up(size: int) -> int:
 
 def _pad(array: NDArray[Any], shape: Sequence[int], *, left: bool = False) -> NDArray[Any]:
     """Pad the first two axes with zeros; the second on the left, if asked."""
-    extra = shape[1] - array.shape[1]
-    widths = [(0, shape[0] - len(array)), (extra, 0) if left else (0, extra)]
-    return np.pad(array, widths + [(0, 0)] * (array.ndim - 2))
+    widths = [(0, 0)] * array.ndim
+    for axis, (have, want) in enumerate(zip(array.shape, shape, strict=False)):
+        widths[axis] = (want - have, 0) if left and axis else (0, want - have)
+    return np.pad(array, widths)
 
 
 class TorchEngine:
@@ -80,7 +81,7 @@ class TorchEngine:
         return self._graphs.run(name, program, inputs) if self._graphs else program(*inputs)
 
     def encode(self, histories: HistoryBatch) -> Encoding:
-        count = len(histories.present)
+        count = len(histories.request)
         if self._fixed_shapes:
             shape = _round_up(count), self._network.dimensions.history
             histories = HistoryBatch(*(_pad(array, shape, left=True) for array in histories))
@@ -113,8 +114,6 @@ class TorchEngine:
         return scores[:count, :length].cpu().numpy()
 
     @torch.inference_mode()
-    def project(self, embeddings: Floats, fields: Ints) -> Floats:
-        projection = self._network.projection
-        scaled = projection.scale(self._tensor(embeddings))
-        vectors: Floats = projection(scaled, self._tensor(fields)).cpu().numpy()
-        return vectors
+    def project(self, embeddings: Floats, fields: Ints) -> tuple[Floats, Floats]:
+        vectors, scaled = self._network.projection.place(*map(self._tensor, (embeddings, fields)))
+        return vectors.cpu().numpy(), scaled.cpu().numpy()

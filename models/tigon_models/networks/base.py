@@ -18,8 +18,8 @@ class Histories(NamedTuple):
     vectors: Tensor  # [batch, events, width]
     codes: Tensor  # [batch, events, levels]
     gaps: Tensor  # [batch, events], the token for the time before each event
-    next_gaps: Tensor  # [batch, events], for the time after it; the last is the request's
-    present: Tensor  # [batch, events], false for padding
+    segments: Tensor  # [batch, events], 0 for padding; training packs several histories in a line
+    request: Tensor  # [predictions], the token for the time up to each request
 
 
 class Encoded(NamedTuple):
@@ -45,8 +45,8 @@ class Network(nn.Module, ABC):
         self.projection = ItemProjection(config, dimensions)
 
     @abstractmethod
-    def encode(self, histories: Histories, wanted: Tensor | None = None) -> Encoded:
-        """Encode each history, or each prefix that ends at a `wanted` event: [batch, events]."""
+    def encode(self, histories: Histories, every_position: bool = False) -> Encoded:
+        """Predict after each line's last event or, if the network can, after every event."""
 
     @abstractmethod
     def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:

@@ -11,9 +11,9 @@ from tigon_models.networks.base import Encoded, Histories, Network, attention_bi
 from tigon_models.networks.dropout import Dropout
 
 
-def _table(rows: int, width: int) -> nn.Embedding:
+def _table(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
     table = nn.Embedding(rows, width)
-    nn.init.normal_(table.weight, std=0.02)
+    nn.init.normal_(table.weight, std=std)
     return table
 
 
@@ -27,12 +27,12 @@ class Layer(nn.Module):
         self.key = nn.Linear(config.width, inner, bias=False)
         self.value = nn.Linear(config.width, inner, bias=False)
         self.output = nn.Linear(inner, config.width)
-        slopes = 2.0 ** -torch.arange(config.heads)
+        slopes = torch.linspace(1, 0.25, config.heads)
         self.distance_bias = nn.Parameter(-slopes[:, None] * torch.arange(history).log1p())
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(config.width),
             nn.Linear(config.width, config.feed_forward),
-            nn.GELU(),
+            nn.ReLU(),
             nn.Linear(config.feed_forward, config.width),
         )
         self.dropout = Dropout(config.dropout)
@@ -71,34 +71,38 @@ class CausalNetwork(Network):
 
         self.codes = _table(offsets[-1], width)
         self.gaps = _table(dimensions.gap_token_count, width)
-        self.next_gaps = _table(dimensions.gap_token_count, width)
         self.input_norm = nn.LayerNorm(width)
         self.input_dropout = Dropout(config.input_dropout)
         self.layers = nn.ModuleList(Layer(config, dimensions.history) for _ in range(config.layers))
         self.norm = nn.LayerNorm(width)
-        self.prefixes = nn.ModuleList(nn.Embedding(size, width) for size in sizes[:-1])
-        self.code_heads = nn.ModuleList(
-            nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, size))
-            for size in sizes
-        )
+        # The request's time joins after the encoder, where withholding it disturbs nothing else.
+        self.request_tokens = _table(dimensions.gap_token_count, config.feed_forward, std=0.5)
+        self.request_inner = nn.Linear(width, config.feed_forward)
+        self.request_outer = nn.Linear(config.feed_forward, width)
+        self.prefixes = nn.ModuleList(_table(size, width, std=0.5) for size in sizes[:-1])
+        self.code_inner = nn.ModuleList(nn.Linear(width, width) for _ in sizes)
+        self.code_outer = nn.ModuleList(nn.Linear(width, size) for size in sizes)
 
-    def encode(self, histories: Histories, wanted: Tensor | None = None) -> Encoded:
+    def encode(self, histories: Histories, every_position: bool = False) -> Encoded:
         config = self.config
         states = histories.vectors
         if config.code_input:
             states = states + self.codes(histories.codes + self.code_offsets).sum(dim=2)
         if config.gap_tokens:
             states = states + self.gaps(histories.gaps)
-        if config.request_time:
-            states = states + self.next_gaps(histories.next_gaps)
         states = self.input_dropout(self.input_norm(states))
         length = states.shape[1]
         distances = self.distances[:length, :length]
-        mask = self.causal_mask[:length, :length] + attention_bias(histories.present)[:, None, None]
+        segments = histories.segments[:, None]
+        together = attention_bias(segments[:, :, :, None] == segments[:, :, None])
+        mask = self.causal_mask[:length, :length] + together
         for depth, layer in enumerate(self.layers, start=1):
-            states = layer(states, distances, mask, wanted is None and depth == len(self.layers))
-        memory = self.norm(states if wanted is None else states[wanted][:, None])
-        return Encoded(normalize(memory[:, 0], dim=-1), memory, torch.zeros_like(memory[:, :, 0]))
+            states = layer(states, distances, mask, not every_position and depth == config.layers)
+        states = self.norm(states).reshape(-1, config.width)
+        if config.request_time:
+            hidden = self.request_inner(states) + self.request_tokens(histories.request)
+            states = states + self.request_outer(torch.relu(hidden))
+        return Encoded(normalize(states, dim=-1), states[:, None], torch.zeros_like(states[:, :1]))
 
     def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:
         return [memory]
@@ -106,7 +110,9 @@ class CausalNetwork(Network):
     def next_code_logits(
         self, context: list[Tensor], cache: list[Tensor], level: int, codes: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
-        if codes is None:
-            return self.code_heads[0](context[0]).float(), []
-        states = (cache or context)[0] + self.prefixes[level - 1](codes)
-        return self.code_heads[level](states).float(), [states]
+        hidden = self.code_inner[level](context[0])
+        if codes is not None:
+            prefix = self.prefixes[level - 1](codes)
+            cache = [cache[0] + prefix if cache else prefix]
+            hidden = hidden + cache[0]
+        return self.code_outer[level](torch.relu(hidden)).float(), cache

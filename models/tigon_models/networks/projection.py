@@ -49,6 +49,9 @@ class ItemProjection(nn.Module):
             if self.whitens
             else ResidualMlp(self.width, config.width, config.dropout)
         )
+        if isinstance(self.text, nn.Linear):
+            nn.init.normal_(self.text.weight, std=config.width**-0.5)
+            nn.init.normal_(self.text.bias, std=0.01)  # an item without text still has a direction
         sizes = dimensions.field_sizes if config.field_input else ()
         self.fields = nn.ModuleList(
             nn.Embedding(size, config.width, padding_idx=UNKNOWN_FIELD_VALUE) for size in sizes
@@ -83,3 +86,8 @@ class ItemProjection(nn.Module):
         for column, table in enumerate(self.fields):
             vectors = vectors + table(fields[:, column])
         return vectors
+
+    def place(self, embeddings: Tensor, fields: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the vectors and the scaled embeddings of items that were never trained on."""
+        scaled = self.scale(embeddings)
+        return self(scaled, fields), scaled

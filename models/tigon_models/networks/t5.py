@@ -82,6 +82,7 @@ class T5Network(Network):
     def embed(self, histories: Histories) -> tuple[Tensor, Tensor]:
         """Return the encoder's input [batch, tokens, width], and its padding's bias."""
         config = self.config
+        present = histories.segments > 0
         slots = histories.vectors[:, :, None]
         if config.code_input:
             codes = self.tokens(histories.codes + self.code_offsets)
@@ -90,17 +91,17 @@ class T5Network(Network):
             gaps = self.tokens(histories.gaps + self.first_gap_token)
             slots = torch.cat([gaps[:, :, None], slots], dim=2)
         if config.text_input:
-            positions = (histories.present.long().cumsum(1) - 1).clamp(min=0)
+            positions = (present.long().cumsum(1) - 1).clamp(min=0)
             slots = slots + self.item_positions(positions)[:, :, None] + self.slot_positions
             slots = self.input_dropout(self.input_norm(slots))
         states = slots.flatten(1, 2)
-        bias = attention_bias(histories.present)[:, :, None].expand(-1, -1, self.slots).flatten(1)
+        bias = attention_bias(present)[:, :, None].expand(-1, -1, self.slots).flatten(1)
         if config.request_time:
-            states = torch.cat([states, self.request_tokens(histories.next_gaps[:, -1:])], dim=1)
+            states = torch.cat([states, self.request_tokens(histories.request[:, None])], dim=1)
             bias = torch.cat([bias, bias[:, -1:]], dim=1)
         return states, bias
 
-    def encode(self, histories: Histories, wanted: Tensor | None = None) -> Encoded:
+    def encode(self, histories: Histories, every_position: bool = False) -> Encoded:
         states, padding = self.embed(histories)
         length = states.shape[1]
         positions = self.encoder.position_bias(self.encoder.buckets[:length, :length])

@@ -36,6 +36,7 @@ class Plan:
     limits: Limits
     rows: Ints  # the newest known events that fit the model, oldest first
     timestamps: Ints
+    seen: Ints  # every known event's row
     now: int | None
     unknown_items: list[str]
     mode: Mode
@@ -110,6 +111,7 @@ def plan_query(query: Query, catalogue: LiveCatalogue, manifest: Manifest) -> Pl
         limits=limits,
         rows=rows[newest],
         timestamps=timestamps[order[newest]],
+        seen=rows,
         now=query.now,
         unknown_items=unknown_items,
         mode=mode,
@@ -123,19 +125,17 @@ def history_batch(
     """Turn histories, none of them empty, into a network's input."""
     length = max(len(plan.rows) for plan in plans)
     rows = np.zeros((len(plans), length), dtype=np.int64)
-    present = np.zeros(rows.shape, dtype=np.bool_)
+    segments = np.zeros_like(rows)
     times = np.zeros((len(plans), length + 1), dtype=np.int64)
     for line, plan in enumerate(plans):
         start = length - len(plan.rows)
         rows[line, start:] = plan.rows
-        present[line, start:] = True
+        segments[line, start:] = 1
         times[line, start:length] = plan.timestamps
         times[line, length] = plan.now or 0
     following = manifest.gaps.between(times[:, :-1], times[:, 1:])
     gaps = np.full(rows.shape, START)
-    np.copyto(gaps[:, 1:], following[:, :-1], where=present[:, :-1])
-    for line, plan in enumerate(plans):
-        if plan.now is None:
-            following[line, -1] = UNKNOWN
+    np.copyto(gaps[:, 1:], following[:, :-1], where=segments[:, :-1] > 0)
+    request = np.where([plan.now is None for plan in plans], UNKNOWN, following[:, -1])
     vectors = catalogue.directions.take(rows) * catalogue.lengths.take(rows)[:, :, None]
-    return HistoryBatch(vectors, catalogue.codes.take(rows), gaps, following, present)
+    return HistoryBatch(vectors, catalogue.codes.take(rows), gaps, segments, request)

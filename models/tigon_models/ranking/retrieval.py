@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints
+from tigon_models.bundle import Bundle
 from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding, Engine
-from tigon_models.manifest import Manifest
 from tigon_models.ranking.composition import Candidates
 from tigon_models.ranking.plan import Limits, Plan, history_batch
 from tigon_models.ranking.popular import Popularity
+from tigon_models.ranking.signals import Signals
 from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_models.trie import fit_widths
 
@@ -32,12 +33,17 @@ class Pool:
     others: Ints  # warm rows that the beam missed
     cold: Ints
 
+    @property
+    def rows(self) -> Ints:
+        return np.concatenate([self.generated, self.others, self.cold])
+
 
 class Retriever:
     def __init__(
-        self, manifest: Manifest, engine: Engine, catalogue: LiveCatalogue, popularity: Popularity
+        self, bundle: Bundle, engine: Engine, catalogue: LiveCatalogue, popularity: Popularity
     ) -> None:
-        self._manifest = manifest
+        self._manifest = bundle.manifest
+        self._signals = Signals(bundle.arrays("signals"), catalogue.texts)
         self._engine = engine
         self._catalogue = catalogue
         self._popularity = popularity
@@ -136,23 +142,24 @@ class Retriever:
     def candidates(self, plan: Plan, pool: Pool) -> Candidates:
         """Score a pool as the plan's mode says."""
         manifest = self._manifest
-        rows = np.concatenate([pool.generated, pool.others, pool.cold])
+        rows = pool.rows
         warm = len(rows) - len(pool.cold)
-        scores = self.logits(rows, pool.query)
         if plan.mode == "hybrid":
-            fused = manifest.fusion.warm_scores(scores[:warm], pool.log_probabilities)
-            if len(pool.cold):
-                cold_count = int(np.count_nonzero(plan.limits.eligible[manifest.warm_count :]))
-                scores[warm:] = manifest.fusion.cold_scores(
-                    scores[warm:], scores[:warm], fused, cold_count
-                )
-            scores[:warm] = fused
-        elif plan.mode == "generative":
+            signals = self.signals(plan, pool)
+            cold_count = np.count_nonzero(plan.limits.eligible[manifest.warm_count :])
+            scores = manifest.fusion.scores(signals, warm, int(cold_count), plan.now is not None)
+        else:
+            scores = self.logits(rows, pool.query)
+        if plan.mode == "generative":
             # The generator can't produce a cold item: it comes last, if it is needed at all.
             scores[:warm] = pool.log_probabilities
             scores[warm:] += scores[:warm].min(initial=0) - 1 / manifest.network.temperature - 1
             return Candidates(rows, scores, warm, warm)
         return Candidates(rows, scores, len(pool.generated), warm)
+
+    def signals(self, plan: Plan, pool: Pool) -> Floats:
+        rows = pool.rows
+        return self._signals.of(plan, rows, self.logits(rows, pool.query), pool.log_probabilities)
 
     def logits(self, rows: Ints, query: Floats) -> Floats:
         """Cosine over temperature."""

@@ -36,7 +36,7 @@ class EmbeddingSource:
 class ItemEmbedder:
     def __init__(self, source: EmbeddingSource, folder: Path) -> None:
         self._source = source
-        self._folder = folder
+        self._files = {path.name: path for path in folder.glob("*")}
         self._encoder: TextEncoder | None = None
         self.fingerprint = source.fingerprint
         self.width = source.width
@@ -47,7 +47,7 @@ class ItemEmbedder:
             self._encoder = _loaded.get(self.fingerprint)
             if self._encoder is None:
                 self._encoder = _loaded[self.fingerprint] = (
-                    OnnxEncoder(self._folder, max_tokens=self._source.max_tokens, threads=1)
+                    OnnxEncoder(self._files, max_tokens=self._source.max_tokens, threads=1)
                     if self._source.kind == "onnx"
                     else HashedEncoder()
                 )

@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -38,22 +38,20 @@ class HashedEncoder:
 class OnnxEncoder:
     """A transformer's token states, pooled by their mean or as the model's own settings say."""
 
-    def __init__(self, folder: Path, *, max_tokens: int, threads: int, device: str = "cpu") -> None:
+    def __init__(self, files: Mapping[str, Path], *, max_tokens: int, threads: int) -> None:
         from tokenizers import Tokenizer
 
         from tigon_models.engines.sessions import open_session
 
-        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
+        self._tokenizer = Tokenizer.from_file(str(files[TOKENIZER_FILE]))
         self._tokenizer.enable_truncation(max_tokens)
         self._tokenizer.no_padding()
-        path = folder / MODEL_FILE
-        self._session = open_session(path, device=device, threads=threads, arena=False)
+        self._session = open_session(files[MODEL_FILE], device="cpu", threads=threads, arena=False)
         self._inputs = [node.name for node in self._session.get_inputs()]
         outputs = [node.name for node in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        pooling = folder / POOLING_FILE
-        self._takes_first_token = pooling.exists() and bool(
-            json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
+        self._takes_first_token = POOLING_FILE in files and bool(
+            json.loads(files[POOLING_FILE].read_bytes()).get("pooling_mode_cls_token")
         )
 
     def encode(self, texts: Sequence[str]) -> Floats:

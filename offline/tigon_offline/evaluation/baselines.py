@@ -1,0 +1,46 @@
+"""Simple recommenders that a model has to beat."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from tigon_models.arrays import Ints, best_first
+from tigon_models.ranking.signals import VOTERS
+from tigon_offline.dataset import Log
+from tigon_offline.evaluation.cases import Cases
+from tigon_offline.log_statistics import co_occurrence, recent_popularity
+
+BASELINES = ("most popular", "recently popular", "co-occurrence")
+
+
+def baseline_lists(
+    name: str, training: Log, cases: Cases, *, k: int, exclude_seen: bool
+) -> Iterator[list[str]]:
+    """Yield one baseline's list for each case. `training` shares the cases' catalogue."""
+    items, item_count = cases.dataset.log.items, len(cases.item_ids)
+    if name == "recently popular":
+        popularity = recent_popularity(training, item_count)
+    else:
+        popularity = np.bincount(training.items, minlength=item_count).astype(np.float32)
+    leaders = best_first(popularity, item_count)
+    affinity = None
+    if name == "co-occurrence":
+        counts = np.maximum(popularity, 1)
+        pairs = co_occurrence(training, item_count)
+        affinity = sparse.diags_array(counts**-0.5) @ pairs @ sparse.diags_array(counts**-0.25)
+    for events in cases.histories():
+        seen = set(items[events].tolist()) if exclude_seen else set()
+        rows = leaders[: k + len(seen)].tolist()
+        if affinity is not None:
+            rows = _votes(affinity, items[events][-VOTERS:], k + len(seen)).tolist() + rows
+        yield [cases.item_ids[row] for row in dict.fromkeys(rows) if row not in seen][:k]
+
+
+def _votes(affinity: sparse.csr_array, voters: Ints, count: int) -> Ints:
+    """Rank the neighbours of a history's newest items, the newest counting most."""
+    spans = [slice(*affinity.indptr[row : row + 2]) for row in voters[::-1]]
+    neighbours = np.concatenate([affinity.indices[span] for span in spans])
+    votes = np.concatenate([affinity.data[span] / age for age, span in enumerate(spans, start=1)])
+    rows, slots = np.unique(neighbours, return_inverse=True)
+    return np.asarray(rows[best_first(np.bincount(slots, votes).astype(np.float32), count)])

@@ -1,0 +1,125 @@
+"""Writes a trained model's files, and checks the graphs among them against PyTorch."""
+
+import shutil
+import time
+from dataclasses import asdict
+
+import numpy as np
+from safetensors.torch import save
+
+from tigon_models.arrays import Floats, unit_rows
+from tigon_models.bundle import BundleWriter
+from tigon_models.catalogue.approximate import ApproximateIndex
+from tigon_models.catalogue.attribute_index import build_attribute_index
+from tigon_models.catalogue.attribute_table import build_attribute_table
+from tigon_models.catalogue.registered_index import EXACT_COLD_LIMIT
+from tigon_models.engines.base import HistoryBatch
+from tigon_models.engines.onnx import OnnxEngine
+from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
+from tigon_models.gaps import UNKNOWN
+from tigon_models.manifest import Manifest, RankingDefaults, modes_of
+from tigon_models.ranking.fusion import Fusion
+from tigon_models.text.embedder import ENCODER_FOLDER
+from tigon_models.trie import fit_widths
+from tigon_offline.export.graphs import export_graphs
+from tigon_offline.export.parity import check_parity
+from tigon_offline.log_statistics import recent_popularity, signal_tables
+from tigon_offline.preparation import Prepared
+from tigon_offline.splits import describe_split, held_out_keys
+from tigon_offline.training.batches import Examples
+from tigon_offline.training.trainer import Trained
+
+SAMPLE_QUERIES = 256
+
+
+def write_contents(
+    writer: BundleWriter, prepared: Prepared, trained: Trained, threads: int
+) -> Manifest:
+    """Write all but the fitted fusion and the metrics, which need a working bundle."""
+    generator, warm = trained.generator, prepared.warm_count
+    manifest = _manifest(prepared, trained)
+    writer.manifest(manifest)
+    _write_catalogue(writer, prepared)
+    directions = unit_rows(trained.vectors)
+    writer.array("directions", directions)
+    writer.array("lengths", np.linalg.norm(trained.vectors, axis=1))
+    writer.array("texts", unit_rows(trained.scaled_embeddings))
+
+    (writer.path / WEIGHTS_FILE).write_bytes(save(generator.network.state_dict()))
+    histories = _sample_histories(prepared, trained.vectors)
+    example = HistoryBatch(*(array[:8] for array in histories))
+    export_graphs(generator, example, writer.path)
+    generates = manifest.network.sid_head
+    exported = OnnxEngine(writer.path, generates=generates, device="cpu", threads=threads)
+    beams = [manifest.defaults.beam] * len(manifest.trie_nodes)
+    widths = fit_widths(beams, manifest.trie_nodes, manifest.trie_fanouts) if generates else None
+    content = prepared.embeddings[-64:], prepared.field_numbers[-64:]
+    check_parity(exported, TorchEngine(generator), example, widths, content)
+
+    queries = exported.encode(histories).queries
+    writer.array("sample_queries", queries)
+    limits = prepared.config.ranking.exact_search_limit, EXACT_COLD_LIMIT
+    for name, rows, limit in zip(
+        ("warm", "cold"), np.split(directions, [warm]), limits, strict=True
+    ):
+        if manifest.network.dense_head and len(rows) > limit:
+            index = ApproximateIndex.build(rows, queries, gpu=prepared.config.device != "cpu")
+            writer.array(f"approximate/{name}", index.to_array())
+    return manifest
+
+
+def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
+    config, levels = prepared.config, trained.generator.levels
+    widths = config.ranking.level_widths
+    return Manifest(
+        recipe=config.recipe,
+        created_at=int(time.time()),
+        item_count=len(prepared.catalogue),
+        warm_count=prepared.warm_count,
+        network=config.network,
+        dimensions=prepared.dimensions,
+        gaps=prepared.gaps,
+        embedding=prepared.embedding_source,
+        coder=prepared.coder.kind,
+        trie_nodes=[len(level.code) for level in levels],
+        trie_fanouts=[level.fanout for level in levels],
+        defaults=RankingDefaults(
+            mode=config.ranking.mode or modes_of(config.network)[0],
+            beam=widths[-1] if widths else config.ranking.beam,
+            level_widths=widths,
+            exclude_seen=prepared.exclude_seen,
+        ),
+        fusion=Fusion(
+            cold_offset=trained.position.cold_offset or 0.0, warm_count=prepared.warm_count
+        ),
+        trained_on=describe_split(prepared.split, config.split),
+        metrics={},
+    )
+
+
+def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
+    catalogue, warm = prepared.catalogue, prepared.warm_count
+    writer.document("item_ids", catalogue.item_ids.to_list())
+    writer.document("fields", [asdict(field) for field in prepared.fields])
+    writer.arrays("attributes", build_attribute_table(catalogue.iter_attributes()))
+    writer.arrays("attribute_index", build_attribute_index(catalogue.iter_attributes()))
+    writer.array("codes", prepared.codes)
+    writer.arrays("coder", prepared.coder.arrays())
+    for name, path in prepared.encoder_files.items():
+        (writer.path / ENCODER_FOLDER).mkdir(exist_ok=True)
+        shutil.copyfile(path, writer.path / ENCODER_FOLDER / name)
+
+    log = prepared.training_log.keep(prepared.training_log.items < warm)
+    writer.array("popularity", recent_popularity(log, warm))
+    writer.arrays("signals", signal_tables(log, warm))
+    writer.array("held_out", held_out_keys(prepared.dataset, prepared.split, prepared.config.split))
+
+
+def _sample_histories(prepared: Prepared, vectors: Floats) -> HistoryBatch:
+    log = prepared.training_log
+    events = np.random.default_rng(0).choice(np.flatnonzero(log.positions > 0), SAMPLE_QUERIES)
+    examples = Examples(log, prepared.gaps, prepared.dimensions.history, prepared.warm_count)
+    batch = examples.batch(events)
+    batch.request[::2] = UNKNOWN
+    codes = prepared.codes[batch.items]
+    return HistoryBatch(vectors[batch.items], codes, batch.gaps, batch.segments, batch.request)

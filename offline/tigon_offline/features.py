@@ -1,0 +1,133 @@
+"""What a model knows of each item before training: its embedding and its fields."""
+
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.attributes import Field, elements, field_numbers, item_text, spell
+from tigon_models.bundle import file_checksum
+from tigon_models.errors import InputError
+from tigon_models.text.embedder import EmbeddingSource
+from tigon_models.text.encoders import HASHED_WIDTH, HashedEncoder, OnnxEncoder, TextEncoder
+from tigon_offline.config import TextConfig
+from tigon_offline.dataset import Catalogue
+from tigon_offline.embedding_cache import EmbeddingCache
+from tigon_offline.encoder_files import REMEDY, find_encoder_files
+from tigon_offline.progress import Advance, Reporter
+
+TEXTS_PER_BLOCK = 256
+MAX_PATH_STEPS = 4
+MAX_FIELD_VALUES = 20_000
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    vectors: Floats  # [items, width]; zeros for an item without text
+    source: EmbeddingSource
+    encoder_files: dict[str, Path] = field(default_factory=dict)
+
+
+def embed_catalogue(
+    catalogue: Catalogue, config: TextConfig, threads: int, reporter: Reporter
+) -> Embeddings:
+    if catalogue.embeddings is not None:
+        width = catalogue.embeddings.shape[1]
+        source = EmbeddingSource(
+            kind="given", name="given", fingerprint=f"given-{width}", width=width
+        )
+        return Embeddings(catalogue.embeddings, source)
+    columns = catalogue.text_columns
+    rows_by_text = defaultdict(list)
+    for row, attributes in enumerate(catalogue.iter_attributes()):
+        if text := item_text(attributes, columns):
+            rows_by_text[text].append(row)
+    if not rows_by_text:
+        source = EmbeddingSource(kind="none", name="none", fingerprint="none", width=1)
+        return Embeddings(np.zeros((len(catalogue), 1), dtype=np.float32), source)
+
+    encoder: TextEncoder
+    if config.encoder == "hashed":
+        files, encoder, identity, width = {}, HashedEncoder(), "hashed", HASHED_WIDTH
+    else:
+        files = find_encoder_files(config.encoder)
+        try:
+            encoder = OnnxEncoder(files, max_tokens=config.max_tokens, threads=threads)
+            width = encoder.encode(["width"]).shape[1]
+        except ImportError:
+            raise
+        except Exception as error:  # neither library has a base class for its errors
+            cause = " ".join(str(error).split())
+            raise InputError(f"the encoder {config.encoder} fails ({cause}): {REMEDY}") from error
+        identity = _digest(*map(file_checksum, files.values()), str(config.max_tokens))
+
+    vectors = np.zeros((len(catalogue), width), dtype=np.float32)
+    with reporter.stage("Embedding text") as advance:
+        if files:
+            _embed_through_cache(encoder, identity, rows_by_text, vectors, advance)
+        else:
+            for text, rows in rows_by_text.items():
+                vectors[rows] = encoder.encode([text])
+    source = EmbeddingSource(
+        kind="onnx" if files else "hashed",
+        name=config.encoder,
+        fingerprint=_digest(identity, *columns),
+        width=width,
+        text_columns=columns,
+        max_tokens=config.max_tokens,
+    )
+    return Embeddings(vectors, source, files)
+
+
+def _digest(*parts: str) -> str:
+    return sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+def _embed_through_cache(
+    encoder: TextEncoder,
+    identity: str,
+    rows_by_text: dict[str, list[int]],
+    vectors: Floats,
+    advance: Advance,
+) -> None:
+    with closing(EmbeddingCache(identity)) as cache:
+        missing = []
+        for text, rows in rows_by_text.items():
+            if (vector := cache.get(text)) is None:
+                missing.append(text)
+            else:
+                vectors[rows] = vector
+        missing.sort(key=len)
+        for start in range(0, len(missing), TEXTS_PER_BLOCK):
+            texts = missing[start : start + TEXTS_PER_BLOCK]
+            cache.put(texts, block := encoder.encode(texts))
+            for text, vector in zip(texts, block, strict=True):
+                vectors[rows_by_text[text]] = vector
+            advance((start + len(texts)) / len(missing))
+
+
+def fit_fields(catalogue: Catalogue, warm: Mask) -> tuple[list[Field], Ints]:
+    """Make a field of each step of each categorical column, and number all items in them.
+
+    A value needs two warm items: with one it would only repeat the item's ID.
+    """
+    fields, numbers = [], [np.empty((len(catalogue), 0), dtype=np.int64)]
+    for column in catalogue.field_columns:
+        values = catalogue.attributes[column]
+        counts: list[Counter[str]] = [Counter() for _ in range(MAX_PATH_STEPS)]
+        for value in values.filter(warm).to_list():
+            for counter, step in zip(counts, elements(value), strict=False):
+                counter[spell(step)] += 1
+        found = [
+            Field(column, step, shared)
+            for step, counter in enumerate(counts)
+            if (shared := [v for v, n in counter.most_common(MAX_FIELD_VALUES) if n > 1])
+            and len(counter) > 1
+        ]
+        fields += found
+        numbers.append(field_numbers([{column: value} for value in values.to_list()], found))
+    return fields, np.concatenate(numbers, axis=1)

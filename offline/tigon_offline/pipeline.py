@@ -1,0 +1,142 @@
+"""One training run, from a data set to a new version in a model directory."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from tigon_models.bundle import Bundle, BundleWriter
+from tigon_models.directory import ModelDirectory
+from tigon_models.errors import BundleError
+from tigon_models.ranker import Ranker
+from tigon_offline.config import Config
+from tigon_offline.dataset import Dataset
+from tigon_offline.evaluation.cases import Cases
+from tigon_offline.export.contents import write_contents
+from tigon_offline.export.fusion_fit import fit_fusion
+from tigon_offline.export.verdict import Verdict, judge
+from tigon_offline.preparation import Prepared, prepare
+from tigon_offline.progress import Reporter
+from tigon_offline.reading.sufficiency import require_trainable
+from tigon_offline.time_limit import TimeLimit
+from tigon_offline.training.checkpoints import Checkpoints
+from tigon_offline.training.team import join_team
+from tigon_offline.training.trainer import Trained, Trainer
+
+FUSION_CASES = 6000
+JUDGED_CASES = 3000
+EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 20, 1e-4
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    directory: Path
+    version: str
+    activated: bool
+    verdict: Verdict
+    stopped_early: bool
+    seconds: float
+
+
+def train(
+    dataset: Dataset,
+    out: str | os.PathLike[str],
+    config: Config,
+    *,
+    resume: bool = False,
+    activate: bool = True,
+    reporter: Reporter | None = None,
+    started: float | None = None,
+) -> TrainingResult | None:
+    """Add a version to a model directory. Under `torchrun`, only the leader returns a result.
+
+    `started`, from `time.monotonic`, is when `max_minutes` began to run.
+    """
+    require_trainable(dataset)
+    limit = TimeLimit(config.max_minutes, started)
+    directory = ModelDirectory(out)
+    threads = config.threads or torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with join_team(config.device) as team, threadpool_limits(threads):
+            reporter = reporter if reporter and team.leads else Reporter(quiet=True)
+            reporter.say(f"Recipe {config.recipe}, on {team.device.type} with {threads} threads.")
+            checkpoints = Checkpoints(directory.path, _run_identity(dataset, config), team)
+            with directory.training_lock() if team.leads else nullcontext():
+                if not resume:
+                    checkpoints.clear()
+                elif checkpoints.load("tokenizer") is None:
+                    reporter.say("There is no checkpoint to resume, so this run starts afresh.")
+                prepared = prepare(dataset, config, threads, team, checkpoints, limit, reporter)
+                reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
+                prepared_at = limit.elapsed
+                with reporter.stage("Training") as advance:
+                    seconds = limit.share_of_rest(1, reserve=reserve)
+                    trained = Trainer(prepared, team, checkpoints).run(seconds, advance)
+                if not team.leads:
+                    return None
+                limit.resume_at(max(limit.elapsed, prepared_at + trained.position.seconds))
+                with directory.staging() as writer:
+                    verdict = _export(writer, prepared, trained, threads, limit, reporter)
+                    version = directory.publish(writer)
+                checkpoints.clear()
+        activate = activate and not (verdict.lost_to and directory.has_current())
+        if activate:
+            directory.activate(version)
+    except OSError as error:
+        raise BundleError(
+            f"can't write to {directory.path} ({error.strerror or error}); "
+            "its current version, if it has one, is unchanged"
+        ) from error
+    stopped_early = trained.position.stopped_early
+    return TrainingResult(directory.path, version, activate, verdict, stopped_early, limit.elapsed)
+
+
+def _run_identity(dataset: Dataset, config: Config) -> str:
+    digest = sha256(config.model_dump_json(exclude={"device", "threads"}).encode())
+    log, catalogue = dataset.log, dataset.catalogue
+    for array in (log.offsets, log.items, log.timestamps, catalogue.item_ids.hash().to_numpy()):
+        digest.update(array.tobytes())
+    if catalogue.attributes.width:
+        digest.update(catalogue.attributes.hash_rows().to_numpy().tobytes())
+    if catalogue.embeddings is not None:
+        digest.update(catalogue.embeddings.sum(axis=1).tobytes())
+    return digest.hexdigest()
+
+
+def _export(
+    writer: BundleWriter,
+    prepared: Prepared,
+    trained: Trained,
+    threads: int,
+    limit: TimeLimit,
+    reporter: Reporter,
+) -> Verdict:
+    def open_ranker() -> Ranker:
+        return Ranker(Bundle(writer.path), engine="onnx", device="cpu", threads=threads)
+
+    cases = Cases(prepared.dataset, prepared.split.validation)
+    with reporter.stage("Exporting") as advance:
+        manifest = write_contents(writer, prepared, trained, threads)
+        advance(0.3, "fitting the fused score")
+        with threadpool_limits(1):
+            if manifest.defaults.mode == "hybrid":
+                fusion = fit_fusion(open_ranker(), cases.sample(FUSION_CASES), limit.alarm(0.5))
+                writer.manifest(manifest := replace(manifest, fusion=fusion))
+            advance(0.7, "comparing with baselines")
+            sample = cases.sample(JUDGED_CASES)
+            verdict = judge(open_ranker(), sample, prepared.training_log, limit.alarm(0.5))
+        advance(1, "checked against PyTorch")
+    writer.manifest(replace(manifest, metrics={"validation": asdict(verdict), "k": 10}))
+    record = {
+        "config": prepared.config.model_dump(mode="json"),
+        "tokenizer": prepared.tokenizer_statistics,
+        "training": asdict(trained.position),
+        "seconds": limit.elapsed,
+    }
+    writer.document("training", record)
+    return verdict

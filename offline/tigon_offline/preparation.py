@@ -1,0 +1,162 @@
+"""Everything that comes before the network trains: the split, features and semantic IDs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tigon_models.architecture import Dimensions
+from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.attributes import Field
+from tigon_models.coders import Coder, load_coder
+from tigon_models.errors import InputError
+from tigon_models.gaps import GapScheme
+from tigon_models.text.embedder import EmbeddingSource
+from tigon_models.trie import trie_order
+from tigon_offline.config import Config
+from tigon_offline.dataset import Catalogue, Dataset, Log
+from tigon_offline.features import embed_catalogue, fit_fields
+from tigon_offline.log_statistics import repeat_share
+from tigon_offline.progress import Reporter
+from tigon_offline.splits import Split, split_log
+from tigon_offline.time_limit import TimeLimit
+from tigon_offline.tokenizers.fit import SemanticIds, fit_tokenizer
+from tigon_offline.training.checkpoints import Checkpoints, Snapshot, grouped
+from tigon_offline.training.team import Team
+
+RICH_IN_REPEATS = 0.05
+TOKENIZER_SHARE = 0.2  # of the time left
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """Items are in the bundle's order: warm ones as the trie has them, then cold ones."""
+
+    config: Config
+    catalogue: Catalogue
+    split: Split
+    warm_count: int
+    embeddings: Floats
+    embedding_source: EmbeddingSource
+    encoder_files: dict[str, Path]
+    fields: list[Field]
+    field_numbers: Ints
+    codes: Ints
+    coder: Coder
+    tokenizer_statistics: dict[str, Any]
+    gaps: GapScheme
+    dimensions: Dimensions
+    exclude_seen: bool
+
+    @property
+    def log(self) -> Log:
+        return self.split.log
+
+    @cached_property
+    def training_log(self) -> Log:
+        return self.log.keep(self.split.training)
+
+    @property
+    def dataset(self) -> Dataset:
+        return Dataset(self.log, self.catalogue)
+
+
+def prepare(
+    dataset: Dataset,
+    config: Config,
+    threads: int,
+    team: Team,
+    checkpoints: Checkpoints,
+    limit: TimeLimit,
+    reporter: Reporter,
+) -> Prepared:
+    catalogue = dataset.catalogue
+    split = split_log(dataset.log, config.split)
+    log = split.log.keep(split.training)
+    warm = np.bincount(log.items, minlength=len(catalogue)) >= config.split.min_item_events
+    follows = log.positions > 0
+    if not (follows & warm[log.items]).any():
+        raise InputError(
+            "nothing is left to train on: no user has two training events once --split and "
+            "split.min_item_events are applied"
+        )
+    gaps = np.diff(log.timestamps, prepend=0)[follows]
+    scheme = GapScheme.fit(config.gap_edges, gaps, int(log.timestamps[0]))
+
+    embeddings = embed_catalogue(catalogue, config.text, threads, reporter)
+    if embeddings.source.kind == "none":
+        reporter.say("The items have no text and no embeddings: all new items will look alike.")
+    fields, numbers = fit_fields(catalogue, warm)
+    field_sizes = [field.size for field in fields]
+
+    if (snapshot := checkpoints.load("tokenizer")) is None:
+        if team.leads:
+            with reporter.stage("Semantic IDs") as advance:
+                fitted = fit_tokenizer(
+                    config.tokenizer,
+                    embeddings=embeddings.vectors,
+                    fields=numbers,
+                    field_sizes=field_sizes,
+                    warm=warm,
+                    log=log,
+                    seed=config.seed,
+                    device=team.device,
+                    seconds=limit.share_of_rest(TOKENIZER_SHARE),
+                    on_progress=advance,
+                )
+            checkpoints.save("tokenizer", _snapshot(fitted, limit))
+        snapshot = checkpoints.load("tokenizer")
+    assert snapshot is not None
+    limit.resume_at(snapshot.values["seconds"])
+    codes, sizes = snapshot.arrays["codes"], snapshot.values["sizes"]
+    if (widths := config.ranking.level_widths) and len(widths) != len(sizes):
+        raise InputError(f"ranking.level_widths: give one for each of the {len(sizes)} levels")
+
+    order = _bundle_order(codes, warm)
+    exclude_seen = config.ranking.exclude_seen
+    return Prepared(
+        config=config,
+        catalogue=_reordered(catalogue, order),
+        split=replace(split, log=replace(split.log, items=order.argsort()[split.log.items])),
+        warm_count=int(warm.sum()),
+        embeddings=embeddings.vectors[order],
+        embedding_source=embeddings.source,
+        encoder_files=embeddings.encoder_files,
+        fields=fields,
+        field_numbers=numbers[order],
+        codes=codes[order],
+        coder=load_coder(config.tokenizer.kind, snapshot.group("coder")),
+        tokenizer_statistics=snapshot.values["statistics"],
+        gaps=scheme,
+        dimensions=Dimensions(
+            history=config.history or _fitting_history(log),
+            code_sizes=sizes,
+            embedding_width=embeddings.source.width,
+            field_sizes=field_sizes,
+            gap_token_count=scheme.token_count,
+        ),
+        exclude_seen=repeat_share(log) < RICH_IN_REPEATS if exclude_seen is None else exclude_seen,
+    )
+
+
+def _snapshot(ids: SemanticIds, limit: TimeLimit) -> Snapshot:
+    values = {"sizes": list(ids.sizes), "statistics": ids.statistics, "seconds": limit.elapsed}
+    return Snapshot({"codes": ids.codes, **grouped("coder", ids.coder.arrays())}, values)
+
+
+def _bundle_order(codes: Ints, warm: Mask) -> Ints:
+    rows = np.flatnonzero(warm)
+    return np.concatenate([rows[trie_order(codes[rows])], np.flatnonzero(~warm)])
+
+
+def _reordered(catalogue: Catalogue, order: Ints) -> Catalogue:
+    attributes = catalogue.attributes[order] if catalogue.attributes.width else catalogue.attributes
+    item_ids = catalogue.item_ids.gather(order)
+    return replace(catalogue, item_ids=item_ids, attributes=attributes, embeddings=None)
+
+
+def _fitting_history(log: Log) -> int:
+    """Enough for 19 users in 20, in steps of 8, from 24 to 64 events."""
+    return int(np.clip(8 * np.ceil(np.quantile(log.lengths, 0.95) / 8), 24, 64))

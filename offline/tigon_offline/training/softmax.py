@@ -1,0 +1,55 @@
+"""The dense head's cross-entropy, which is most of a training step."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tigon_models.networks.base import MASKED
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Takes both gradients at once, so that the logits exist once and in one precision."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        queries: Tensor,
+        items: Tensor,
+        bias: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        banned: tuple[Tensor, Tensor] | None,
+    ) -> Tensor:
+        logits = torch.addmm(bias, queries, items.T)
+        if banned is not None:
+            logits[banned] = MASKED
+        with torch.autocast(logits.device.type, enabled=False):
+            errors = logits.softmax(dim=1)
+            chosen = torch.arange(len(targets), device=targets.device), targets
+            likelihoods = errors[chosen].float()
+            errors[chosen] = (likelihoods - 1).to(errors.dtype)
+            weighted = (queries * weights[:, None]).to(errors.dtype)
+            toward_items = (errors @ items.to(errors.dtype)).float() * weights[:, None]
+            context.save_for_backward(toward_items, (weighted.T @ errors).T.float())
+            return -likelihoods.clamp(min=1e-30).log() @ weights
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * outer for gradient in context.saved_tensors), None, None, None, None
+
+
+def cross_entropy(
+    queries: Tensor,
+    items: Tensor,
+    bias: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    banned: tuple[Tensor, Tensor] | None,
+) -> Tensor:
+    """Return the weighted sum of -log softmax(queries @ items.T + bias)[target].
+
+    `banned` lists (query, item) pairs that the softmax leaves out.
+    """
+    loss: Tensor = _CrossEntropy.apply(queries, items, bias, targets, weights, banned)
+    return loss
