@@ -1,1 +1,29 @@
-"""Tigon."""
+"""Tigon: train a recommender on a log, evaluate it, and ask it for lists."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tigon.evaluation import evaluate
+    from tigon.recommender import Recommender
+    from tigon.training import train
+    from tigon_models.errors import TigonError
+
+__all__ = ["Recommender", "TigonError", "evaluate", "train"]
+
+# Imported on first use, so that `tigon --help` is instant and serving needs no torch.
+_HOMES = {
+    "Recommender": "tigon.recommender",
+    "TigonError": "tigon_models.errors",
+    "evaluate": "tigon.evaluation",
+    "train": "tigon.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tigon' has no attribute {name!r}")
+    from tigon.extras import naming_missing_extras
+
+    with naming_missing_extras():
+        return getattr(import_module(_HOMES[name]), name)

@@ -45,6 +45,8 @@ class SplitConfig(Settings):
     """Cut each user to this many events before splitting, as LIGER does with 20."""
     min_item_events: PositiveInt = 1
     """An item with fewer training events stays cold."""
+    hidden_items: float = Field(0.0, ge=0, le=0.5)
+    """Keep this share of the items out of the model altogether, to test them as new items."""
 
 
 class TextConfig(Settings):

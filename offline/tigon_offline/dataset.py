@@ -1,7 +1,7 @@
 """A log and its catalogue, in the form that training and evaluation read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -57,6 +57,14 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.item_ids)
+
+    def take(self, rows: Ints) -> "Catalogue":
+        return replace(
+            self,
+            item_ids=self.item_ids.gather(rows),
+            attributes=self.attributes[rows] if self.attributes.width else self.attributes,
+            embeddings=None if self.embeddings is None else self.embeddings[rows],
+        )
 
     def iter_attributes(self) -> Iterator[Attributes]:
         """Yield each item's attributes, without the empty ones."""

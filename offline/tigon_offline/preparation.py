@@ -20,7 +20,7 @@ from tigon_offline.dataset import Catalogue, Dataset, Log
 from tigon_offline.features import embed_catalogue, fit_fields
 from tigon_offline.log_statistics import repeat_share
 from tigon_offline.progress import Reporter
-from tigon_offline.splits import Split, split_log
+from tigon_offline.splits import Split, describe_split, held_out_keys, hide_items, split_log
 from tigon_offline.time_limit import TimeLimit
 from tigon_offline.tokenizers.fit import SemanticIds, fit_tokenizer
 from tigon_offline.training.checkpoints import Checkpoints, Snapshot, grouped
@@ -37,6 +37,8 @@ class Prepared:
     config: Config
     catalogue: Catalogue
     split: Split
+    held_out: Ints
+    trained_on: dict[str, Any]
     warm_count: int
     embeddings: Floats
     embedding_source: EmbeddingSource
@@ -72,8 +74,10 @@ def prepare(
     limit: TimeLimit,
     reporter: Reporter,
 ) -> Prepared:
-    catalogue = dataset.catalogue
     split = split_log(dataset.log, config.split)
+    held_out = held_out_keys(dataset, split, config.split)
+    trained_on = describe_split(split, config.split)
+    split, catalogue = hide_items(split, dataset.catalogue, config.split.hidden_items)
     log = split.log.keep(split.training)
     warm = np.bincount(log.items, minlength=len(catalogue)) >= config.split.min_item_events
     follows = log.positions > 0
@@ -118,8 +122,10 @@ def prepare(
     exclude_seen = config.ranking.exclude_seen
     return Prepared(
         config=config,
-        catalogue=_reordered(catalogue, order),
+        catalogue=replace(catalogue, embeddings=None).take(order),
         split=replace(split, log=replace(split.log, items=order.argsort()[split.log.items])),
+        held_out=held_out,
+        trained_on=trained_on,
         warm_count=int(warm.sum()),
         embeddings=embeddings.vectors[order],
         embedding_source=embeddings.source,
@@ -149,12 +155,6 @@ def _snapshot(ids: SemanticIds, limit: TimeLimit) -> Snapshot:
 def _bundle_order(codes: Ints, warm: Mask) -> Ints:
     rows = np.flatnonzero(warm)
     return np.concatenate([rows[trie_order(codes[rows])], np.flatnonzero(~warm)])
-
-
-def _reordered(catalogue: Catalogue, order: Ints) -> Catalogue:
-    attributes = catalogue.attributes[order] if catalogue.attributes.width else catalogue.attributes
-    item_ids = catalogue.item_ids.gather(order)
-    return replace(catalogue, item_ids=item_ids, attributes=attributes, embeddings=None)
 
 
 def _fitting_history(log: Log) -> int:

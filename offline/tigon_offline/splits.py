@@ -1,7 +1,8 @@
 """Which events train a model, which validate it, and which are held out to test it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -11,7 +12,7 @@ from tigon_models.arrays import Ints, Mask
 from tigon_models.bundle import Bundle
 from tigon_models.errors import InputError
 from tigon_offline.config import SplitConfig
-from tigon_offline.dataset import Dataset, Log
+from tigon_offline.dataset import Catalogue, Dataset, Log
 from tigon_offline.k_core import k_core
 
 VALIDATION_SHARE = 0.05
@@ -83,6 +84,28 @@ def _sample_last_events(log: Log, config: SplitConfig) -> Ints:
     return events[~np.isin(log.users[events], log.users[events[needed]])]
 
 
+def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split, Catalogue]:
+    """Remove a random share of the items, the same in every run, with all their events."""
+    if not share:
+        return split, catalogue
+    kept = _digests(catalogue.item_ids) % 2**32 >= share * 2**32
+    events = kept[split.log.items]
+    log = split.log.keep(events)
+    log = replace(log, items=(kept.cumsum() - 1)[log.items])
+
+    def renumbered(targets: Ints) -> Ints:
+        targets = (events.cumsum() - 1)[targets[events[targets]]]
+        return targets[log.positions[targets] > 0]
+
+    split = Split(log, split.training[events], renumbered(split.validation), renumbered(split.test))
+    return split, catalogue.take(np.flatnonzero(kept))
+
+
+def _digests(texts: Iterable[str]) -> Ints:
+    digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(digests, dtype="<i8")
+
+
 def event_keys(dataset: Dataset, events: Ints) -> Ints:
     """Name events by user, item and time, so that they can be found in another copy of the log."""
     log = dataset.log
@@ -91,9 +114,7 @@ def event_keys(dataset: Dataset, events: Ints) -> Ints:
         dataset.catalogue.item_ids.gather(log.items[events]),
         log.timestamps[events].tolist(),
     )
-    texts = ("\0".join(map(str, event)).encode() for event in zip(*columns, strict=True))
-    digests = b"".join(blake2b(text, digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, dtype="<i8")
+    return _digests("\0".join(map(str, event)) for event in zip(*columns, strict=True))
 
 
 def held_out_keys(dataset: Dataset, split: Split, config: SplitConfig) -> Ints:

@@ -25,7 +25,6 @@ from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
 from tigon_offline.log_statistics import recent_popularity, signal_tables
 from tigon_offline.preparation import Prepared
-from tigon_offline.splits import describe_split, held_out_keys
 from tigon_offline.training.batches import Examples
 from tigon_offline.training.trainer import Trained
 
@@ -92,7 +91,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
         fusion=Fusion(
             cold_offset=trained.position.cold_offset or 0.0, warm_count=prepared.warm_count
         ),
-        trained_on=describe_split(prepared.split, config.split),
+        trained_on=prepared.trained_on,
         metrics={},
     )
 
@@ -112,7 +111,7 @@ def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     log = prepared.training_log.keep(prepared.training_log.items < warm)
     writer.array("popularity", recent_popularity(log, warm))
     writer.arrays("signals", signal_tables(log, warm))
-    writer.array("held_out", held_out_keys(prepared.dataset, prepared.split, prepared.config.split))
+    writer.array("held_out", prepared.held_out)
 
 
 def _sample_histories(prepared: Prepared, vectors: Floats) -> HistoryBatch:

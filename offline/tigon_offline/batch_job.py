@@ -1,0 +1,59 @@
+"""Lists for every user of a log."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import polars as pl
+
+from tigon_models.query import Query
+from tigon_models.ranker import Ranker
+from tigon_offline.dataset import Dataset
+from tigon_offline.evaluation.cases import MAX_HISTORY
+from tigon_offline.evaluation.serving import answers
+from tigon_offline.progress import Advance
+
+ROWS_PER_BLOCK = 100_000
+_COLUMNS = {
+    "user_id": pl.String,
+    "rank": pl.Int32,
+    "item_id": pl.String,
+    "score": pl.Float32,
+    "source": pl.String,
+}
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    lists: pl.DataFrame
+    fallbacks: int  # users with no known item
+
+
+def recommend_to_all(
+    ranker: Ranker, dataset: Dataset, template: Query, advance: Advance
+) -> BatchResult:
+    """Ask `template` once for each user, with that user's history."""
+    log, item_ids = dataset.log, dataset.catalogue.item_ids.to_list()
+    spans = (
+        slice(max(start, stop - MAX_HISTORY), stop)
+        for start, stop in pairwise(log.offsets.tolist())
+    )
+    queries = (
+        replace(
+            template,
+            item_ids=[item_ids[row] for row in log.items[span].tolist()],
+            timestamps=log.timestamps[span].tolist(),
+        )
+        for span in spans
+    )
+    blocks, rows, fallbacks = [], [], 0
+    for user, answer in enumerate(answers(ranker, queries)):
+        user_id = log.user_ids[user]
+        fallbacks += answer.fallback
+        for rank, item in enumerate(answer.items, start=1):
+            rows.append((user_id, rank, item.item_id, item.score, item.source))
+        if len(rows) >= ROWS_PER_BLOCK:
+            blocks.append(pl.DataFrame(rows, _COLUMNS, orient="row"))
+            rows = []
+        if user % 500 == 0:
+            advance(user / len(log.user_ids))
+    return BatchResult(pl.concat([*blocks, pl.DataFrame(rows, _COLUMNS, orient="row")]), fallbacks)

@@ -1,0 +1,50 @@
+"""The `tigon` command. Its commands import their work lazily, so that `--help` is instant."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from tigon.cli import data, items, models
+from tigon.cli.demo import demo
+from tigon.cli.inspect import inspect
+from tigon.cli.recommend import recommend
+from tigon.cli.serve import serve
+from tigon.cli.train import train
+from tigon.extras import naming_missing_extras
+from tigon_models.errors import TigonError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo, train, inspect, serve, recommend):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+app.add_typer(items.app, name="items")
+app.add_typer(data.app, name="data")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"tigon {version('tigon')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a recommender on a log of who did what and when, and serve it."""
+
+
+def main() -> None:
+    try:
+        with naming_missing_extras():
+            app(prog_name="tigon")
+    except TigonError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.filename is None:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}")

@@ -1,0 +1,53 @@
+"""`tigon models`: the versions in a model directory."""
+
+from typing import Annotated
+
+import typer
+
+from tigon.cli.serve import ModelDir
+
+app = typer.Typer(no_args_is_help=True, help="List, activate and roll back a model's versions.")
+
+
+@app.command("list")
+def list_versions(model_dir: ModelDir) -> None:
+    """List the versions, oldest first. A star marks the current one."""
+    from tigon_models.directory import ModelDirectory
+    from tigon_models.errors import BundleError
+
+    directory = ModelDirectory(model_dir)
+    versions = directory.versions()
+    current = directory.current() if directory.has_current() or not versions else None
+    typer.echo(f"  {'version':<17}{'recipe':<14}{'items':>10}  validation Recall@10")
+    for version in versions:
+        mark = "*" if version == current else " "
+        try:
+            manifest = directory.peek(version).manifest
+        except BundleError as error:
+            typer.echo(f"{mark} {version:<17}{error}")
+            continue
+        recall = manifest.metrics["validation"]["recall"].get("model")
+        shown = "none" if recall is None else f"{recall:.4f}"
+        typer.echo(f"{mark} {version:<17}{manifest.recipe:<14}{manifest.item_count:>10,}  {shown}")
+
+
+@app.command()
+def activate(
+    model_dir: ModelDir,
+    version: Annotated[str | None, typer.Argument(show_default="the newest")] = None,
+) -> None:
+    """Make a version current. Running services swap it in."""
+    from tigon_models.directory import ModelDirectory
+
+    directory = ModelDirectory(model_dir)
+    version = version or (directory.versions() or [directory.current()])[-1]
+    directory.activate(version)
+    typer.echo(f"Version {version} is current.")
+
+
+@app.command()
+def rollback(model_dir: ModelDir) -> None:
+    """Go back to the version that was current before this one."""
+    from tigon_models.directory import ModelDirectory
+
+    typer.echo(f"Version {ModelDirectory(model_dir).rollback()} is current.")

@@ -1,0 +1,116 @@
+"""`tigon.Recommender`: the service's answers, inside your own process."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from tigon.extras import naming_missing_extras
+from tigon_models.directory import ModelDirectory
+from tigon_models.engines.base import DeviceName, EngineName
+from tigon_models.query import Query, Recommendation, Selection
+from tigon_models.ranker import Ranker
+from tigon_service.api.bodies import invalid
+from tigon_service.api.ranking import _query, _selection
+from tigon_service.api.schemas import build_schemas
+from tigon_service.settings import Limits, read_settings
+from tigon_service.stores.urls import default_store_path, open_store
+
+
+class Recommender:
+    """Takes the fields of `POST /recommend` and `POST /similar` as keyword arguments."""
+
+    def __init__(self, ranker: Ranker) -> None:
+        self.ranker = ranker
+        self._schemas = build_schemas(Limits())
+
+    @classmethod
+    def load(
+        cls,
+        directory: str | PathLike[str],
+        *,
+        version: str | None = None,
+        store: str | None = None,
+        engine: EngineName = "auto",
+        device: DeviceName = "auto",
+        threads: int = 1,
+    ) -> Self:
+        """Load a version, by default the current one, with the store's items as they are now.
+
+        The store is the one that `tigon serve` would use: `store`, TIGON_STORE, or the SQLite
+        file beside the directory, if there is one.
+        """
+        settings = read_settings(
+            model_dir=Path(directory), store=store, engine=engine, device=device
+        )
+        bundle = ModelDirectory(directory).open(version)
+        with naming_missing_extras():
+            ranker = Ranker(
+                bundle,
+                engine=engine,
+                device=device,
+                threads=threads,
+                max_cold_age=settings.max_cold_age,
+            )
+        if settings.store or default_store_path(settings.model_dir).exists():
+            with closing(open_store(settings)) as opened:
+                records = opened.snapshot().decoded()
+            ranker.catalogue.apply(ranker.catalogue.prepare(records))
+        return cls(ranker)
+
+    @property
+    def version(self) -> str:
+        return self.ranker.bundle.version
+
+    def recommend(self, history: Any, k: int = 10, **fields: Any) -> Recommendation:
+        """Rank the next items for one history.
+
+        The history is (item_id, timestamp) pairs, mappings with those keys, or a data frame with
+        those columns. A timestamp may also be a `datetime`.
+        """
+        return self.ranker.recommend(self.query(history, k=k, **fields))
+
+    def query(self, history: Any, **fields: Any) -> Query:
+        """Check a request as the service does."""
+        body = {"history": list(map(_event, _rows(history))), **fields}
+        return _query(_checked(self._schemas.recommend, body))
+
+    def similar(self, item_id: str | int, k: int = 10, **fields: Any) -> Recommendation:
+        """Rank the items nearest to one item."""
+        body = _checked(self._schemas.similar, {"item_id": _plain(item_id), "k": k, **fields})
+        return self.ranker.similar(body["item_id"], Selection(**_selection(body)))
+
+
+def _rows(history: Any) -> Iterable[Any]:
+    if not hasattr(history, "columns"):
+        rows: Iterable[Any] = history
+        return rows
+    columns = {name: history[name].to_list() for name in _EVENT if name in history.columns}
+    return [{name: values[row] for name, values in columns.items()} for row in range(len(history))]
+
+
+_EVENT = ("item_id", "timestamp")
+
+
+def _event(row: Any) -> Any:
+    if isinstance(row, tuple | list) and len(row) == len(_EVENT):
+        row = dict(zip(_EVENT, row, strict=True))
+    return {name: _plain(value) for name, value in row.items()} if isinstance(row, Mapping) else row
+
+
+def _plain(value: Any) -> Any:
+    """Unwrap a NumPy scalar."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[s]")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _checked(schema: TypeAdapter[Any], body: dict[str, Any]) -> Any:
+    try:
+        return schema.validate_python(body)
+    except ValidationError as error:
+        raise invalid(error.errors()[0]) from None
