@@ -1,7 +1,8 @@
 """The routes that answer with ranked lists."""
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ from tigon_service.api.bodies import read_body, until_gone
 from tigon_service.api.gateway import Handler
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.spec import Routes
-from tigon_service.batching import Question, Similar
+from tigon_service.batching import Answer, Question, Similar
 from tigon_service.worker import Worker
 
 _EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30:00Z"}], "k": 10}
@@ -35,21 +36,14 @@ def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict
         batcher.check_room()  # under overload, don't even parse
         return await read_body(request, schema, max_bytes)
 
-    async def answer(
-        request: Request, questions: Sequence[Question], place: str = ""
-    ) -> list[Recommendations]:
-        results: list[Recommendations] = []
-        for ranked in await batcher.submit(questions, partial(until_gone, request)):
-            if isinstance(ranked, RequestError):
-                raise RequestError(f"{place.format(len(results))}{ranked}", code=ranked.code)
-            results.append(show_recommendation(ranked))
-        return results
+    def ask(request: Request, questions: Sequence[Question]) -> Awaitable[list[Answer]]:
+        return batcher.submit(questions, partial(until_gone, request))
 
     @post("/recommend", body=schemas.recommend, example=_EXAMPLE)
     async def recommend(request: Request) -> Response:
         """Rank the next items for one history. Unknown history items are skipped and listed."""
         query = _query(await read(request, schemas.recommend))
-        return json_response((await answer(request, [query]))[0])
+        return json_response(_shown((await ask(request, [query]))[0]))
 
     @post(
         "/recommend/batch",
@@ -60,16 +54,27 @@ def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict
     async def recommend_batch(request: Request) -> Response:
         """Answer several requests. If one is invalid, the error names it and none is answered."""
         queries = [_query(body) for body in (await read(request, schemas.batch))["requests"]]
-        return json_response({"results": await answer(request, queries, "requests[{}].")})
+        return await asyncio.to_thread(_batch_response, await ask(request, queries))
 
     @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(404, 503))
     async def similar(request: Request) -> Response:
         """Rank the items nearest to one item, which is itself left out."""
         body = await read(request, schemas.similar)
         question = Similar(body["item_id"], Selection(**_selection(body)))
-        return json_response((await answer(request, [question]))[0])
+        return json_response(_shown((await ask(request, [question]))[0]))
 
     return {"/recommend": recommend, "/recommend/batch": recommend_batch, "/similar": similar}
+
+
+def _shown(answer: Answer, place: str = "") -> Recommendations:
+    if isinstance(answer, RequestError):
+        raise RequestError(f"{place}{answer}", code=answer.code)
+    return show_recommendation(answer)
+
+
+def _batch_response(answers: list[Answer]) -> Response:
+    results = [_shown(answer, f"requests[{index}].") for index, answer in enumerate(answers)]
+    return json_response({"results": results})
 
 
 def _selection(body: dict[str, Any]) -> dict[str, Any]:
