@@ -12,10 +12,10 @@ from pydantic import TypeAdapter, ValidationError
 from tigon.extras import naming_missing_extras
 from tigon_models.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
-from tigon_models.query import Query, Recommendation, Selection
+from tigon_models.query import Query, Recommendation
 from tigon_models.ranker import Ranker
 from tigon_service.api.bodies import invalid
-from tigon_service.api.ranking import _query, _selection
+from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import build_schemas
 from tigon_service.settings import Limits, read_settings
 from tigon_service.stores.urls import default_store_path, open_store
@@ -77,12 +77,12 @@ class Recommender:
     def query(self, history: Any, **fields: Any) -> Query:
         """Check a request as the service does."""
         body = {"history": list(map(_event, _rows(history))), **fields}
-        return _query(_checked(self._schemas.recommend, body))
+        return query_of(_checked(self._schemas.recommend, body))
 
     def similar(self, item_id: str | int, k: int = 10, **fields: Any) -> Recommendation:
         """Rank the items nearest to one item."""
         body = _checked(self._schemas.similar, {"item_id": _plain(item_id), "k": k, **fields})
-        return self.ranker.similar(body["item_id"], Selection(**_selection(body)))
+        return self.ranker.similar(body["item_id"], selection_of(body))
 
 
 def _rows(history: Any) -> Iterable[Any]:

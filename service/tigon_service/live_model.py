@@ -20,7 +20,6 @@ from tigon_service.stores.replica import Replica, difference
 logger = logging.getLogger(__name__)
 
 _RETRY_REFUSED_SECONDS = 30  # a version may have been caught while it was still being copied
-_SECONDS_A_DAY = 86_400
 
 
 class LiveModel:
@@ -65,13 +64,12 @@ class LiveModel:
 
     def _swap_in(self, version: str) -> None:
         settings, replica = self._settings, self._replica
-        days = settings.max_cold_age_days
         ranker = Ranker(
             self._directory.open(version),
             engine=settings.engine,
             device=settings.device,
             threads=settings.threads,
-            max_cold_age=None if days is None else round(days * _SECONDS_A_DAY),
+            max_cold_age=settings.max_cold_age,
         )
         ranker.embedder.load()
         # The slow part works on a copy, so that edits go on reaching the old ranker meanwhile.

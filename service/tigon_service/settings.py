@@ -1,6 +1,7 @@
 """The service's settings. Each is also a TIGON_* environment variable."""
 
 import ipaddress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,7 +36,7 @@ class Settings(Limits):
     engine: Literal["auto", "onnx", "torch"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: PositiveInt = 1
-    max_cold_age_days: PositiveFloat | None = None
+    max_cold_age_days: float | None = Field(None, gt=0, le=100_000)
 
     store: str | None = Field(None, repr=False)  # may hold a password
     store_timeout_seconds: PositiveFloat = 1.0
@@ -53,6 +54,12 @@ class Settings(Limits):
     keep_alive_seconds: PositiveInt = 75
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     access_log: bool = False
+
+    @property
+    def max_cold_age(self) -> int | None:
+        """In seconds."""
+        days = self.max_cold_age_days
+        return None if days is None else round(timedelta(days=days).total_seconds())
 
     def check_exposure(self) -> None:
         """Refuse to let a network change the catalogue by accident."""

@@ -1,7 +1,6 @@
 """The routes that answer with ranked lists."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 
 from tigon_models.errors import RequestError
-from tigon_models.query import Query, Selection
 from tigon_service.api.answers import (
     BatchResults,
     Recommendations,
@@ -19,6 +17,7 @@ from tigon_service.api.answers import (
 )
 from tigon_service.api.bodies import read_body, until_gone
 from tigon_service.api.gateway import Handler
+from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.spec import Routes
 from tigon_service.batching import Answer, Question, Similar
@@ -42,7 +41,7 @@ def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict
     @post("/recommend", body=schemas.recommend, example=_EXAMPLE)
     async def recommend(request: Request) -> Response:
         """Rank the next items for one history. Unknown history items are skipped and listed."""
-        query = _query(await read(request, schemas.recommend))
+        query = query_of(await read(request, schemas.recommend))
         return json_response(_shown((await ask(request, [query]))[0]))
 
     @post(
@@ -53,14 +52,14 @@ def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict
     )
     async def recommend_batch(request: Request) -> Response:
         """Answer several requests. If one is invalid, the error names it and none is answered."""
-        queries = [_query(body) for body in (await read(request, schemas.batch))["requests"]]
+        queries = [query_of(body) for body in (await read(request, schemas.batch))["requests"]]
         return await asyncio.to_thread(_batch_response, await ask(request, queries))
 
     @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(404, 503))
     async def similar(request: Request) -> Response:
         """Rank the items nearest to one item, which is itself left out."""
         body = await read(request, schemas.similar)
-        question = Similar(body["item_id"], Selection(**_selection(body)))
+        question = Similar(body["item_id"], selection_of(body))
         return json_response(_shown((await ask(request, [question]))[0]))
 
     return {"/recommend": recommend, "/recommend/batch": recommend_batch, "/similar": similar}
@@ -75,30 +74,3 @@ def _shown(answer: Answer, place: str = "") -> Recommendations:
 def _batch_response(answers: list[Answer]) -> Response:
     results = [_shown(answer, f"requests[{index}].") for index, answer in enumerate(answers)]
     return json_response({"results": results})
-
-
-def _selection(body: dict[str, Any]) -> dict[str, Any]:
-    shares = body.get("new_item_share") or {}
-    return {
-        "k": body["k"],
-        "exclude": body.get("exclude") or (),
-        "candidates": body.get("candidates"),
-        "filter": body.get("filter"),
-        "min_new_share": shares.get("min", 0.0),
-        "max_new_share": shares.get("max", 1.0),
-        "diversity": body["diversity"],
-        "include_attributes": body["include_attributes"],
-    }
-
-
-def _query(body: dict[str, Any]) -> Query:
-    history, now = body["history"], body.get("now")
-    return Query(
-        item_ids=[event["item_id"] for event in history],
-        timestamps=[event["timestamp"] for event in history],
-        now=int(time.time()) if now is None else None if now == "unknown" else now,
-        mode=body.get("mode"),
-        beam=body.get("beam"),
-        exclude_seen=body.get("exclude_seen"),
-        **_selection(body),
-    )
