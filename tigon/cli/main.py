@@ -8,6 +8,7 @@ import typer
 
 from tigon.cli import data, items, models
 from tigon.cli.demo import demo
+from tigon.cli.evaluate import evaluate
 from tigon.cli.inspect import inspect
 from tigon.cli.recommend import recommend
 from tigon.cli.serve import serve
@@ -16,7 +17,7 @@ from tigon.extras import naming_missing_extras
 from tigon_models.errors import TigonError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, train, inspect, serve, recommend):
+for command in (demo, train, evaluate, inspect, serve, recommend):
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(items.app, name="items")

@@ -1,0 +1,170 @@
+"""The papers' analyses of one trial."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tigon_models.arrays import Ints, Mask
+from tigon_models.attributes import elements, spell
+from tigon_models.errors import InputError
+from tigon_models.gaps import PAPER_EDGES
+from tigon_models.query import Mode
+from tigon_offline.evaluation.intervals import mean_interval
+from tigon_offline.evaluation.listing import Listing
+from tigon_offline.evaluation.metrics import recall
+from tigon_offline.evaluation.options import EvaluationOptions, Seen
+from tigon_offline.evaluation.results import (
+    Analyses,
+    BeamPoint,
+    Codes,
+    Coverage,
+    NotApplicable,
+    RecallByBeam,
+    SameCategory,
+)
+from tigon_offline.evaluation.scores import score_groups
+from tigon_offline.evaluation.trial import COLD, KINDS, NEW, WARM, K, Protocol, Trial
+from tigon_offline.progress import Advance, Reporter
+
+BEAMS = (10, 20, 40, 80, 160)
+GAP_NAMES = ("under 1 hour", "1 hour to 1 day", "1 day to 1 week", "1 week to 30 days", "30 days +")
+POPULAR_SHARE = 0.2
+MAX_PAIRS = 200_000
+_CATEGORY_NAME = re.compile(r"categor|genre|department", re.IGNORECASE)
+
+
+def analyse(
+    whole: Trial,
+    scored: Trial,
+    listings: Mapping[Seen, Mapping[str, Listing]],
+    options: EvaluationOptions,
+    reporter: Reporter,
+) -> Analyses:
+    """`listings` are those of `scored`. What needs more lists draws its own sample of `whole`."""
+    # PyTorch is slow to import, and plain scores don't need it.
+    from tigon_offline.evaluation.cold_generation import cold_generation
+
+    usual: Seen = "removed" if whole.ranker.bundle.manifest.defaults.exclude_seen else "kept"
+    seen = usual if usual in listings else next(iter(listings))
+    ranks = {name: listing.ranks for name, listing in listings[seen].items()}
+    users, popularity = scored.cases.users, popularity_groups(scored)
+    categories = same_category(whole, options.category_column)
+
+    # Cold targets are rare, so they get a sample of their own.
+    size = min(options.analysis_targets, options.max_targets or options.analysis_targets)
+    warm = whole.take(whole.groups[WARM]).sample(size)
+    cold = whole.take(whole.groups[COLD] | whole.groups[NEW]).sample(size)
+    protocol = Protocol(exclude_seen=False, gives_now=options.now == "given")
+    with reporter.stage("Recall against K") as advance:
+        by_beam = recall_by_beam(warm, cold, protocol, advance)
+    with reporter.stage("Cold generation") as advance:
+        generation = cold_generation(cold, warm, protocol, options.threads, advance)
+    return Analyses(
+        seen=seen,
+        recall_by_beam=by_beam,
+        cold_generation=generation,
+        same_category=categories,
+        by_gap=score_groups(ranks, gap_groups(scored, scored.cases.targets), users),
+        by_popularity=popularity
+        if isinstance(popularity, NotApplicable)
+        else score_groups(ranks, popularity, users),
+        coverage={name: coverage(scored, listing) for name, listing in listings[seen].items()},
+        codes=code_use(whole),
+    )
+
+
+def recall_by_beam(
+    warm: Trial, cold: Trial, protocol: Protocol, advance: Advance
+) -> RecallByBeam | NotApplicable:
+    """LIGER's Figure 5, with this model's own two heads as the ends of the scale."""
+    if "liger" not in warm.ranker.modes:
+        head = "dense" if "generative" in warm.ranker.modes else "SID"
+        return NotApplicable(f"it re-ranks a beam by cosine, and this model has no {head} head")
+    if not len(warm.cases):
+        return NotApplicable("no target is warm")
+    trials = {name: trial for name, trial in ((WARM, warm), (COLD, cold)) if len(trial.cases)}
+    settings: list[tuple[Mode, int | None]] = [
+        ("generative", warm.ranker.bundle.manifest.defaults.beam),
+        *(("liger", beam) for beam in BEAMS),
+        ("dense", None),
+    ]
+    points: list[BeamPoint] = []
+    for mode, beam in settings:
+        advance(len(points) / len(settings))
+        asked = replace(protocol, mode=mode, beam=beam)
+        recalls = {
+            name: mean_interval(recall(trial.ranks(asked), K), trial.cases.users)
+            for name, trial in trials.items()
+        }
+        points.append(BeamPoint(mode, beam, recalls, None))
+    floor, ceiling = points[0].recall[WARM].value, points[-1].recall[WARM].value
+    if ceiling > floor:
+        points = [
+            replace(point, normalised_gap=(point.recall[WARM].value - floor) / (ceiling - floor))
+            for point in points
+        ]
+    return RecallByBeam({name: len(trial.cases) for name, trial in trials.items()}, points)
+
+
+def gap_groups(trial: Trial, events: Ints) -> dict[str, Mask]:
+    """Group events, none of them a user's first, by the time since the one before."""
+    times = trial.cases.dataset.log.timestamps
+    bins = np.searchsorted(PAPER_EDGES, times[events] - times[events - 1], side="right")
+    return {name: bins == number for number, name in enumerate(GAP_NAMES) if number in bins}
+
+
+def same_category(trial: Trial, column: str | None) -> SameCategory | NotApplicable:
+    """ChronoSID's Figure 1: how often two events in a row have the very same category."""
+    log, item_ids = trial.cases.dataset.log, trial.cases.item_ids
+    events = np.random.default_rng(0).permutation(np.flatnonzero(log.positions > 0))[:MAX_PAIRS]
+    rows = np.union1d(log.items[events], log.items[events - 1]).tolist()
+    items = [(row, item) for row in rows if (item := trial.ranker.catalogue.get(item_ids[row]))]
+    columns = dict.fromkeys(name for _, item in items for name in item.attributes)
+    if column is not None and column not in columns:
+        raise InputError(
+            f"--category-column: no item has {column!r}; they have {', '.join(columns) or 'none'}"
+        )
+    column = column or next(filter(_CATEGORY_NAME.search, columns), None)
+    if column is None:
+        return NotApplicable("no column is named like a category; name one with --category-column")
+    numbers: dict[tuple[str, ...], int] = {(): 0}
+    categories = np.zeros(len(item_ids), dtype=np.int64)
+    for row, item in items:
+        category = tuple(map(spell, elements(item.attributes.get(column))))
+        categories[row] = numbers.setdefault(category, len(numbers))
+    before, after = categories[log.items[events - 1]], categories[log.items[events]]
+    if not (usable := (before > 0) & (after > 0)).any():
+        return NotApplicable(f"no two events in a row both have a value for {column}")
+    same, users = (before == after)[usable].astype(np.float64), log.users[events[usable]]
+    groups = gap_groups(trial, events[usable])
+    return SameCategory(
+        column,
+        {name: int(chosen.sum()) for name, chosen in groups.items()},
+        {name: mean_interval(same[chosen], users[chosen]) for name, chosen in groups.items()},
+    )
+
+
+def popularity_groups(trial: Trial) -> dict[str, Mask] | NotApplicable:
+    """Split the warm targets: the fifth of the warm items with most training events, the rest."""
+    if not len(trial.training_log):
+        return NotApplicable("the log has none of the model's training events to count")
+    warm = trial.item_kinds == KINDS.index(WARM)
+    counts = np.bincount(trial.training_log.items, minlength=len(warm)) * warm
+    leading = math.ceil(POPULAR_SHARE * trial.ranker.catalogue.warm_count)
+    leaders = (-counts).argsort(kind="stable")[:leading]
+    popular = np.isin(trial.cases.dataset.log.items[trial.cases.targets], leaders)
+    return {"popular": trial.groups[WARM] & popular, "unpopular": trial.groups[WARM] & ~popular}
+
+
+def coverage(trial: Trial, listing: Listing) -> Coverage:
+    catalogue, listed = trial.ranker.catalogue, listing.listed
+    cold = sum(count for item_id, count in listed.items() if not catalogue.is_warm(item_id))
+    return Coverage(len(listed), len(listed) / catalogue.item_count, cold / max(listed.total(), 1))
+
+
+def code_use(trial: Trial) -> Codes:
+    statistics = trial.ranker.bundle.document("training")["tokenizer"]
+    return Codes(**{name: statistics[name] for name in Codes.__dataclass_fields__})

@@ -1,0 +1,63 @@
+"""One system's lists for a trial's cases, reduced to what the scores need as they are made."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TextIO
+
+from tigon_models.arrays import Ints
+from tigon_offline.evaluation.metrics import target_ranks
+from tigon_offline.evaluation.serving import answers
+from tigon_offline.evaluation.trial import Protocol, Trial
+from tigon_offline.progress import Advance
+
+LISTS_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Listing:
+    ranks: Ints
+    listed: Counter[str]  # how many lists hold each item
+
+    @classmethod
+    def of(cls, lists: Iterable[list[str]], targets: list[str], advance: Advance) -> "Listing":
+        listed: Counter[str] = Counter()
+
+        def counted() -> Iterator[list[str]]:
+            for number, item_ids in enumerate(lists):
+                listed.update(item_ids)
+                if number % 256 == 0:
+                    advance(number / len(targets))
+                yield item_ids
+
+        return cls(target_ranks(counted(), targets), listed)
+
+
+def recorded_lists(trial: Trial, protocol: Protocol, file: TextIO) -> Iterator[list[str]]:
+    """Yield the served lists, and write each as a line of JSON with the request that gives it."""
+    cases = trial.cases
+    user_ids = cases.dataset.log.user_ids.gather(cases.users)
+    served = answers(trial.ranker, protocol.queries(cases))
+    rows = zip(user_ids, cases.target_ids, protocol.queries(cases), served, strict=True)
+    for user_id, target, query, answer in rows:
+        events = zip(query.item_ids, query.timestamps, strict=True)
+        request = {
+            "history": [{"item_id": item_id, "timestamp": time} for item_id, time in events],
+            "k": query.k,
+            "now": "unknown" if query.now is None else query.now,
+            "mode": query.mode,
+            "beam": query.beam,
+            "exclude_seen": query.exclude_seen,
+        }
+        item_ids = [item.item_id for item in answer.items]
+        line = {
+            "format": LISTS_FORMAT,
+            "user_id": user_id,
+            "target": target,
+            "items": item_ids,
+            "scores": [item.score for item in answer.items],
+            "request": {name: value for name, value in request.items() if value is not None},
+        }
+        file.write(json.dumps(line) + "\n")
+        yield item_ids

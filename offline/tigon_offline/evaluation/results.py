@@ -1,0 +1,129 @@
+"""What an evaluation finds. `Evaluation.to_json` is the output of `tigon evaluate --json`."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tigon_models.query import Mode
+from tigon_offline.evaluation.intervals import Estimate
+from tigon_offline.evaluation.options import Seen
+from tigon_offline.evaluation.scores import MODEL, GroupScores
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class NotApplicable:
+    reason: str
+
+
+@dataclass(frozen=True)
+class BeamPoint:
+    mode: Mode
+    beam: int | None
+    recall: dict[str, Estimate]  # Recall@10 of the warm targets, and of the cold or new ones
+    normalised_gap: float | None  # on warm targets: 0 at the generator alone, 1 at dense
+
+
+@dataclass(frozen=True)
+class RecallByBeam:
+    targets: dict[str, int]
+    points: list[BeamPoint]  # generative, then liger at each beam, then dense
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The share of targets at least as likely as the last of a beam."""
+
+    beam: int
+    cold: Estimate
+    cold_prefix: Estimate  # without the last code, in a beam of prefixes
+    warm: Estimate | None  # the control
+
+
+@dataclass(frozen=True)
+class ColdGeneration:
+    cold_targets: int
+    warm_targets: int
+    trained_with_mask: bool
+    reach: list[Reach]
+    # For each cold target, as natural logarithms; the thresholds are the narrowest beam's.
+    log_probabilities: list[float]
+    prefix_log_probabilities: list[float]
+    thresholds: list[float]
+
+
+@dataclass(frozen=True)
+class SameCategory:
+    column: str
+    pairs: dict[str, int]  # by gap
+    rates: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    items: int  # distinct items in all the lists
+    share: float  # of the model's catalogue
+    cold_share: float  # of the places in the lists
+
+
+@dataclass(frozen=True)
+class Codes:
+    """The warm items' semantic IDs."""
+
+    sizes: list[int]
+    codebook_use: list[float]
+    perplexity: list[float]
+    prefixes: int
+    collision_rate: float
+    largest_prefix: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analyses:
+    seen: Seen  # of `by_gap`, `by_popularity` and `coverage`
+    recall_by_beam: RecallByBeam | NotApplicable
+    cold_generation: ColdGeneration | NotApplicable
+    same_category: SameCategory | NotApplicable
+    by_gap: dict[str, GroupScores]
+    by_popularity: dict[str, GroupScores] | NotApplicable
+    coverage: dict[str, Coverage]
+    codes: Codes
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSummary:
+    version: str
+    recipe: str
+    mode: Mode
+    beam: int
+    engine: str
+    device: str
+    registered_items: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    model: ModelSummary
+    against: ModelSummary | None
+    now: str
+    events: str  # which events were scored, in words
+    available_targets: int
+    targets: int
+    users: int
+    notes: list[str]
+    scores: dict[Seen, dict[str, GroupScores]]
+    analyses: Analyses | None = field(repr=False)
+
+    def metric(
+        self,
+        name: str = "recall@10",
+        *,
+        seen: Seen | None = None,
+        group: str = "all",
+        system: str = MODEL,
+    ) -> Estimate:
+        """Look up one figure; by default with seen items removed, if that was measured."""
+        return self.scores[seen or next(iter(self.scores))][group].systems[system][name]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}

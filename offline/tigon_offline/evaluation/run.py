@@ -1,0 +1,141 @@
+"""One evaluation, from bundles and a data set to its figures."""
+
+from collections.abc import Iterator
+from typing import TextIO
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tigon_models.bundle import Bundle
+from tigon_models.query import Query
+from tigon_models.ranker import Ranker
+from tigon_offline.dataset import Dataset
+from tigon_offline.evaluation.analyses import analyse
+from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
+from tigon_offline.evaluation.listing import Listing, recorded_lists
+from tigon_offline.evaluation.notes import describe_events, log_notes, model_notes
+from tigon_offline.evaluation.options import EvaluationOptions, Seen
+from tigon_offline.evaluation.results import Evaluation, ModelSummary
+from tigon_offline.evaluation.scores import MODEL, OTHER, score_groups
+from tigon_offline.evaluation.serving import served_lists
+from tigon_offline.evaluation.trial import (
+    COLD,
+    K,
+    Protocol,
+    Trial,
+    register_missing,
+    shared_targets,
+)
+from tigon_offline.progress import Reporter
+
+
+def evaluate(
+    bundle: Bundle,
+    dataset: Dataset,
+    options: EvaluationOptions,
+    *,
+    listed_items: int = 0,
+    against: Bundle | None = None,
+    lists: TextIO | None = None,
+    reporter: Reporter | None = None,
+) -> Evaluation:
+    """Of the catalogue's first `listed_items` rows, a model is given those that it lacks."""
+    reporter = reporter or Reporter(quiet=True)
+    bundles = {MODEL: bundle} | ({OTHER: against} if against else {})
+    whole = {name: Trial.of(_open(each, options), dataset) for name, each in bundles.items()}
+    trials = dict(zip(whole, shared_targets(*whole.values()), strict=True)) if against else whole
+    available = len(trials[MODEL].cases)
+    trials = {name: trial.sample(options.max_targets) for name, trial in trials.items()}
+    trial = trials[MODEL]
+
+    with threadpool_limits(options.threads):
+        notes, summaries = [], {}
+        catalogue = dataset.catalogue.take(np.arange(listed_items))
+        for name, each in trials.items():
+            registered, refused = register_missing(each.ranker, catalogue)
+            summaries[name] = _summary(each.ranker, options, registered)
+            prefix = "" if name == MODEL else "Other model: "
+            notes += [prefix + note for note in model_notes(each, options, refused)]
+        notes += log_notes(trial, options)
+        if any(len(each.unseen) > available for each in trials.values()):
+            counts = " and ".join(f"{len(each.unseen):,}" for each in trials.values())
+            notes.append(f"The models may be scored on {counts} targets, and share {available:,}.")
+
+        listings = {
+            seen: _listings(trials, options, seen, lists, reporter)
+            for seen in options.seen_settings
+        }
+        groups = {n: cases for n, cases in trial.groups.items() if n == COLD or cases.any()}
+        scores = {
+            seen: score_groups({n: x.ranks for n, x in each.items()}, groups, trial.cases.users)
+            for seen, each in listings.items()
+        }
+        analyses = None
+        if options.analyses:
+            analyses = analyse(whole[MODEL], trial, listings, options, reporter)
+    return Evaluation(
+        model=summaries[MODEL],
+        against=summaries.get(OTHER),
+        now=options.now,
+        events=describe_events(trial),
+        available_targets=available,
+        targets=len(trial.cases),
+        users=len(np.unique(trial.cases.users)),
+        notes=notes,
+        scores=scores,
+        analyses=analyses,
+    )
+
+
+def _open(bundle: Bundle, options: EvaluationOptions) -> Ranker:
+    ranker = Ranker(bundle, engine=options.engine, device=options.device, threads=options.threads)
+    # A mode that it can't serve is refused before any work is done.
+    ranker.recommend(Query(item_ids=[], timestamps=[], mode=options.mode))
+    return ranker
+
+
+def _summary(ranker: Ranker, options: EvaluationOptions, registered: int) -> ModelSummary:
+    manifest = ranker.bundle.manifest
+    return ModelSummary(
+        version=ranker.bundle.version,
+        recipe=manifest.recipe,
+        mode=options.mode or manifest.defaults.mode,
+        beam=options.beam or manifest.defaults.beam,
+        engine=ranker.engine.name,
+        device=ranker.engine.device,
+        registered_items=registered,
+    )
+
+
+def _listings(
+    trials: dict[str, Trial],
+    options: EvaluationOptions,
+    seen: Seen,
+    file: TextIO | None,
+    reporter: Reporter,
+) -> dict[str, Listing]:
+    removed, gives_now = seen == "removed", options.now == "given"
+    protocol = Protocol(
+        exclude_seen=removed, mode=options.mode, beam=options.beam, gives_now=gives_now
+    )
+    trial = trials[MODEL]
+    systems: dict[str, Iterator[list[str]]] = {
+        name: recorded_lists(each, protocol, file)
+        if file and name == MODEL
+        else served_lists(each.ranker, protocol.queries(each.cases))
+        for name, each in trials.items()
+    }
+    if options.baselines and len(training := trial.training_log):
+        for name in BASELINES:
+            systems[name] = baseline_lists(name, training, trial.cases, k=K, exclude_seen=removed)
+    targets = trial.cases.target_ids
+    listings: dict[str, Listing] = {}
+    with reporter.stage(f"Seen {seen}") as advance:
+        for name, lists in systems.items():
+            # The baselines take next to no time, so the bar shows only the models.
+            def show(fraction: float, detail: str = name) -> None:
+                if len(listings) < len(trials):
+                    advance((len(listings) + fraction) / len(trials), detail)
+
+            listings[name] = Listing.of(lists, targets, show)
+    return listings

@@ -1,0 +1,1 @@
+"""Shows an evaluation: as text, and as one HTML page."""

@@ -1,0 +1,180 @@
+"""An evaluation as titled tables of plain text, which the terminal and the page both show."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tigon_offline.evaluation.intervals import Change, Estimate
+from tigon_offline.evaluation.results import (
+    Analyses,
+    Codes,
+    ColdGeneration,
+    Coverage,
+    Evaluation,
+    ModelSummary,
+    NotApplicable,
+    RecallByBeam,
+    SameCategory,
+)
+from tigon_offline.evaluation.scores import METRICS, MODEL, OTHER, GroupScores
+
+Finding = TypeVar("Finding")
+Body = tuple[str, list[list[str]]]
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str  # the field of `Analyses` that it shows, or the setting for seen items
+    title: str
+    text: str = ""
+    table: list[list[str]] = field(default_factory=list)  # the first row is the header
+
+
+def metric_title(name: str) -> str:
+    return name.replace("recall", "Recall").replace("ndcg", "NDCG")
+
+
+def overview(evaluation: Evaluation) -> list[str]:
+    """Say what was scored, and how."""
+    scored, available = evaluation.targets, evaluation.available_targets
+    sample = f"a fixed random sample of {scored:,} from " if scored < available else ""
+    return [
+        _model_line("Model", evaluation.model),
+        *([_model_line("Other model", evaluation.against)] if evaluation.against else []),
+        f"Targets: {evaluation.events}; {sample}{available:,} events, of {evaluation.users:,} "
+        f"users. `now` is {evaluation.now}. Brackets are 95% intervals.",
+    ]
+
+
+def _model_line(name: str, model: ModelSummary) -> str:
+    beam = "" if model.mode == "dense" else f", beam {model.beam}"
+    registered = f", {model.registered_items:,} items registered" if model.registered_items else ""
+    return (
+        f"{name}: version {model.version}, recipe {model.recipe}, mode {model.mode}{beam}, "
+        f"{model.engine} on {model.device}{registered}."
+    )
+
+
+def sections(evaluation: Evaluation) -> Iterator[Section]:
+    for seen, groups in evaluation.scores.items():
+        yield Section(seen, f"Seen items {seen}", table=_scores(groups, baselines_in="all"))
+    if evaluation.analyses:
+        yield from _analyses(evaluation.analyses)
+
+
+def _analyses(found: Analyses) -> Iterator[Section]:
+    def by_group(text: str) -> Callable[[Mapping[str, GroupScores]], Body]:
+        return lambda groups: (f"{text} Seen items are {found.seen}.", _scores(groups))
+
+    yield _section("recall_by_beam", "Recall against K", found.recall_by_beam, _recall_by_beam)
+    yield _section(
+        "cold_generation", "Cold targets against the beam", found.cold_generation, _cold_generation
+    )
+    yield _section("same_category", "Same category, by gap", found.same_category, _same_category)
+    gap = by_group("The gap is the time from the history's last event to the target.")
+    yield _section("by_gap", "Results by the target's gap", found.by_gap, gap)
+    popular = by_group("Warm targets; the popular fifth of the items has the most training events.")
+    yield _section("by_popularity", "Popular and unpopular targets", found.by_popularity, popular)
+    yield _section("coverage", "Catalogue coverage", found.coverage, _coverage)
+    yield _section("codes", "Codebook use and collisions", found.codes, _codes)
+
+
+def _section(
+    key: str, title: str, finding: Finding | NotApplicable, body: Callable[[Finding], Body]
+) -> Section:
+    if isinstance(finding, NotApplicable):
+        return Section(key, title, f"Doesn't apply: {finding.reason}.")
+    return Section(key, title, *body(finding))
+
+
+def _figure(estimate: Estimate | None, layout: str = ".4f") -> str:
+    if estimate is None:
+        return "-"
+    numbers = (estimate.value, estimate.low, estimate.high)
+    value, low, high = (format(number, layout) for number in numbers)
+    text = f"{value} [{low}, {high}]"
+    return text if layout.endswith("%") else text.replace("0.", ".")
+
+
+def _scores(groups: Mapping[str, GroupScores], baselines_in: str = "") -> list[list[str]]:
+    table = [["Targets", "System", *map(metric_title, METRICS)]]
+    for name, group in groups.items():
+        rows = [
+            [system, *map(_figure, metrics.values())]
+            for system, metrics in group.systems.items()
+            if system in (MODEL, OTHER) or name == baselines_in
+        ]
+        if group.difference:
+            changes: list[Change] = list(group.difference.values())
+            rows.append(["difference", *(_figure(change, "+.4f") for change in changes)])
+            rows.append(["relative", *(_figure(change.relative, "+.1%") for change in changes)])
+        for number, row in enumerate(rows or [[MODEL, *"-" * len(METRICS)]]):
+            table.append(["" if number else f"{name} ({group.targets:,})", *row])
+    return table
+
+
+def _recall_by_beam(found: RecallByBeam) -> Body:
+    text = (
+        "Recall@10 as mode liger's beam widens, with seen items kept. The normalised gap is 0 at "
+        "this model's generator alone and 1 at its dense head alone, on warm targets."
+    )
+    if found.points[0].normalised_gap is None:
+        text += " It is undefined here, because dense is no better than the generator."
+    groups = [f"{name.capitalize()} ({count:,})" for name, count in found.targets.items()]
+    rows = [
+        [
+            point.mode,
+            str(point.beam or "all"),
+            *map(_figure, point.recall.values()),
+            "-" if point.normalised_gap is None else f"{point.normalised_gap:.2f}",
+        ]
+        for point in found.points
+    ]
+    return text, [["Mode", "K", *groups, "Normalised gap"], *rows]
+
+
+def _cold_generation(found: ColdGeneration) -> Body:
+    text = (
+        "The share of targets at least as likely as the last of a beam of K, when the trie holds "
+        "cold items too and the softmax covers all codes. A cold item ends in the first code that "
+        "is free under its prefix; the prefix alone competes in a beam of prefixes."
+    )
+    if found.trained_with_mask:
+        text += (
+            " This network trained with its softmax restricted to the warm trie, so nothing "
+            "taught it the probability of a code outside it."
+        )
+    cold, warm = f"Cold ({found.cold_targets:,})", f"Warm ({found.warm_targets:,})"
+    rows = [
+        [str(each.beam), *map(_figure, (each.cold, each.cold_prefix, each.warm))]
+        for each in found.reach
+    ]
+    return text, [["K", cold, "Cold, prefix alone", warm], *rows]
+
+
+def _same_category(found: SameCategory) -> Body:
+    text = f"How often two events in a row have the same `{found.column}`: a fact about the log."
+    rows = [[gap, f"{found.pairs[gap]:,}", _figure(rate)] for gap, rate in found.rates.items()]
+    return text, [["Gap", "Pairs", "Same category"], *rows]
+
+
+def _coverage(found: Mapping[str, Coverage]) -> Body:
+    rows = [
+        [system, f"{each.items:,}", f"{each.share:.1%}", f"{each.cold_share:.1%}"]
+        for system, each in found.items()
+    ]
+    header = ["System", "Items listed", "Of the catalogue", "Places given to cold items"]
+    return "Distinct items in all the lists, which grows with the number of lists.", [header, *rows]
+
+
+def _codes(found: Codes) -> Body:
+    text = (
+        f"The warm items have {found.prefixes:,} prefixes. {found.collision_rate:.1%} of them "
+        f"would collide without the last code, and the largest prefix holds {found.largest_prefix}."
+    )
+    levels = zip(found.sizes, found.codebook_use, found.perplexity, strict=True)
+    rows = [
+        [str(level), f"{size:,}", f"{use:.1%}", f"{perplexity:.1f}"]
+        for level, (size, use, perplexity) in enumerate(levels, start=1)
+    ]
+    return text, [["Level", "Codes", "In use", "Perplexity"], *rows]
