@@ -52,7 +52,7 @@ def with_input_options(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [p for p in signature.parameters.values() if p.name != "input_settings"]
     for name, (flag, kind, placeholder, text) in _FLAGS.items():
         option = typer.Option(flag, metavar=placeholder, help=text, rich_help_panel=_PANEL)
-        annotation = Annotated[kind | None, option]
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         parameters.append(
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

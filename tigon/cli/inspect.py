@@ -1,6 +1,7 @@
 """`tigon inspect`: show how a log and a catalogue were understood."""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,7 +49,7 @@ def _print_tables(report: "ReadingReport") -> None:
 
     console = Console(markup=False, highlight=False, emoji=False)
 
-    def section(title: str, rows: list[tuple[str, ...]], *, numbers: bool = False) -> None:
+    def section(title: str, rows: Sequence[tuple[str, ...]], *, numbers: bool = False) -> None:
         if not rows:
             return
         table = Table.grid(padding=(0, 2))

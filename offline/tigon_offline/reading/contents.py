@@ -78,7 +78,7 @@ def as_text(content: Content, name: str, encoding: str | None, *, thorough: bool
     """Convert to UTF-8. Unless `thorough`, trust a file that starts as plain UTF-8 to stay so."""
     start = head(content)
     encoding = _wide_encoding(start) or encoding
-    if encoding is None and b"\0" in start.rstrip(b"\0"):
+    if encoding is None and len(re.findall(rb"[\x01-\x08]", start[:4096])) > 2:
         raise InputError(f"{name} is not CSV, JSON Lines, Parquet or xlsx; export it as one")
     if not thorough and encoding is None and _is_plain(start):
         return Text(content, "UTF-8")
@@ -91,8 +91,9 @@ def as_text(content: Content, name: str, encoding: str | None, *, thorough: bool
             f"{name}, line {line}: the text is not {encoding or 'UTF-8 or Windows-1252'}; "
             "name its encoding with --encoding"
         ) from None
-    # Concatenated files carry byte-order marks inside, and old Windows tools end with Ctrl-Z.
-    text = text.replace("\ufeff", "").rstrip("\x1a\0")
+    # Concatenated files carry byte-order marks inside, fixed-width exports pad with NULs, and
+    # old Windows tools end with Ctrl-Z.
+    text = text.replace("\ufeff", "").replace("\0", "").rstrip("\x1a")
     return Text(re.sub(r"\r\r?\n|\r", "\n", text).encode(), encoding)
 
 
@@ -112,7 +113,7 @@ def _is_plain(start: bytes) -> bool:
         codecs.getincrementaldecoder("utf-8")().decode(start, final=len(start) < _HEAD_BYTES)
     except UnicodeDecodeError:
         return False
-    return not re.search(rb"\r[^\n]", start) and not start.endswith((b"\x1a", b"\0"))
+    return not re.search(rb"\r[^\n]", start) and b"\0" not in start and b"\x1a" not in start
 
 
 def _decode(data: bytes) -> tuple[str, str]:

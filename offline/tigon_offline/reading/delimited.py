@@ -133,10 +133,10 @@ def _rows(
         except csv.Error:
             line = lines[position]
             position += 1
-            # Spaces after a closing quote are only padding.
+            # Perhaps spaces follow a closing quote, or quotes are escaped as MySQL does it.
             unpadded = re.sub(rf'" +(?={re.escape(header.separator)}|$)', '"', line)
             try:
-                yield from split([unpadded], strict=True)
+                yield from split([unpadded.replace('\\"', '""')], strict=True)
             except csv.Error:
                 stray_quotes.append(position)
                 yield from split([line], quoting=csv.QUOTE_NONE)

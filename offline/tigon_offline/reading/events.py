@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.errors import InputError
+from tigon_offline.reading.coded import Coded
 from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.reading.names import EVENT_TYPE, ITEM, TIME, USER, listing, named, plain
@@ -17,35 +17,6 @@ from tigon_offline.reading.options import InputOptions
 from tigon_offline.reading.sources import Source, read_parts
 from tigon_offline.reading.table import Expectation, Table
 from tigon_offline.reading.times import parse_times
-
-Codes = NDArray[np.int32]
-
-
-@dataclass(frozen=True)
-class Coded:
-    """A column as positions in a list of IDs, so that the work on strings is done once per ID."""
-
-    ids: pl.Series  # may hold nulls, repeats and IDs that no row uses
-    codes: Codes  # [rows]
-
-    @classmethod
-    def of(cls, column: pl.Series) -> "Coded":
-        assert isinstance(column.dtype, pl.Categorical)
-        ids = column.dtype.categories.to_series()
-        codes = column.to_physical().fill_null(len(ids)).to_numpy().view(np.int32)
-        return cls(ids.extend_constant(None, 1), codes)
-
-    @classmethod
-    def concat(cls, parts: Sequence["Coded"]) -> "Coded":
-        if len(parts) == 1:
-            return parts[0]
-        starts = np.cumsum([0] + [len(part.ids) for part in parts]).tolist()
-        codes = [part.codes + start for part, start in zip(parts, starts, strict=False)]
-        return cls(pl.concat([part.ids for part in parts]), np.concatenate(codes))
-
-    def where(self, chosen: pl.Series) -> Mask:
-        """Spread a truth about each ID over the rows."""
-        return np.asarray(chosen.fill_null(False).to_numpy()[self.codes])
 
 
 @dataclass(frozen=True)
@@ -127,9 +98,7 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
         kind = id_text(name, schema[name], table.name).str.strip_chars()
     frame = table.collect(
         *(
-            id_text(columns[role], schema[columns[role]], table.name)
-            .cast(pl.Categorical(pl.Categories.random()))
-            .alias(role)
+            id_text(columns[role], schema[columns[role]], table.name).alias(role)
             for role in ("user", "item")
         ),
         time.alias("time"),

@@ -42,7 +42,7 @@ def open_file(path: Path, expectation: Expectation, *, thorough: bool) -> Table 
         return None
     if re.match(r'\s*\[\s*\{\s*"', first_lines):
         table = _read_json_array(text, name)
-    elif re.match(r'\s*\{\s*["}]', first_lines):
+    elif re.match(r'\s*(?:(?:#|//|```).*\s+)*\{\s*["}]', first_lines):
         table = _read_json_lines(text, name, thorough=thorough)
     else:
         table = read_delimited(text, name, expectation, thorough=thorough)
@@ -146,7 +146,8 @@ def _scan_json(content: Content) -> pl.LazyFrame:
 
 def _regular_json(line: bytes) -> bytes:
     """Keep a line that is one JSON object, and mark any other as malformed."""
-    if not line.strip():
+    line = line.strip().removesuffix(b",")
+    if not line:
         return b""
     # Python's json module writes NaN for a missing number.
     for attempt in (line, re.sub(rb"(?<=[:,\[])\s*(NaN|-?Infinity)(?=\s*[,}\]])", b"null", line)):

@@ -40,7 +40,7 @@ def tidy_ids(ids: pl.Series, label: str, options: InputOptions, findings: Findin
     if not ids.str.contains(r"^$|[^0-9A-Za-z_-]").any():
         blank = ids.is_in(options.missing_ids)
     else:
-        tidy = ids.str.strip_chars().str.strip_chars("\ufeff\u200b")
+        tidy = ids.str.strip_chars().str.strip_chars("\0\ufeff\u200b")
         if (padded := (tidy != ids) & (tidy != "")).any():
             example = listing(ids.filter(padded).to_list(), 1)
             findings.warnings.append(f"{label}: spaces around IDs were removed ({example})")
@@ -85,5 +85,6 @@ def without_decimals(ids: pl.Series) -> pl.Series:
 
 
 def loosely(ids: pl.Series) -> pl.Series:
-    """Drop what spreadsheets and databases tend to change: decimals, leading zeros and case."""
-    return without_decimals(ids).str.strip_chars_start("0").str.to_lowercase()
+    """Undo what spreadsheets and databases tend to change: number formats, zeros and case."""
+    ungrouped = without_decimals(ids).str.replace_all(r"[,.\s](\d{3})", "${1}")
+    return ungrouped.str.strip_chars_start("0").str.to_lowercase()

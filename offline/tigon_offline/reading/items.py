@@ -12,6 +12,7 @@ import polars as pl
 from tigon_models.arrays import Floats
 from tigon_models.errors import InputError
 from tigon_offline.reading import embeddings
+from tigon_offline.reading.coded import positions
 from tigon_offline.reading.events import BLANK, LONG_ID, UNSPLIT
 from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
@@ -23,8 +24,10 @@ from tigon_offline.reading.table import MALFORMED, Expectation, Table
 from tigon_offline.reading.values import Typing, typed
 
 # Working columns, named so that no attribute can clash with them.
-_ID, _ROW, _VECTOR = "\0id", "\0row", "\0vector"
-_FOOTER = r"(?i)^(?:(?:grand |sub)?totals?|sum):?$|^\(?\d+ rows?\b|^#\s|^-{3,}[-+ ]*$"
+_ID, _ROW, _VECTOR, _DELETED = "\0id", "\0row", "\0vector", "\0deleted"
+_EXPORT_STATE = "_tigon"  # what `tigon items export` adds to make its file a backup too
+_FOOTER = r"(?i)^(?:(?:grand |sub)?totals?|sum):?$|^\(?\d+ rows?\b"
+_DECORATION = r"^#\s|^```|^-{3,}[-+ ]*$"
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Items:
         matrix = np.zeros((total, width), dtype=np.float32)
         for part, vectors in given:
             embeddings.fill(matrix, positions(part.ids, self.ids), vectors, part.rows, part.table)
-        absent = ~matrix.any(axis=1)
+        absent = ~np.asarray(matrix.any(axis=1))
         if (count := int(absent[: len(self.ids)].sum())) > len(self.ids) / 2:
             raise InputError(
                 f"{count:,} of the catalogue's {len(self.ids):,} items have no embedding; give "
@@ -63,12 +66,6 @@ class Items:
         if absent.any():
             findings.warnings.append(f"{count_of(int(absent.sum()), 'item')} without an embedding")
         return matrix
-
-
-def positions(ids: pl.Series, among: pl.Series) -> pl.Series:
-    """Return where each ID is in a list of distinct IDs; null where it isn't."""
-    known = among.to_frame("id").with_row_index("position")
-    return ids.to_frame("id").join(known, on="id", how="left", maintain_order="left")["position"]
 
 
 def read_items(source: Source, log_column: str, options: InputOptions, findings: Findings) -> Items:
@@ -99,10 +96,15 @@ def read_items(source: Source, log_column: str, options: InputOptions, findings:
 def _read_part(table: Table, log_column: str, options: InputOptions, findings: Findings) -> _Part:
     schema = table.frame.collect_schema()
     ignored = {column for name in options.ignore_columns for column in named(table.columns, name)}
-    names = [name for name in table.columns if name not in ignored]
+    names = [name for name in table.columns if name not in (*ignored, _EXPORT_STATE)]
     key = _id_column(names, log_column, options, table.name)
     columns = {"catalogue ID": key}
     selected = [id_text(key, schema[key], table.name).alias(_ID), table.malformed.alias(MALFORMED)]
+    state = schema.get(_EXPORT_STATE)
+    deleted = pl.lit(False)
+    if isinstance(state, pl.Struct) and state.to_schema().get("deleted") == pl.Boolean:
+        deleted = pl.col(_EXPORT_STATE).struct.field("deleted")
+    selected.append(deleted.alias(_DELETED))
     for name in EMBEDDING.candidates(names, options.embedding_column)[:1]:
         columns["embedding"] = name
         selected.append(embeddings.as_vectors(table, name).alias(_VECTOR))
@@ -114,7 +116,7 @@ def _read_part(table: Table, log_column: str, options: InputOptions, findings: F
     frame = frame.with_columns(tidy_ids(frame[_ID], label, options, findings)).with_row_index(_ROW)
     frame = _usable(frame, key, table, options, findings)
 
-    typing = Typing(table, frame[_ROW], options.decimal, findings)
+    typing = Typing.of(frame[names], table, frame[_ROW], options.decimal, findings)
     attributes = [typed(frame[name], typing).alias(name) for name in names]
     attributes = [column for column in attributes if column.count()]
     unnamed = [column.name for column in attributes if re.match(r"Unnamed: \d|$", column.name)]
@@ -146,12 +148,15 @@ def _usable(
     empty = [
         pl.nth(n).is_null() | (pl.nth(n).str.strip_chars() == "" if dtype == pl.String else False)
         for n, (name, dtype) in enumerate(frame.schema.items())
-        if name not in (_ROW, MALFORMED)
+        if name not in (_ROW, _DELETED, MALFORMED)
     ]
     faults = {
         UNSPLIT: pl.col(MALFORMED),
         BLANK: pl.all_horizontal(empty),
-        "a repeated header, a total or a comment": (ids == key) | ids.str.contains(_FOOTER),
+        "a repeated header, a comment or a total": (ids == key)
+        | ids.str.contains(_DECORATION)
+        | (ids.str.contains(_FOOTER) & (pl.int_range(pl.len()) >= pl.len() - 2)),
+        "deleted from the store": pl.col(_DELETED),
         "no item ID": ids.is_null(),
         LONG_ID: ids.str.len_chars() > MAX_ITEM_ID_LENGTH,
         "line break in the item ID": ids.str.contains(r"[\r\n]"),

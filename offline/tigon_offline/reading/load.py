@@ -6,13 +6,14 @@ import polars as pl
 from tigon_models.arrays import Ints
 from tigon_models.errors import InputError
 from tigon_offline.dataset import Catalogue, Dataset, Log
-from tigon_offline.reading.events import Coded, read_events
+from tigon_offline.reading.coded import positions
+from tigon_offline.reading.events import read_events
 from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.identifiers import loosely, without_decimals
-from tigon_offline.reading.items import positions, read_items
+from tigon_offline.reading.items import read_items
 from tigon_offline.reading.names import listing
 from tigon_offline.reading.options import InputOptions
-from tigon_offline.reading.ordering import event_order
+from tigon_offline.reading.ordering import order_events
 from tigon_offline.reading.report import ReadingReport
 from tigon_offline.reading.roles import choose_fields, choose_text
 from tigon_offline.reading.sources import Source
@@ -28,14 +29,14 @@ def read_dataset(
 ) -> tuple[Dataset, ReadingReport]:
     """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
 
-    Users are sorted by ID, as are the items that only the log names, so the order of the rows
-    matters only between one user's events at one instant.
+    Users are sorted by ID (as numbers, if all are), as are the items that only the log names,
+    so the order of the rows matters only between one user's events at one instant.
     """
     findings = Findings()
     read = read_events(events, options, findings)
     columns = dict(read.columns)
-    user_ids, users = _number(read.users)
-    logged_ids, logged = _number(read.items)
+    user_ids, user_rows = read.users.ranks()
+    logged_ids, item_rows = read.items.ranks()
 
     if items is None or (isinstance(items, list | tuple) and not items):
         item_ids, attributes, vectors, listed = logged_ids, pl.DataFrame(), None, 0
@@ -43,7 +44,7 @@ def read_dataset(
         given = read_items(items, columns["item"], options, findings)
         columns |= given.columns
         item_ids, rows = _match(logged_ids, given.ids, findings)
-        logged, listed = rows[logged], len(given.ids)
+        item_rows, listed = rows[item_rows], len(given.ids)
         attributes = given.attributes
         if attributes.width:
             attributes = pl.concat([attributes, attributes.clear(len(item_ids) - listed)])
@@ -57,23 +58,11 @@ def read_dataset(
         vectors,
     )
 
-    order = event_order(users, read.microseconds)
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(users))])
-    timestamps = read.microseconds[order]
+    order, offsets, timestamps = order_events(user_rows.take(read.users.codes), read.microseconds)
+    logged = item_rows.take(read.items.codes.take(order))
     timestamps //= MICROSECONDS
-    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, logged[order], timestamps), catalogue)
+    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, logged, timestamps), catalogue)
     return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
-
-
-def _number(column: Coded) -> tuple[pl.Series, Ints]:
-    """Return the distinct IDs in use, sorted, and each row's position among them."""
-    used = np.zeros(len(column.ids), dtype=np.bool_)
-    used[column.codes] = True
-    ranked = column.ids.to_frame("id").with_row_index("code").filter(used).sort("id")
-    first = ranked["id"].ne_missing(ranked["id"].shift())
-    numbers = np.zeros(len(column.ids), dtype=np.int64)
-    numbers[ranked["code"].to_numpy()] = np.cumsum(first.to_numpy()) - 1
-    return ranked["id"].filter(first), numbers[column.codes]
 
 
 def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl.Series, Ints]:
@@ -112,7 +101,7 @@ def _report_strays(strays: pl.Series, logged: int, listed: pl.Series, findings: 
     if near.count():
         first = near.is_not_null().arg_true()[0]
         hint = (
-            f"; {near.count():,} differ from a catalogue ID only in leading zeros or case "
+            f"; {near.count():,} differ from a catalogue ID only in zeros, case or commas "
             f"({strays[first]!r} and {listed[near[first]]!r}), so export both columns as text"
         )
     examples = listing(strays.head(4).to_list(), 3)

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 
 from tigon_models.errors import InputError
 
@@ -29,14 +31,9 @@ class Role:
     def candidates(self, columns: Sequence[str], given: str | None) -> list[str]:
         if given is not None:
             return named(columns, given)
-        # A second pass drops what exports add: `events.user_id`, `Timestamp (UTC)`.
-        bare = [re.sub(r"^.*\.|\s*[(\[].*$|[_ ](?i:utc|ms)$", "", column) for column in columns]
-        for tier in self.tiers:
-            for spellings in (columns, bare):
-                names = zip(columns, map(plain, spellings), strict=True)
-                if found := [column for column, name in names if name in tier.split()]:
-                    return found
-        return []
+        ranks = [_rank(column, self.tiers) for column in columns]
+        best = min((rank for rank in ranks if rank is not None), default=-1)
+        return [column for column, rank in zip(columns, ranks, strict=True) if rank == best]
 
     def find(self, columns: Sequence[str], given: str | None, source: str) -> str | None:
         """Return the column with this role, if any. A name that the user gave must exist."""
@@ -62,6 +59,15 @@ class Role:
                 f"{remedy or f'name it with {self.flag}'}"
             )
         return column
+
+
+@lru_cache(maxsize=4096)
+def _rank(column: str, tiers: tuple[str, ...]) -> int | None:
+    """How surely the column has the role; lower is surer, and None is not at all."""
+    # Exports add to names: `events.user_id`, `Timestamp (UTC)`.
+    bare = re.sub(r"^.*\.|\s*[(\[].*$|[_ ](?i:utc|ms)$", "", column)
+    matches = product(tiers, (f" {plain(column)} ", f" {plain(bare)} "))
+    return next((n for n, (tier, name) in enumerate(matches) if name in f" {tier} "), None)
 
 
 def named(columns: Sequence[str], name: str) -> list[str]:

@@ -1,40 +1,30 @@
 """Put events in order: by user, then time, then position in the file."""
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from tigon_models.arrays import Ints
 
 
-def event_order(users: Ints, times: Ints) -> Ints:
-    """Return `np.lexsort((times, users))`, several times faster."""
-    if (times[1:] >= times[:-1]).all():
-        return _stable_order(users)
-    order = _stable_order(users)
-    grouped_users, grouped_times = users[order], times[order]
-    if (
-        (grouped_times[1:] >= grouped_times[:-1]) | (grouped_users[1:] != grouped_users[:-1])
-    ).all():
-        return order
-    by_time = _stable_order(times - times.min())
-    return by_time[_stable_order(users[by_time])]
+def order_events(users: Ints, times: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return `np.lexsort((times, users))`, each user's offset in it, and the times in that order.
 
-
-def _stable_order(keys: Ints) -> Ints:
-    """A stable argsort of keys that aren't negative.
-
-    NumPy sorts plain integers with SIMD, far faster than it argsorts, so each key is packed with
-    its position. A key too long for that is sorted in pieces, the lowest first.
+    Most logs have each user's events in time order already, and need only the grouping.
     """
-    position_bits = len(keys).bit_length()
-    key_bits = 63 - position_bits
-    order = None
-    for shift in range(0, max(int(keys.max()).bit_length(), 1), key_bits):
-        packed = (keys if order is None else keys[order]) >> shift
-        packed &= (1 << key_bits) - 1
-        packed <<= position_bits
-        packed |= np.arange(len(keys))
-        packed.sort()
-        packed &= (1 << position_bits) - 1
-        order = packed if order is None else order[packed]
-    assert order is not None
-    return order
+    order, offsets = _group(users)
+    ordered = times.take(order)
+    backwards = ordered[1:] < ordered[:-1]
+    backwards[offsets[1:-1] - 1] = False
+    if backwards.any():
+        by_time = times.argsort(kind="stable")
+        order = by_time.take(_group(users.take(by_time))[0])
+        ordered = times.take(order)
+    return order, offsets, ordered
+
+
+def _group(users: Ints) -> tuple[Ints, Ints]:
+    """A stable counting sort, which is how SciPy turns a sparse matrix's columns into rows."""
+    events = len(users)
+    columns = np.arange(events + 1, dtype=np.int32)
+    matrix = csc_array((np.ones(events, dtype=np.bool_), users.astype(np.int32), columns)).tocsr()
+    return matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)

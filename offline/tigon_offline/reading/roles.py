@@ -23,7 +23,8 @@ _NOT_TEXT = re.compile(
 )
 _LINK_OR_DATE = (
     r"(?i)^(?:[a-z0-9]+://|www\.|/\S+$|\S+\.(?:jpe?g|png|gif|webp|html?)$"
-    r"|\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4})"
+    r"|\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}|\d{4}/\d\d/\d\d"
+    r"|(?:\d\d?[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ \d,.-]{3,}$)"
 )
 
 

@@ -63,7 +63,7 @@ def read_parts(
                     cause = str(error).splitlines()[0]
                     raise InputError(f"{name} can't be read: {cause}") from None
     if not parts:
-        raise InputError(f"no {what} to read: {listing(members, 3) or 'the list'} is empty")
+        raise InputError(f"no {what} to read: {members[0] if members else 'the list'} is empty")
     return parts
 
 

@@ -24,9 +24,14 @@ _EXCEL_1970 = 25_569
 _EXCEL_2100 = 73_051
 _COMPACT_LAYOUTS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
-_ISO_DATES = ("%Y-%m-%d",)
 _PLAIN_DATES = ("%Y-%m-%d", "%Y-%b-%d", "%d-%b-%Y", "%b-%d-%Y", "%d-%b-%y", "%b-%d-%y", "%Y%m%d")
 _ORDERED_DATES = {"day-first": ("%d-%m-%Y", "%d-%m-%y"), "month-first": ("%m-%d-%Y", "%m-%d-%y")}
+# Polars has a fast parser for layouts of fixed width, so those come first.
+_ISO_CLOCKS = ("%H:%M:%S", "%H:%M:%S.%3f", "%H:%M:%S.%6f", "%H:%M:%S%.f")
+_ISO_LAYOUTS = [
+    *map("".join, product(("%Y-%m-%dT", "%Y-%m-%d "), _ISO_CLOCKS, ("", "Z", "+00:00", "%#z"))),
+    "%Y-%m-%d",
+]
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # Lower-case text is respelled, in this order, so that a few layouts cover the many dialects.
@@ -86,7 +91,7 @@ def _microseconds(stamps: pl.Expr, zoned: bool, zone: str) -> pl.Expr:
 
 def _by_layout(text: pl.Expr, layout: str, zone: str) -> pl.Expr:
     stamps = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
-    return _microseconds(stamps, layout.endswith(("z", "Z", "%+", "%s")), zone)
+    return _microseconds(stamps, layout.endswith(("z", "Z", "+00:00", "%+", "%s")), zone)
 
 
 def _from_numbers(
@@ -160,10 +165,11 @@ def _scale(value: pl.Expr, unit: str, zone: str) -> pl.Expr:
 def _from_text(
     text: pl.Series, options: InputOptions, place: Callable[[int], str], findings: Findings
 ) -> pl.Series:
-    integers = text.cast(pl.Int64, strict=False)
-    if integers.count() == text.count():
-        return _from_numbers(integers, options, place, findings)
-    parsed = _by_layouts(text, _layouts(_ISO_DATES, "T ", "Z"), options.time_zone)
+    if text.head(100).cast(pl.Int64, strict=False).count():
+        integers = text.cast(pl.Int64, strict=False)
+        if integers.count() == text.count():
+            return _from_numbers(integers, options, place, findings)
+    parsed = _by_layouts(text, _ISO_LAYOUTS, options.time_zone)
     if parsed.count():
         findings.notes.append(f"times: ISO 8601, in {options.time_zone} where no zone is given")
     rows = (parsed.is_null() & text.is_not_null()).arg_true()
@@ -258,9 +264,8 @@ def _decide_order(readings: dict[str, pl.Series], example: Callable[[pl.Series],
     return "day-first"
 
 
-def _layouts(dates: Sequence[str], joints: str = " ", *zones: str) -> list[str]:
-    timed = product(dates, joints, _CLOCKS, ("", *zones, "%#z"))
-    return [*dates, *map("".join, timed)]
+def _layouts(dates: Sequence[str]) -> list[str]:
+    return [*dates, *map("".join, product(dates, " ", _CLOCKS, ("", "%#z")))]
 
 
 def _by_layouts(text: pl.Series, layouts: list[str], zone: str) -> pl.Series:

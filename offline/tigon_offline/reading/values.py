@@ -8,14 +8,17 @@ from dataclasses import dataclass
 
 import orjson
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 from tigon_models.attributes import PATH_SEPARATOR, spell
 from tigon_models.errors import InputError
+from tigon_offline.reading.coded import positions
 from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.names import listing, plain, words
 from tigon_offline.reading.roles import is_identifier, is_prose
 from tigon_offline.reading.table import Table
 
+_INVISIBLE = {"\r\n": "\n", "\xa0": " ", "\0": ""}
 _NULLS = ("", r"\N", "NULL")
 # These mean "no value" among numbers and flags, but could be a brand or a title.
 _PLACEHOLDERS = ("na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "–", "—", "?", "<na>")  # noqa: RUF001
@@ -44,6 +47,23 @@ class Typing:
     rows: pl.Series  # where in the table each value came from
     decimal: str | None
     findings: Findings
+    comma_country: bool  # the file looks as if a point could be grouping digits
+
+    @classmethod
+    def of(
+        cls,
+        cells: pl.DataFrame,
+        table: Table,
+        rows: pl.Series,
+        decimal: str | None,
+        findings: Findings,
+    ) -> "Typing":
+        commas = any(
+            column.str.contains(r"^[\d.]+,\d\d?$").any()
+            for column in cells
+            if column.dtype == pl.String
+        )
+        return cls(table, rows, decimal, findings, commas or table.separator == ";")
 
     def place(self, among: pl.Series) -> str:
         return self.table.place(self.rows.filter(among)[0])
@@ -64,13 +84,13 @@ def typed(column: pl.Series, typing: Typing) -> pl.Series:
         return column.dt.to_string("iso")
     if dtype == pl.Boolean:
         return column
-    text = column.cast(pl.String).str.strip_chars().str.replace_all("\r\n", "\n", literal=True)
+    text = column.cast(pl.String).str.replace_many(_INVISIBLE).str.strip_chars()
     text = _without(text, text.is_in(_NULLS))
     if not text.count():
         return text.cast(pl.Null) if dtype == pl.Null else text
     if (lists := _from_brackets(text)) is not None:
         return lists
-    if is_prose(column.name):
+    if is_prose(column.name) or is_identifier(column.name):
         return text
     filled = _without(text, text.str.to_lowercase().is_in(_PLACEHOLDERS))
     if filled.count():
@@ -93,7 +113,7 @@ def _from_nested(column: pl.Series) -> pl.Series:
     return column.cast(_json_type(column.dtype))
 
 
-def _json_type(dtype: pl.DataType | type[pl.DataType]) -> pl.DataType | type[pl.DataType]:
+def _json_type(dtype: pl.DataType | DataTypeClass) -> pl.DataType | DataTypeClass:
     if isinstance(dtype, pl.List | pl.Array):
         return pl.List(_json_type(dtype.inner))
     if isinstance(dtype, pl.Struct):
@@ -114,9 +134,12 @@ def _as_flags(text: pl.Series) -> pl.Series | None:
 
 
 def _as_numbers(text: pl.Series, typing: Typing) -> pl.Series | None:
-    if not text.head(1000).str.contains(r"\d").any() and text.head(1000).count() > 100:
+    digits = text.drop_nulls().head(1000).str.contains(r"\d")
+    if digits.sum() < len(digits) / 10:
         return None
-    bare = text.str.replace_all(rf"^(-?){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}")
+    bare = text.str.normalize("NFKC").str.replace_all(
+        rf"^(-?){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}"
+    )
     bare = bare.str.replace("\u2212", "-", literal=True)
     for _ in range(2):  # matches can't overlap, so one pass takes every other gap
         bare = bare.str.replace_all(_GROUP_SPACE, "${1}${2}")
@@ -125,8 +148,6 @@ def _as_numbers(text: pl.Series, typing: Typing) -> pl.Series | None:
     # One "call us" among prices is a missing price; one "XL" among sizes makes them all text.
     money = _MONEY_NAME.search(plain(text.name)) is not None
     if either.sum() < text.count() * (_NEARLY_ALL / 2 if money else 1):
-        return None
-    if is_identifier(text.name) and not text.str.contains(r"^\d+(?:\.0)?$").all():
         return None
     mark = typing.decimal or _decimal_mark(text, bare, fits, typing)
     # A value that reads only the other way, such as 9.5 among decimal commas, still reads.
@@ -157,8 +178,7 @@ def _decimal_mark(
     only_comma = (fits["comma"] & ~fits["point"]).any()
     if only_point != only_comma:
         return "point" if only_point else "comma"
-    # Semicolons separate cells where the comma is the decimal mark, and the point groups digits.
-    doubt = "[.,]" if typing.table.separator == ";" or only_comma else ","
+    doubt = "[.,]" if typing.comma_country or only_comma else ","
     doubtful = fits["point"] & fits["comma"] & bare.str.contains(doubt)
     if doubtful.any():
         raise InputError(
@@ -170,14 +190,15 @@ def _decimal_mark(
 
 def _from_brackets(text: pl.Series) -> pl.Series | None:
     """Read lists as JSON, Python, NumPy and PostgreSQL write them."""
-    bracketed = text.str.contains(r"(?s)^(?:\[.*\]|\{[^:]*\})$")
+    # In prose, brackets alone make no list: [REC] is a title.
+    pattern = r"""^\[(?:['"].*)?\]$""" if is_prose(text.name) else r"^(?:\[.*\]|\{[^:]*\})$"
+    bracketed = text.str.contains(f"(?s){pattern}")
     if bracketed.sum() <= text.count() / 2:
         return None
     distinct = text.drop_nulls().unique()
     with warnings.catch_warnings(action="ignore"):  # about escapes in the literals
         lists = [_members(cell) or None for cell in distinct]
-    dtype = pl.List(pl.String)
-    return text.replace_strict(distinct, pl.Series(lists, dtype=dtype), default=None)
+    return pl.Series(lists, dtype=pl.List(pl.String)).gather(positions(text, distinct))
 
 
 def _members(cell: str) -> list[str]:
