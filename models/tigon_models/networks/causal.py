@@ -85,7 +85,7 @@ class CausalNetwork(Network):
 
     def encode(self, histories: Histories, every_position: bool = False) -> Encoded:
         config = self.config
-        states = histories.vectors
+        states = histories.vectors if config.text_input else torch.zeros_like(histories.vectors)
         if config.code_input:
             states = states + self.codes(histories.codes + self.code_offsets).sum(dim=2)
         if config.gap_tokens:
