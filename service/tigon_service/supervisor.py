@@ -25,6 +25,7 @@ from tigon_service.settings import Settings
 logger = logging.getLogger(__name__)
 
 _READY = b"ready"
+_MISSING = b"No module named "
 _RESTART_SECONDS = 0.5
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -49,7 +50,7 @@ def supervise(settings: Settings, listener: socket.socket, on_ready: Callable[[]
                 start(replacement=False)
             for pipe in workers:
                 if (report := _report(pipe)) != _READY:
-                    raise TigonError(report.decode())
+                    raise _as_error(report)
             on_ready()
             while True:
                 ready = wait(list(workers))
@@ -78,6 +79,13 @@ def _report(pipe: Connection) -> bytes:
         return b"a worker ended unexpectedly; see the log, and check that memory suffices"
 
 
+def _as_error(report: bytes) -> Exception:
+    """A missing module stays one, so that the command can name the extra that has it."""
+    if report.startswith(_MISSING):
+        return ModuleNotFoundError(report.decode(), name=report.removeprefix(_MISSING).decode())
+    return TigonError(report.decode())
+
+
 def _bury(process: BaseProcess, report: bytes) -> None:
     process.join()
     mark_process_dead(process.pid)
@@ -94,8 +102,10 @@ def _work(settings: Settings, listener: socket.socket, pipe: Connection, replace
         from tigon_service.process import run_worker  # the supervisor itself stays small
 
         run_worker(settings, listener, lambda: pipe.send_bytes(_READY), wait_for_store=replacement)
-    except (TigonError, ModuleNotFoundError) as error:
-        pipe.send_bytes(str(error).encode())
+    except ModuleNotFoundError as error:
+        pipe.send_bytes(_MISSING + str(error.name).encode())
+    except TigonError as error:
+        pipe.send_bytes(str(error).encode(errors="replace"))
 
 
 def _stop_with_supervisor(pipe: Connection) -> None:

@@ -25,6 +25,7 @@ from tigon_service.stores.replica import Replica
 logger = logging.getLogger(__name__)
 
 _GAUGE_SECONDS = 0.2
+_STOPPING_SECONDS = 5  # a swap that takes longer is abandoned
 _WRITER_THREADS = 2
 
 
@@ -57,15 +58,20 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         """Follow the store and the model directory for as long as the server is up."""
         self._sync()  # loading the model took a while
-        self._repeat(self._sync, self.settings.store_poll_seconds)
-        self._repeat(self._swap_if_outdated, self.settings.model_poll_seconds)
-        # A scrape reaches one worker, which reads what the others last wrote.
         self.refresh_gauges()
-        self._repeat(self.refresh_gauges, _GAUGE_SECONDS)
+        threads = [
+            self._repeat(self._sync, self.settings.store_poll_seconds),
+            self._repeat(self._swap_if_outdated, self.settings.model_poll_seconds),
+            # A scrape reaches one worker, which reads what the others last wrote.
+            self._repeat(self.refresh_gauges, _GAUGE_SECONDS),
+        ]
         try:
             yield
         finally:
             self._stopping.set()
+            for thread in threads:
+                thread.join(_STOPPING_SECONDS)
+            self.replica.store.close()
 
     async def write(
         self,
@@ -117,7 +123,7 @@ class Worker:
                 self.model.reload()
             gc.collect()  # the old model's arrays may hang on a reference cycle
 
-    def _repeat(self, step: Callable[[], None], seconds: float) -> None:
+    def _repeat(self, step: Callable[[], None], seconds: float) -> threading.Thread:
         def loop() -> None:
             self._limit_threads()
             while not self._stopping.wait(seconds):
@@ -126,7 +132,9 @@ class Worker:
                 except Exception:
                     logger.exception("A background step failed, and will be tried again")
 
-        threading.Thread(target=loop, name=step.__name__, daemon=True).start()
+        thread = threading.Thread(target=loop, name=step.__name__, daemon=True)
+        thread.start()
+        return thread
 
     def _executor(self, name: str, threads: int) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(threads, name, initializer=self._limit_threads)

@@ -14,6 +14,7 @@ def test_the_model_and_the_probes_describe_what_is_served(client, shop_model):
     assert (model["version"], model["engine"], model["device"]) == (version, "onnx", "cpu")
     assert model["metrics"]
     assert ok(client.get("/healthz")) == {"status": "ok"}
+    assert client.head("/healthz").status_code == 200
     assert ok(client.get("/readyz"))["model_version"] == version
 
 

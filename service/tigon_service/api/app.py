@@ -16,6 +16,7 @@ from tigon_service.api.operations import add_operation_routes
 from tigon_service.api.ranking import add_ranking_routes
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.spec import Routes
+from tigon_service.dashboard.routes import add_dashboard_routes
 from tigon_service.worker import Worker
 
 
@@ -41,6 +42,7 @@ def create_app(worker: Worker) -> ASGIApp:
     direct = add_ranking_routes(routes, worker, schemas)
     add_item_routes(routes, worker, schemas)
     add_operation_routes(routes, worker)
+    add_dashboard_routes(app)
     routes.complete_spec()
     return Gateway(app, worker, direct)
 

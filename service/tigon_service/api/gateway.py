@@ -44,6 +44,8 @@ class Gateway:
             return
         started = perf_counter()
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+        if method == "HEAD":  # as some probes send; the server leaves out the body
+            scope = {**scope, "method": "GET"}
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _USABLE_REQUEST_ID.fullmatch(request_id):
             request_id = b"%b-%d" % (self._id_prefix, next(self._numbers))
