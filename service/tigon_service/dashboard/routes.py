@@ -1,0 +1,53 @@
+"""Serves the dashboard's files. Its data comes from the public API, under the same keys."""
+
+from importlib.resources import files
+
+from fastapi import FastAPI, HTTPException, Response
+from fastapi.responses import RedirectResponse
+
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With no policy allowed, the browser refuses to parse any string as markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def add_dashboard_routes(app: FastAPI) -> None:
+    assets = {
+        file.name: (file.read_bytes(), media_type)
+        for file in (files("tigon_service.dashboard") / "static").iterdir()
+        if (media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
+    }
+    page, page_type = assets.pop("index.html")
+
+    @app.get("/dashboard", include_in_schema=False)
+    async def dashboard() -> Response:
+        return Response(page, headers=_HEADERS, media_type=page_type)
+
+    @app.get("/dashboard/{path:path}", include_in_schema=False)
+    async def asset(path: str) -> Response:
+        if not path:  # the page's links are relative, so that it works under a proxy's prefix
+            return RedirectResponse("../dashboard")
+        if path not in assets:
+            raise HTTPException(404)
+        content, media_type = assets[path]
+        return Response(content, headers=_HEADERS, media_type=media_type)

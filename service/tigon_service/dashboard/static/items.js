@@ -1,0 +1,42 @@
+// How an item is named and described, whatever columns its catalogue has.
+
+import { element } from "./dom.js";
+
+const TITLE_COLUMN = /^((item|product|display)[ _-]?)?(title|name)$/i;
+const LONGEST_DETAIL = 200;
+
+export function spell(value) {
+  if (Array.isArray(value)) return value.map(spell).join(", ");
+  return typeof value === "object" && value ? JSON.stringify(value) : String(value ?? "");
+}
+
+const titleColumn = ({ attributes }) =>
+  Object.keys(attributes).find((name) => TITLE_COLUMN.test(name) && spell(attributes[name]).trim());
+
+export function itemName(item) {
+  const column = titleColumn(item);
+  return column ? spell(item.attributes[column]) : item.item_id;
+}
+
+export function itemDetail(item) {
+  const title = titleColumn(item);
+  return Object.entries(item.attributes)
+    .filter(([name, value]) => name !== title && spell(value))
+    .map(([name, value]) => (typeof value === "string" ? value : `${name} ${spell(value)}`))
+    .join(" · ")
+    .slice(0, LONGEST_DETAIL);
+}
+
+/** An item's name over a second line: by default, its other attributes. */
+export function itemLabel(item, ...secondLine) {
+  const [name, detail] = [itemName(item), itemDetail(item)];
+  return element(
+    "span",
+    { className: "item", title: [...new Set([name, item.item_id, detail])].join("\n") },
+    element("bdi", { className: "name" }, name),
+    element("span", { className: "detail" }, ...(secondLine.length ? secondLine : [detail])),
+  );
+}
+
+export const badge = (word, title = "") =>
+  element("span", { className: `badge ${word}`, title }, word);

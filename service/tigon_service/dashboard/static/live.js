@@ -1,0 +1,96 @@
+// The live half: scrapes /metrics, and shows what changed between scrapes.
+
+import { getMetrics } from "./api.js";
+import { drawChart } from "./chart.js";
+import { byId, element, note, pause } from "./dom.js";
+import { Scrape } from "./metrics.js";
+
+const SCRAPE_MILLISECONDS = 1000;
+const WINDOW_SECONDS = 60;
+const POINT_SCRAPES = 3; // a point of a chart covers this many, to steady it
+const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 };
+const STAGES = ["queue", "prepare", "encode", "generate", "search", "score", "rank"];
+const WATCHING_ROUTES = ["/metrics", "/healthz", "/readyz", "/dashboard"];
+
+const isRecommend = ({ route, method }) => route === "/recommend" && method === "POST";
+const isTraffic = ({ route }) => !WATCHING_ROUTES.includes(route);
+const isError = (labels) => isTraffic(labels) && labels.status >= 400;
+
+const digits = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const orDash = (format) => (value) => (Number.isFinite(value) ? format(value) : "–");
+const duration = orDash((s) => (s < 1 ? `${digits(s * 1000)} ms` : `${digits(s)} s`));
+const stageTime = orDash((s) => `${(s * 1000).toFixed(2)} ms`);
+const percent = orDash((share) => `${+(share * 100).toFixed(1)}%`);
+const rate = orDash((value) => value.toLocaleString("en", { maximumFractionDigits: 1 }));
+
+function summarise(change) {
+  const latencies = Object.entries(QUANTILES).map(([name, share]) => [
+    name,
+    change.quantile(share, "tigon_request_duration_seconds", isRecommend),
+  ]);
+  return {
+    ...Object.fromEntries(latencies),
+    requests: change.sum("tigon_requests_total", isTraffic) / change.seconds,
+    errors: change.sum("tigon_requests_total", isError) / change.seconds,
+  };
+}
+
+function showStages(change) {
+  const means = STAGES.map((name) => {
+    const total = (part) =>
+      change.sum(`tigon_stage_duration_seconds_${part}`, ({ stage }) => stage === name);
+    return total("sum") / total("count");
+  });
+  const longest = Math.max(...means.map((mean) => mean || 0));
+  const rows = STAGES.map((name, index) => {
+    const bar = element("span", { className: "bar" });
+    bar.style.setProperty("--share", means[index] / longest || 0);
+    const value = element("dd", {}, bar, stageTime(means[index]));
+    return element("div", {}, element("dt", {}, name), value);
+  });
+  byId("stages").replaceChildren(...rows);
+}
+
+function show(scrapes, points) {
+  const change = scrapes.at(-1).since(scrapes[0]);
+  const summary = summarise(change);
+  const figures = {
+    p50: duration(summary.p50),
+    p95: duration(summary.p95),
+    p99: duration(summary.p99),
+    "request-rate": rate(summary.requests),
+    "error-share": percent(summary.errors / summary.requests),
+    "fallback-share": percent(
+      change.sum("tigon_fallbacks_total") / change.sum("tigon_batch_size_sum"),
+    ),
+    "queue-depth": rate(scrapes.at(-1).sum("tigon_queue_depth")),
+  };
+  for (const [id, text] of Object.entries(figures)) byId(id).textContent = text;
+  showStages(change);
+  const draw = (id, options) => drawChart(byId(id), points, { seconds: WINDOW_SECONDS, ...options });
+  draw("latency-chart", { lines: ["p99", "p95", "p50"], least: 0.001, format: duration });
+  draw("traffic-chart", { lines: ["errors", "requests"], least: 1, format: rate });
+}
+
+/** Scrape for as long as the page is open, and pass each scrape to `onScrape`. */
+export async function watchMetrics(onScrape) {
+  let [scrapes, points] = [[], []];
+  for (; ; await pause(SCRAPE_MILLISECONDS)) {
+    if (document.hidden) continue;
+    let scrape;
+    try {
+      scrape = Scrape.parse(await getMetrics(), performance.now() / 1000);
+    } catch (error) {
+      note(byId("connection"), `${error.message} Trying again…`, { failed: true });
+      continue;
+    }
+    const restarted = scrape.sum("tigon_requests_total") < scrapes.at(-1)?.sum("tigon_requests_total");
+    const isRecent = ({ seconds }) => !restarted && scrape.seconds - seconds <= WINDOW_SECONDS;
+    scrapes = [...scrapes.filter(isRecent), scrape];
+    const change = scrape.since(scrapes.at(-1 - POINT_SCRAPES) ?? scrapes[0]);
+    points = [...points.filter(isRecent), { ...summarise(change), seconds: scrape.seconds }];
+    show(scrapes, points);
+    note(byId("connection"), "The last minute, over all workers.");
+    onScrape(scrape);
+  }
+}
