@@ -12,7 +12,7 @@ from tigon_models.attributes import elements, spell
 from tigon_models.errors import InputError
 from tigon_models.gaps import PAPER_EDGES
 from tigon_models.query import Mode
-from tigon_offline.evaluation.intervals import mean_interval
+from tigon_offline.evaluation.intervals import mean_interval, paired_bootstrap
 from tigon_offline.evaluation.listing import Listing
 from tigon_offline.evaluation.metrics import recall
 from tigon_offline.evaluation.options import EvaluationOptions, Seen
@@ -92,16 +92,17 @@ def recall_by_beam(
         ("dense", None),
     ]
     points: list[BeamPoint] = []
+    warm_hits = []
     for mode, beam in settings:
         advance(len(points) / len(settings))
         asked = replace(protocol, mode=mode, beam=beam)
-        recalls = {
-            name: mean_interval(recall(trial.ranks(asked), K), trial.cases.users)
-            for name, trial in trials.items()
-        }
+        hits = {name: recall(trial.ranks(asked), K) for name, trial in trials.items()}
+        recalls = {name: mean_interval(hits[name], trials[name].cases.users) for name in trials}
+        warm_hits.append(hits[WARM])
         points.append(BeamPoint(mode, beam, recalls, None))
     floor, ceiling = points[0].recall[WARM].value, points[-1].recall[WARM].value
-    if ceiling > floor:
+    # Dividing by a difference that may be noise would only magnify the noise.
+    if paired_bootstrap(warm_hits[-1], warm_hits[0], warm.cases.users).low > 0:
         points = [
             replace(point, normalised_gap=(point.recall[WARM].value - floor) / (ceiling - floor))
             for point in points

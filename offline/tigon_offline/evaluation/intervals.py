@@ -37,8 +37,12 @@ def mean_interval(values: Values, users: Ints) -> Estimate:
     """
     mean = float(values.mean())
     residuals = np.bincount(np.unique(users, return_inverse=True)[1], values - mean)
-    variance = float(residuals @ residuals) / len(values) ** 2
-    size = mean * (1 - mean) / variance if variance > 1e-18 else len(residuals)
+    size: float = len(residuals)
+    if size > 1 and 0 < mean < 1:
+        # The variance against that of independent hits and misses. A few users who happen to agree
+        # would make it too small, so it is drawn up towards one.
+        effect = float(residuals @ residuals) / (len(values) * mean * (1 - mean))
+        size = len(values) / max(effect, (size * effect + Z**2) / (size + Z**2))
     pull = Z**2 / size
     centre = (mean + pull / 2) / (1 + pull)
     half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)

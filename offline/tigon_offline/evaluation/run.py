@@ -131,11 +131,11 @@ def _listings(
     targets = trial.cases.target_ids
     listings: dict[str, Listing] = {}
     with reporter.stage(f"Seen {seen}") as advance:
-        for name, lists in systems.items():
-            # The baselines take next to no time, so the bar shows only the models.
-            def show(fraction: float, detail: str = name) -> None:
-                if len(listings) < len(trials):
-                    advance((len(listings) + fraction) / len(trials), detail)
 
+        def show(fraction: float, detail: str = "") -> None:
+            # The baselines are quick, so only the models move the bar.
+            advance(min((len(listings) + fraction) / len(trials), 1))
+
+        for name, lists in systems.items():
             listings[name] = Listing.of(lists, targets, show)
     return listings

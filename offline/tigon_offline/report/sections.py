@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tigon_offline.evaluation.intervals import Change, Estimate
+from tigon_offline.evaluation.intervals import Estimate
 from tigon_offline.evaluation.results import (
     Analyses,
     Codes,
@@ -105,7 +105,7 @@ def _scores(groups: Mapping[str, GroupScores], baselines_in: str = "") -> list[l
             if system in (MODEL, OTHER) or name == baselines_in
         ]
         if group.difference:
-            changes: list[Change] = list(group.difference.values())
+            changes = group.difference.values()
             rows.append(["difference", *(_figure(change, "+.4f") for change in changes)])
             rows.append(["relative", *(_figure(change.relative, "+.1%") for change in changes)])
         for number, row in enumerate(rows or [[MODEL, *"-" * len(METRICS)]]):
@@ -119,7 +119,7 @@ def _recall_by_beam(found: RecallByBeam) -> Body:
         "this model's generator alone and 1 at its dense head alone, on warm targets."
     )
     if found.points[0].normalised_gap is None:
-        text += " It is undefined here, because dense is no better than the generator."
+        text += " It is left out: on this sample, dense is not clearly ahead of the generator."
     groups = [f"{name.capitalize()} ({count:,})" for name, count in found.targets.items()]
     rows = [
         [
@@ -169,8 +169,9 @@ def _coverage(found: Mapping[str, Coverage]) -> Body:
 
 def _codes(found: Codes) -> Body:
     text = (
-        f"The warm items have {found.prefixes:,} prefixes. {found.collision_rate:.1%} of them "
-        f"would collide without the last code, and the largest prefix holds {found.largest_prefix}."
+        f"Without the last code, {found.collision_rate:.1%} of the warm items would repeat "
+        f"another's semantic ID: they have {found.prefixes:,} prefixes, the fullest with "
+        f"{found.largest_prefix} items."
     )
     levels = zip(found.sizes, found.codebook_use, found.perplexity, strict=True)
     rows = [
