@@ -124,7 +124,8 @@ def _read_json_array(text: Text, name: str) -> Table:
         records = orjson.loads(whole(text.content).decode("utf-8-sig"))
     except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{name} is not valid JSON ({error})") from None
-    frame = _scan_json(b"\n".join(map(orjson.dumps, records)))
+    lines = (orjson.dumps(r if isinstance(r, dict) else {MALFORMED: True}) for r in records)
+    frame = _scan_json(b"\n".join(lines), regular=True)
     return Table(name=name, form="JSON array", frame=frame)
 
 
@@ -132,22 +133,28 @@ def _read_json_lines(text: Text, name: str, *, thorough: bool) -> Table:
     content = text.content
     if thorough:
         content = b"\n".join(map(_regular_json, whole(content).split(b"\n")))
-    frame = _scan_json(content)
-    if MALFORMED in frame.collect_schema():
-        frame = frame.with_columns(pl.col(MALFORMED).is_not_null())
+    frame = _scan_json(content, regular=thorough)
     lines = partial(_filled_lines, content)
     return Table(name=name, form="JSON Lines", frame=frame, unit="line", lines=lines)
 
 
-def _scan_json(content: Content) -> pl.LazyFrame:
-    schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
-    return pl.scan_ndjson(content, schema=schema)
+def _scan_json(content: Content, *, regular: bool) -> pl.LazyFrame:
+    try:
+        schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
+    except pl.exceptions.SchemaError:
+        if not regular:
+            raise
+        # Some key holds objects here and lists there. As text, every value can be read.
+        records = map(orjson.loads, filter(bytes.strip, whole(content).splitlines()))
+        schema = pl.Schema({key: pl.String() for record in records for key in record})
+    frame = pl.scan_ndjson(content, schema=schema)
+    return frame.with_columns(pl.col(MALFORMED).is_not_null()) if MALFORMED in schema else frame
 
 
 def _regular_json(line: bytes) -> bytes:
     """Keep a line that is one JSON object, and mark any other as malformed."""
     line = line.strip().removesuffix(b",")
-    if not line:
+    if not line or line.startswith((b"#", b"//", b"```")):
         return b""
     # Python's json module writes NaN for a missing number.
     for attempt in (line, re.sub(rb"(?<=[:,\[])\s*(NaN|-?Infinity)(?=\s*[,}\]])", b"null", line)):

@@ -26,6 +26,7 @@ from tigon_offline.reading.values import Typing, typed
 # Working columns, named so that no attribute can clash with them.
 _ID, _ROW, _VECTOR, _DELETED = "\0id", "\0row", "\0vector", "\0deleted"
 _EXPORT_STATE = "_tigon"  # what `tigon items export` adds to make its file a backup too
+_POLARS_PATTERN = re.compile(r"\*|\^.*\$")  # Polars takes such a name for a set of columns
 _FOOTER = r"(?i)^(?:(?:grand |sub)?totals?|sum):?$|^\(?\d+ rows?\b"
 _DECORATION = r"^#\s|^```|^-{3,}[-+ ]*$"
 
@@ -100,16 +101,16 @@ def _read_part(table: Table, log_column: str, options: InputOptions, findings: F
     key = _id_column(names, log_column, options, table.name)
     columns = {"catalogue ID": key}
     selected = [id_text(key, schema[key], table.name).alias(_ID), table.malformed.alias(MALFORMED)]
-    state = schema.get(_EXPORT_STATE)
-    deleted = pl.lit(False)
-    if isinstance(state, pl.Struct) and state.to_schema().get("deleted") == pl.Boolean:
-        deleted = pl.col(_EXPORT_STATE).struct.field("deleted")
-    selected.append(deleted.alias(_DELETED))
+    selected.append(_deleted(schema.get(_EXPORT_STATE)).alias(_DELETED))
     for name in EMBEDDING.candidates(names, options.embedding_column)[:1]:
         columns["embedding"] = name
         selected.append(embeddings.as_vectors(table, name).alias(_VECTOR))
     names = [name for name in names if name not in columns.values()]
-    opaque = [name for name in names if schema[name] in (pl.Binary, pl.Object)]
+    opaque = [
+        name
+        for name in names
+        if schema[name] in (pl.Binary, pl.Object) or _POLARS_PATTERN.fullmatch(name)
+    ]
     names = [name for name in names if name not in opaque]
     frame = table.collect(*selected, *(pl.nth(schema.names().index(name)) for name in names))
     label = f"{table.name}, column {key!r}"
@@ -122,11 +123,19 @@ def _read_part(table: Table, log_column: str, options: InputOptions, findings: F
     unnamed = [column.name for column in attributes if re.match(r"Unnamed: \d|$", column.name)]
     if opaque or unnamed:
         findings.warnings.append(
-            f"{table.name}: left out unnamed or binary columns: {listing(opaque + unnamed)}"
+            f"{table.name}: left out binary or ill-named columns: {listing(opaque + unnamed)}"
         )
     attributes = [column for column in attributes if column.name not in unnamed]
     vectors = frame[_VECTOR] if _VECTOR in frame and frame[_VECTOR].count() else None
     return _Part(table, columns, frame[_ID], frame[_ROW], attributes, vectors)
+
+
+def _deleted(state: pl.DataType | None) -> pl.Expr:
+    column = pl.col(_EXPORT_STATE)
+    if state not in (pl.Struct, pl.String):
+        return pl.lit(False)
+    text = column if state == pl.String else column.struct.json_encode()
+    return text.str.json_path_match("$.deleted") == "true"
 
 
 def _id_column(names: list[str], log_column: str, options: InputOptions, source: str) -> str:

@@ -54,8 +54,10 @@ class Role:
         if column is None:
             headless = any(re.fullmatch(r"[\d\s:/.TZ+-]{5,}", name) for name in columns)
             remedy = "add a header row (or, for a log, give --header)" if headless else ""
+            if len(columns) == 1 and re.search(r"[ :~^]", columns[0]):
+                remedy = "separate the columns with commas, semicolons, tabs or pipes"
             raise InputError(
-                f"{source}: no {self.meaning} column among {listing(columns)}; "
+                f"{source}: no {self.meaning} column among {listing(columns) or 'no columns'}; "
                 f"{remedy or f'name it with {self.flag}'}"
             )
         return column

@@ -1,5 +1,6 @@
 """What was understood of the files: in short for `train`, and in full for `inspect`."""
 
+import time
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +13,7 @@ from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.sufficiency import shortfall
 
 _HOUR, _DAY = 3_600, 86_400
+_YEAR_1980 = 315_532_800
 _GAP_BINS = {
     "none": 0,
     "under an hour": 1,
@@ -57,6 +59,12 @@ class ReadingReport:
     def warnings(self) -> list[str]:
         log = self.dataset.log
         found = list(dict.fromkeys(self.findings.warnings))
+        # Placeholder dates and cut-off numbers parse well, and then distort every gap they touch.
+        early = int((log.timestamps < _YEAR_1980).sum())
+        if 0 < early < len(log) / 2:
+            found.append(f"{count_of(early, 'event')} dated before 1980, unlike the rest")
+        if late := int((log.timestamps > time.time() + _DAY).sum()):
+            found.append(f"{count_of(late, 'event')} dated in the future")
         heaviest = int(log.lengths.argmax())
         events = int(log.lengths[heaviest])
         if events >= max(_HEAVY_USER_EVENTS, _HEAVY_USER_SHARE * len(log)):

@@ -72,6 +72,9 @@ FORMS = {
     "JSON Lines with a BOM, CRLF and gaps": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "JSON Lines with a comment and commas": "# export\n" + JSON_LINES.replace("}", "},"),
     "JSON Lines with NaN": JSON_LINES.replace("}", ', "rating": NaN}'),
+    "JSON Lines with a shifting key": JSON_LINES.replace('"7"', '"7", "x": [1]').replace(
+        '"007"', '"007", "x": {"a": 1}'
+    ),
     "JSON array": json.dumps(RECORDS, indent=2),
     "Parquet": parquet(FRAME),
     "xlsx": workbook(log=[NAMES, *EVENTS]),

@@ -190,3 +190,9 @@ def test_a_later_file_replaces_only_the_embeddings_it_has(read):
 def test_faulty_embeddings_are_refused(read, cells, message):
     with pytest.raises(InputError, match=message):
         read(LOG, catalogue(embedding=cells))
+
+
+def test_columns_without_a_proper_name_are_reported(read, write):
+    reading = read(LOG, write(",sku,*,title\n1,0,x,Pen\n"))
+    assert reading.items["0"] == {"title": "Pen"}
+    assert "'*', 'Unnamed: 0'" in reading.warnings

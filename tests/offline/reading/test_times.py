@@ -146,3 +146,8 @@ def test_fractions_of_a_second_decide_the_order(read):
 def test_a_date_column_and_a_time_column_are_joined(read, write):
     path = write("user,item,Order Date,Order Time\nu,i,21.03.2024,17:05:09\n")
     assert read(path).events == [("u", "i", SECOND)]
+
+
+def test_stray_years_get_a_warning(read):
+    warnings = read(log(["1970-01-01", "2199-01-01", "2024-03-21"])).warnings
+    assert warnings == "1 event dated before 1980, unlike the rest\n1 event dated in the future"
