@@ -54,7 +54,7 @@ class LiveCatalogue:
 
         self._cold_life = math.inf if max_cold_age is None else max_cold_age
         self._next_expiry = manifest.created_at + self._cold_life
-        self._cold_expiries = GrowingArray(np.full(count - warm, self._next_expiry))
+        self._cold_expiries = GrowingArray(np.full(count - warm, float(self._next_expiry)))
 
         stored = bundle.arrays("approximate")
         indexes = {name: ApproximateIndex.from_array(array) for name, array in stored.items()}
