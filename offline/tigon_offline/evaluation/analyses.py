@@ -10,7 +10,7 @@ import numpy as np
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import elements, spell
 from tigon_models.errors import InputError
-from tigon_models.gaps import PAPER_EDGES
+from tigon_models.gaps import DAY, PAPER_EDGES
 from tigon_models.query import Mode
 from tigon_offline.evaluation.intervals import mean_interval, paired_bootstrap
 from tigon_offline.evaluation.listing import Listing
@@ -114,7 +114,9 @@ def gap_groups(trial: Trial, events: Ints) -> dict[str, Mask]:
     """Group events, none of them a user's first, by the time since the one before."""
     times = trial.cases.dataset.log.timestamps
     bins = np.searchsorted(PAPER_EDGES, times[events] - times[events - 1], side="right")
-    return {name: bins == number for number, name in enumerate(GAP_NAMES) if number in bins}
+    dates_only = not (np.diff(times) % DAY).any()
+    names = ("same day", *GAP_NAMES[1:]) if dates_only else GAP_NAMES
+    return {name: bins == number for number, name in enumerate(names) if number in bins}
 
 
 def same_category(trial: Trial, column: str | None) -> SameCategory | NotApplicable:

@@ -36,7 +36,7 @@ def model_notes(trial: Trial, options: EvaluationOptions, refused_items: int) ->
     if fallbacks := sum(not known[events].any() for events in cases.histories()):
         yield f"Histories with no known item, answered with popular items: {fallbacks:,}."
     if not network.dense_head and (trial.groups[COLD] | trial.groups[NEW]).any():
-        yield "The model has no dense head, so it can't rank cold or new items."
+        yield "Without a dense head, cold and new items can't be ranked."
     if options.now == "given" and not network.request_time:
         yield "The network has no request-time token, so it ignores `now`."
 

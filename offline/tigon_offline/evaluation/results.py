@@ -92,6 +92,7 @@ class Analyses:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSummary:
+    directory: str  # its name, without the path
     version: str
     recipe: str
     mode: Mode

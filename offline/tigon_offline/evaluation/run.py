@@ -97,6 +97,7 @@ def _open(bundle: Bundle, options: EvaluationOptions) -> Ranker:
 def _summary(ranker: Ranker, options: EvaluationOptions, registered: int) -> ModelSummary:
     manifest = ranker.bundle.manifest
     return ModelSummary(
+        directory=ranker.bundle.path.resolve().parents[1].name,
         version=ranker.bundle.version,
         recipe=manifest.recipe,
         mode=options.mode or manifest.defaults.mode,

@@ -37,12 +37,12 @@ def metric_title(name: str) -> str:
 def overview(evaluation: Evaluation) -> list[str]:
     """Say what was scored, and how."""
     scored, available = evaluation.targets, evaluation.available_targets
-    sample = f"a fixed random sample of {scored:,} from " if scored < available else ""
+    sample = f", a fixed random sample of all {available:,}" if scored < available else ""
     return [
         _model_line("Model", evaluation.model),
         *([_model_line("Other model", evaluation.against)] if evaluation.against else []),
-        f"Targets: {evaluation.events}; {sample}{available:,} events, of {evaluation.users:,} "
-        f"users. `now` is {evaluation.now}. Brackets are 95% intervals.",
+        f"Targets: {evaluation.events}; {scored:,} events of {evaluation.users:,} users{sample}.",
+        f"`now` is {evaluation.now}. Brackets are 95% intervals.",
     ]
 
 
@@ -50,14 +50,14 @@ def _model_line(name: str, model: ModelSummary) -> str:
     beam = "" if model.mode == "dense" else f", beam {model.beam}"
     registered = f", {model.registered_items:,} items registered" if model.registered_items else ""
     return (
-        f"{name}: version {model.version}, recipe {model.recipe}, mode {model.mode}{beam}, "
-        f"{model.engine} on {model.device}{registered}."
+        f"{name}: {model.directory}, version {model.version}, recipe {model.recipe}, "
+        f"mode {model.mode}{beam}, {model.engine} on {model.device}{registered}."
     )
 
 
 def sections(evaluation: Evaluation) -> Iterator[Section]:
     for seen, groups in evaluation.scores.items():
-        yield Section(seen, f"Seen items {seen}", table=_scores(groups, baselines_in="all"))
+        yield Section(seen, f"Seen items {seen}", table=_scores(groups, ("all", "warm")))
     if evaluation.analyses:
         yield from _analyses(evaluation.analyses)
 
@@ -96,18 +96,22 @@ def _figure(estimate: Estimate | None, layout: str = ".4f") -> str:
     return text if layout.endswith("%") else text.replace("0.", ".")
 
 
-def _scores(groups: Mapping[str, GroupScores], baselines_in: str = "") -> list[list[str]]:
+def _scores(
+    groups: Mapping[str, GroupScores], baselines_in: tuple[str, ...] = ()
+) -> list[list[str]]:
     table = [["Targets", "System", *map(metric_title, METRICS)]]
     for name, group in groups.items():
         rows = [
             [system, *map(_figure, metrics.values())]
             for system, metrics in group.systems.items()
-            if system in (MODEL, OTHER) or name == baselines_in
+            if system in (MODEL, OTHER) or name in baselines_in
         ]
         if group.difference:
             changes = group.difference.values()
-            rows.append(["difference", *(_figure(change, "+.4f") for change in changes)])
-            rows.append(["relative", *(_figure(change.relative, "+.1%") for change in changes)])
+            rows[2:2] = [  # after the two models
+                ["difference", *(_figure(change, "+.4f") for change in changes)],
+                ["relative", *(_figure(change.relative, "+.1%") for change in changes)],
+            ]
         for number, row in enumerate(rows or [[MODEL, *"-" * len(METRICS)]]):
             table.append(["" if number else f"{name} ({group.targets:,})", *row])
     return table

@@ -129,7 +129,12 @@ def test_the_command_prints_tables_or_json(shop, held_out_model, tmp_path):
     assert everything["difference"]["ndcg@10"]["high"] == 0
     figure = everything["systems"]["model"]["ndcg@10"]["value"]
     text = CliRunner().invoke(app, command).stdout
-    for expected in (f"{figure:.4f}"[1:], "sample of 30", "recently popular", "difference"):
+    for expected in (
+        f"{figure:.4f}"[1:],
+        "30 users, a fixed random sample",
+        "recently popular",
+        "difference",
+    ):
         assert expected in text
 
 
