@@ -125,6 +125,20 @@ def test_a_worker_that_the_log_left_behind_catches_up(pair):
     assert "log was trimmed" in pair.log()
 
 
+def test_a_worker_that_dies_in_an_outage_is_replaced_once_the_store_answers(pair, redis):
+    (victim_id, _), (_, survivor) = pair.connect_to_each_worker().items()
+    redis.kill()
+    try:
+        next(worker for worker in pair.workers() if worker.pid == victim_id).kill()
+        wait_until(lambda: "Waiting for the store" in pair.log())
+        assert is_intact(survivor)
+    finally:
+        redis.start()
+    clients = pair.connect_to_each_worker()
+    assert len(clients.keys() - {victim_id}) == 2
+    assert all(map(is_intact, clients.values()))
+
+
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
 def test_killing_everything_amid_writes_loses_no_acknowledged_item(request, shop_model, store):
     redis = request.getfixturevalue("redis") if store == "redis" else None

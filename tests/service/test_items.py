@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.processes import Service
+from tests.processes import Service, wait_until
 from tests.service.shop import (
     AFTER_PRINTER,
     BOUGHT_AT,
@@ -145,3 +145,10 @@ def test_a_model_of_given_vectors_takes_only_usable_ones(model_dir):
         register(client, *({"item_id": twin, "embedding": vector} for twin in "ab"))
         ok(client.patch("/items/b", json={"title": "text doesn't move it"}))
         assert ok(client.post("/similar", json={"item_id": "a"}))["items"][0]["item_id"] == "b"
+
+
+def test_a_cold_item_retires_at_the_set_age(shop_model):
+    with Service(shop_model, max_cold_age_days=1.5 / 86_400) as service:
+        register(service.client, new_ink("fad"))
+        wait_until(lambda: not recommended(service.client, candidates=["fad"]))
+        assert ok(service.client.get("/items/fad"))["cold"]

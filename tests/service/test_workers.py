@@ -187,7 +187,7 @@ def test_metrics_add_up_over_workers(service, clients):
 def test_a_dead_worker_is_replaced_and_leaves_no_gauge_behind(service):
     victim, survivor = service.workers()
     victim.kill()
-    wait_until(lambda: service.log().count("Serving version") and len(service.workers()) == 2)
+    wait_until(lambda: set(service.workers()) - {victim, survivor})
     (newcomer,) = set(service.workers()) - {survivor}
     wait_until(lambda: any(record["worker"] == newcomer.pid for record in service.log_records()))
     assert service.connect_to_each_worker().keys() == {survivor.pid, newcomer.pid}
