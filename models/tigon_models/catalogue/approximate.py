@@ -57,9 +57,9 @@ class ApproximateIndex:
         import faiss
 
         size = (count * SHORTLIST_FACTOR + SHORTLIST_MARGIN) * effort
-        wider = (
-            faiss.SearchParametersIVF(nprobe=self._index.nprobe * effort) if effort > 1 else None
-        )
+        # Asked to probe more lists than there are, FAISS's fast scan returns arbitrary rows.
+        probes = min(self._index.nprobe * effort, self._index.nlist)
+        wider = faiss.SearchParametersIVF(nprobe=probes) if effort > 1 else None
         rows: Ints = self._index.search(query[None], size, params=wider)[1][0]
         return rows[rows >= 0]
 
