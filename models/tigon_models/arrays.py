@@ -18,6 +18,5 @@ def best_first(scores: Floats, count: int) -> Ints:
     """Return the positions of the `count` highest scores, highest first."""
     if len(scores) <= max(count, 256):
         return (-scores).argsort(kind="stable")[:count]
-    best = scores.argpartition(len(scores) - count)[len(scores) - count :] if count else []
-    best = np.sort(np.asarray(best, dtype=np.int64))
+    best: Ints = np.sort(scores.argpartition(-count)[len(scores) - count :])
     return best[(-scores[best]).argsort(kind="stable")]

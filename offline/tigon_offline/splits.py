@@ -95,7 +95,7 @@ def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split,
 
     def renumbered(targets: Ints) -> Ints:
         targets = (events.cumsum() - 1)[targets[events[targets]]]
-        return targets[log.positions[targets] > 0]
+        return np.asarray(targets[log.positions[targets] > 0])
 
     split = Split(log, split.training[events], renumbered(split.validation), renumbered(split.test))
     return split, catalogue.take(np.flatnonzero(kept))

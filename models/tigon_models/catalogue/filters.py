@@ -75,10 +75,12 @@ def parse_filter(conditions: Mapping[str, object]) -> tuple[Condition, ...]:
 
 def _one_of(name: str, wanted: object, field: str) -> tuple[int, ...]:
     values = wanted if isinstance(wanted, list | tuple) else [wanted]
+    keys = []
     for value in values:
         if not isinstance(value, Scalar) or (isinstance(value, float) and not math.isfinite(value)):
             raise RequestError(f"{field}: must be a string, a number, a boolean or a list of them")
-    return tuple(_value_key(name, value) for value in values)
+        keys.append(_value_key(name, value))
+    return tuple(keys)
 
 
 def _in_range(name: str, bounds: Mapping[str, object]) -> Condition:

@@ -73,7 +73,7 @@ class TorchEngine:
         network.load_state_dict(load_file(folder / WEIGHTS_FILE))
         return cls(Generator(network, warm_codes).to(chosen), fixed_shapes=chosen == "cuda")
 
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
+    def _tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self._device)
 
     @torch.inference_mode()

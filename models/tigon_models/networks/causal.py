@@ -49,8 +49,8 @@ class Layer(nn.Module):
         logits = logits * self.head_width**-0.5 + self.distance_bias[:, distances] + mask
         mixed = torch.softmax(logits, dim=-1) @ self._split(self.value(normed))
         states = states + self.dropout(self.output(mixed.transpose(1, 2).flatten(2)))
-        change: Tensor = self.dropout(self.feed_forward(states))
-        return states + change
+        changed: Tensor = states + self.dropout(self.feed_forward(states))
+        return changed
 
 
 class CausalNetwork(Network):

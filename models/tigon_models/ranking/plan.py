@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -75,7 +76,8 @@ def plan_limits(selection: Selection, catalogue: LiveCatalogue, ranks_cold: bool
 
 
 def _known(rows: Ints) -> Ints:
-    return rows[rows != NO_ROW]
+    known: Ints = rows[rows != NO_ROW]
+    return known
 
 
 def plan_query(query: Query, catalogue: LiveCatalogue, manifest: Manifest) -> Plan:
@@ -101,7 +103,7 @@ def plan_query(query: Query, catalogue: LiveCatalogue, manifest: Manifest) -> Pl
             )
     unknown_items = []
     if len(rows) and rows.min() == NO_ROW:
-        unknown_items = list(dict.fromkeys(query.item_ids[i] for i in np.flatnonzero(rows < 0)))
+        unknown_items = list(dict.fromkeys(compress(query.item_ids, rows == NO_ROW)))
         order = order[rows[order] != NO_ROW]
     rows = rows[order]
     if defaults.exclude_seen if query.exclude_seen is None else query.exclude_seen:

@@ -46,7 +46,7 @@ def write_contents(
 
     (writer.path / WEIGHTS_FILE).write_bytes(save(generator.network.state_dict()))
     histories = _sample_histories(prepared, trained.vectors)
-    example = HistoryBatch(*(array[:8] for array in histories))
+    example = HistoryBatch._make(array[:8] for array in histories)
     export_graphs(generator, example, writer.path)
     generates = manifest.network.sid_head
     exported = OnnxEngine(writer.path, generates=generates, device="cpu", threads=threads)

@@ -19,7 +19,8 @@ def check_parity(
     content: tuple[Floats, Ints],
 ) -> None:
     """Raise BundleError unless two engines agree. Without `widths`, there is no generator."""
-    lone = HistoryBatch(*(array[:1, -1:].copy() for array in histories[:-1]), histories.request[:1])
+    last_event = (array[:1, -1:].copy() for array in histories[:-1])
+    lone = HistoryBatch._make([*last_event, histories.request[:1]])
     for batch in (histories, lone):
         ours, theirs = exported.encode(batch), reference.encode(batch)
         _require_close("dense query", ours.queries, theirs.queries)

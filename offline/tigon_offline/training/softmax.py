@@ -1,5 +1,6 @@
 """The dense head's cross-entropy, which is most of a training step."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -51,5 +52,5 @@ def cross_entropy(
 
     `banned` lists (query, item) pairs that the softmax leaves out.
     """
-    loss: Tensor = _CrossEntropy.apply(queries, items, bias, targets, weights, banned)
-    return loss
+    apply: Callable[..., Tensor] = _CrossEntropy.apply
+    return apply(queries, items, bias, targets, weights, banned)
