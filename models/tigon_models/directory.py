@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from os import PathLike
 from pathlib import Path
@@ -96,6 +96,9 @@ class ModelDirectory:
         """Turn a staged bundle into the newest version, in one rename, and return its name."""
         staged.seal()
         moment = datetime.now(UTC)
+        with suppress(IndexError, ValueError):  # it sorts last even if the clock went back
+            newest = datetime.strptime(self.versions()[-1], VERSION_PATTERN)
+            moment = max(moment, newest.replace(tzinfo=UTC))
         while (self._versions / (version := moment.strftime(VERSION_PATTERN))).exists():
             moment += timedelta(seconds=1)
         staged.path.rename(self._versions / version)
