@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import blake2b
 from pathlib import Path
 
@@ -26,27 +27,33 @@ def _key(text: str) -> bytes:
 
 class EmbeddingCache:
     def __init__(self, fingerprint: str) -> None:
-        path = cache_folder() / f"embeddings-{FORMAT}-{fingerprint}.sqlite"
-        try:
+        self._path = path = cache_folder() / f"embeddings-{FORMAT}-{fingerprint}.sqlite"
+        with self._naming_faults():
             path.parent.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(path, timeout=60)
             self._database.execute(
                 "CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector BLOB)"
             )
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
         except (OSError, sqlite3.Error) as error:
             raise InputError(
-                f"the embedding cache {path} can't be used ({error}): "
+                f"the embedding cache {self._path} can't be used ({error}): "
                 "delete it, or set TIGON_CACHE to a writable folder"
             ) from error
 
     def get(self, text: str) -> Floats | None:
         query = "SELECT vector FROM embeddings WHERE key = ?"
-        row = self._database.execute(query, [_key(text)]).fetchone()
+        with self._naming_faults():
+            row = self._database.execute(query, [_key(text)]).fetchone()
         return None if row is None else np.frombuffer(row[0], dtype=np.float32)
 
     def put(self, texts: Sequence[str], vectors: Floats) -> None:
         rows = zip(map(_key, texts), map(np.ndarray.tobytes, vectors), strict=True)
-        with self._database:
+        with self._naming_faults(), self._database:
             self._database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
 
     def close(self) -> None:
