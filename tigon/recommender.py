@@ -76,7 +76,8 @@ class Recommender:
 
     def query(self, history: Any, **fields: Any) -> Query:
         """Check a request as the service does."""
-        body = {"history": list(map(_event, _rows(history))), **fields}
+        events = list(map(_event, _rows(history))) if isinstance(history, Iterable) else history
+        body = {"history": events, **fields}
         return query_of(_checked(self._schemas.recommend, body))
 
     def similar(self, item_id: str | int, k: int = 10, **fields: Any) -> Recommendation:
