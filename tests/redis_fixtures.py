@@ -1,21 +1,17 @@
 """Fixtures that start a real Redis."""
 
-import os
-import shutil
 import uuid
 
 import pytest
 
 from tests.processes import RedisServer
+from tests.programs import require_program
 
 
 @pytest.fixture(scope="session")
 def needs_redis():
-    if shutil.which("redis-server") is None:
-        how = (
-            "redis-server is not installed: `apt-get install redis-server` or `brew install redis`"
-        )
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(how)
+    how = "`apt-get install redis-server` or `brew install redis`"
+    require_program("redis-server", install=how)
 
 
 @pytest.fixture(scope="session")

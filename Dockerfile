@@ -1,0 +1,51 @@
+# Targets: serve (the default; CPU, no torch), serve-gpu and train. See docs/deployment.md.
+ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+
+FROM ${PYTHON_IMAGE} AS wheel
+COPY . /source
+RUN pip wheel --no-deps --wheel-dir /wheel /source
+
+FROM ${PYTHON_IMAGE} AS base
+ENV VIRTUAL_ENV=/opt/tigon \
+    PYTHONUNBUFFERED=1 \
+    TIGON_MODEL_DIR=/data/model
+# A new volume takes its owner from the image's /data, so every target has the same user.
+RUN useradd --uid 10001 --user-group --create-home tigon \
+    && install -d -o tigon -g tigon /data \
+    && python -m venv "$VIRTUAL_ENV"
+# As `tigon` on the PATH, it also gives `docker exec` the secrets.
+COPY --chmod=755 deploy/entrypoint.sh /usr/local/bin/tigon
+WORKDIR /data
+ENTRYPOINT ["tigon"]
+
+FROM base AS train
+# For a GPU, build with TORCH_INDEX=https://pypi.org/simple.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN "$VIRTUAL_ENV/bin/pip" install --no-cache-dir --index-url "$TORCH_INDEX" torch==2.13.0
+RUN --mount=from=wheel,source=/wheel,target=/wheel \
+    "$VIRTUAL_ENV/bin/pip" install --no-cache-dir "$(echo /wheel/*.whl)[cpu,train]"
+ENV TIGON_CACHE=/data/cache/tigon \
+    HF_HOME=/data/cache/huggingface
+USER 10001:10001
+CMD ["--help"]
+
+FROM base AS serving
+ENV TIGON_HOST=0.0.0.0 \
+    TIGON_PORT=8000
+EXPOSE 8000
+COPY --chmod=755 deploy/healthcheck.py /usr/local/bin/tigon-healthcheck
+HEALTHCHECK --interval=10s --timeout=5s --start-period=2m CMD ["tigon-healthcheck"]
+CMD ["serve"]
+
+# CUDA and cuDNN come as wheels, so the host needs only a driver and the container toolkit.
+FROM serving AS serve-gpu
+RUN --mount=from=wheel,source=/wheel,target=/wheel \
+    "$VIRTUAL_ENV/bin/pip" install --no-cache-dir "$(echo /wheel/*.whl)[gpu]"
+ENV TIGON_DEVICE=cuda \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 10001:10001
+
+FROM serving AS serve
+RUN --mount=from=wheel,source=/wheel,target=/wheel \
+    "$VIRTUAL_ENV/bin/pip" install --no-cache-dir "$(echo /wheel/*.whl)[cpu]"
+USER 10001:10001

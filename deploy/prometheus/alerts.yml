@@ -1,0 +1,79 @@
+# The thresholds are starting points. docs/monitoring.md says what to do about each alert.
+groups:
+  - name: tigon
+    rules:
+      - alert: TigonDown
+        expr: up{job="tigon"} == 0 or absent(up{job="tigon"})
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus can't scrape Tigon.
+
+      - alert: TigonFailingRequests
+        expr: |
+          sum by (instance) (rate(tigon_requests_total{status=~"5.."}[5m]))
+            / sum by (instance) (rate(tigon_requests_total{route!~"/metrics|/healthz|/readyz"}[5m]))
+            > 0.01
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Over 1% of requests get a 5xx.
+
+      - alert: TigonSlow
+        expr: |
+          histogram_quantile(0.99, sum by (instance, le) (
+            rate(tigon_request_duration_seconds_bucket{route="/recommend"}[5m])
+          )) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The p99 of /recommend is over 50 ms.
+
+      - alert: TigonQueueBacklog
+        expr: avg_over_time(tigon_queue_depth[2m]) / tigon_workers > 32
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: More than a batch of requests waits for each worker.
+
+      - alert: TigonWorkerMissing
+        expr: tigon_workers < max_over_time(tigon_workers[30m])
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Fewer workers run than in the last half hour.
+
+      - alert: TigonReplicaStale
+        expr: tigon_replica_lag_seconds > 30
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A worker has not heard from the store for over 30 seconds.
+
+      - alert: TigonStoreLostWrites
+        expr: increase(tigon_store_resyncs_total{reason="lost"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The store lost writes, and workers wrote back what they held.
+
+      - alert: TigonModelRefused
+        expr: increase(tigon_model_loads_total{outcome="refused"}[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The current version can't be loaded, and an older one is being served.
+
+      - alert: TigonModelOld
+        expr: tigon_model_age_seconds > 14 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: The model is over 14 days old.
+
+      - alert: TigonMostlyFallbacks
+        expr: |
+          sum by (instance) (rate(tigon_fallbacks_total[15m]))
+            / sum by (instance) (rate(tigon_batch_size_sum[15m]))
+            > 0.5
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Over half of the lists are popular items, for want of a usable history.
