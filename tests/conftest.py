@@ -1,4 +1,5 @@
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -37,14 +38,14 @@ def shop():
 
 @pytest.fixture(scope="session")
 def trained_once(shared_folder, shop):
-    """Return the directory of a tiny model of the shop, which tests must not change."""
+    """Return the directory of a tiny model (by default of the shop) that tests only read."""
     from tests.planted import train_tiny
 
-    def directory(name, settings=None, **options):
+    def directory(name, settings=None, *, data=shop, **options):
         out = shared_folder / name
         with FileLock(shared_folder / f"{name}.lock"):
             if not (out / "current.json").exists():
-                train_tiny(shop.events, shop.items, out, settings, **options)
+                train_tiny(data.events, data.items, out, settings, **options)
         return out
 
     return directory
@@ -53,3 +54,39 @@ def trained_once(shared_folder, shop):
 @pytest.fixture(scope="session")
 def shop_model(trained_once):
     return trained_once("shop-model")
+
+
+@pytest.fixture(scope="session")
+def stories():
+    from tests.planted import tell_stories
+
+    return tell_stories()
+
+
+@pytest.fixture(scope="session")
+def story_model(trained_once, stories):
+    """Return the directory of a recipe's tiny model of the stories."""
+    from tests.planted import recipe_settings
+
+    def directory(recipe="tigon"):
+        return trained_once(f"stories-{recipe}", recipe_settings(recipe), data=stories)
+
+    return directory
+
+
+@pytest.fixture
+def run_tigon(monkeypatch, capsys):
+    """Run the command in this process, and return its status and what it printed."""
+    from tigon.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["tigon", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        status = ended.value.code
+        if isinstance(status, str):  # as the interpreter treats it
+            status, err = 1, f"{err}{status}\n"
+        return SimpleNamespace(status=status or 0, out=out, err=err)
+
+    return run

@@ -1,0 +1,73 @@
+"""What each way of running Tigon does without, shown in a fresh interpreter."""
+
+import subprocess
+import sys
+from importlib.metadata import PackageNotFoundError, packages_distributions, requires
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.processes import clean_environment
+
+SERVE = """
+import sys
+import tigon, tigon.cli.main, tigon_service.server, tigon_service.worker
+from tigon_models.catalogue.items import ItemRecord
+
+recommender = tigon.Recommender.load(sys.argv[1], engine="onnx")
+catalogue = recommender.ranker.catalogue
+record = ItemRecord(item_id="new", attributes={"title": "ink"}, registered_at=1)
+catalogue.apply(catalogue.prepare([record]))
+recommender.ranker.warm_up()
+assert not recommender.recommend([("new", 1)]).fallback
+print(*{"torch", "polars", "scipy", "onnxruntime"} & set(sys.modules))
+"""
+PARITY = """
+import sys, unittest
+sys.modules.update(dict.fromkeys(sys.argv[1:]))  # importing any of these now fails
+unittest.main("tests.models.test_engine_parity", argv=["", "-k", "test_dense", "-k", "test_scores"])
+"""
+
+
+def run_python(code, *arguments):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    root = Path(__file__).parents[2]
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=root, env=clean_environment()
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def with_requirements(*names):
+    found, pending = set(), list(names)
+    while pending:
+        if (name := canonicalize_name(pending.pop())) in found:
+            continue
+        found.add(name)
+        try:
+            needs = map(Requirement, requires(name) or [])
+        except PackageNotFoundError:
+            continue
+        pending += [n.name for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
+    return found
+
+
+def test_serving_on_onnx_runtime_imports_no_training_library(story_model):
+    assert run_python(SERVE, story_model()).stdout.split() == ["onnxruntime"]
+
+
+def test_the_parity_suite_needs_only_torch_numpy_and_safetensors():
+    allowed = with_requirements("torch", "numpy", "safetensors") | {"tigon"}
+    blocked = [
+        module
+        for module, owners in packages_distributions().items()
+        if module.isidentifier()
+        and module not in {*sys.stdlib_module_names, "tests"}
+        and not allowed & set(map(canonicalize_name, owners))
+    ]
+    assert {"onnxruntime", "pydantic", "pytest", "polars", "orjson", "faiss"} <= set(blocked)
+    report = run_python(PARITY, *blocked).stderr
+    assert "...." in report
+    assert "OK (skipped=" in report
