@@ -18,7 +18,7 @@ class NetworkConfig:
     dropout: float = 0.2
     input_dropout: float = 0.5
 
-    code_input: bool = True
+    code_input: bool = False
     text_input: bool = True
     field_input: bool = True
     item_residual: bool = True  # a learned vector per warm item, added to its text's

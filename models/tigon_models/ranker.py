@@ -8,6 +8,7 @@ import numpy as np
 from tigon_models.bundle import Bundle
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
 from tigon_models.catalogue.placement import Placer
+from tigon_models.catalogue.quantised_scan import SCAN_FILE, QuantisedScan
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
@@ -47,6 +48,8 @@ class Ranker:
         self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
         placer = Placer(bundle, self.engine, self.embedder)
         self.catalogue = LiveCatalogue(bundle, placer, max_cold_age=max_cold_age)
+        if self.engine.name == "onnx" and (scan := bundle.path / SCAN_FILE).exists():
+            self.catalogue.warm_index.scan = QuantisedScan(scan, threads)
         self._popularity = Popularity(bundle.array("popularity"))
         self.retriever = Retriever(bundle, self.engine, self.catalogue, self._popularity)
 

@@ -64,11 +64,13 @@ class TrainingConfig(Settings):
     batch_size: PositiveInt = 1024
     """Predicted events a step, in each process. A small log gets smaller batches."""
     learning_rate: PositiveFloat = 6e-3
+    residual_rate: PositiveFloat = 0.4
+    """Item and field vectors learn at this share of the rate, since they overfit first."""
     weight_decay: float = Field(0.01, ge=0)
     warm_up: float = Field(0.05, gt=0, lt=1)
     """The share of the schedule over which the learning rate rises."""
     decay: Literal["linear", "cosine"] = "linear"
-    negatives: PositiveInt | None = 1024
+    negatives: PositiveInt | None = 2048
     """Random items that join the batch's own in the dense softmax. Unset: all items."""
     sid_weight: float = Field(1 / 3, ge=0)
     """The weight of the semantic ID's log-likelihood, against 1 for the dense loss."""

@@ -21,6 +21,7 @@ from tigon_offline.encoder_files import REMEDY, find_encoder_files
 from tigon_offline.progress import Advance, Reporter
 
 TEXTS_PER_BLOCK = 256
+BLANK_WIDTH = 64  # room for the tokenizer to place items by their neighbours alone
 MAX_PATH_STEPS = 4
 MAX_FIELD_VALUES = 20_000
 
@@ -47,8 +48,8 @@ def embed_catalogue(
         if text := item_text(attributes, columns):
             rows_by_text[text].append(row)
     if not rows_by_text:
-        source = EmbeddingSource(kind="none", name="none", fingerprint="none", width=1)
-        return Embeddings(np.zeros((len(catalogue), 1), dtype=np.float32), source)
+        source = EmbeddingSource(kind="none", name="none", fingerprint="none", width=BLANK_WIDTH)
+        return Embeddings(np.zeros((len(catalogue), BLANK_WIDTH), dtype=np.float32), source)
 
     encoder: TextEncoder
     if config.encoder == "hashed":

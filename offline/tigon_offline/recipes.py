@@ -14,7 +14,9 @@ from tigon_offline.config import Config
 
 _T5 = {
     "gap_edges": PAPER_EDGES,
+    "tokenizer.neighbour_weight": 0.0,
     "network.backbone": "t5",
+    "network.code_input": True,
     "network.item_residual": False,
     "network.field_input": False,
     "network.gap_tokens": False,

@@ -1,5 +1,6 @@
 """The `tigon` command. Its commands import their work lazily, so that `--help` is instant."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -40,6 +41,9 @@ def _options(
 
 
 def main() -> None:
+    # Output quotes users' text, which the terminal's encoding may lack.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         with naming_missing_extras():
             app(prog_name="tigon")

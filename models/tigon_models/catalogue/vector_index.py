@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tigon_models.arrays import Floats, Ints, Mask, best_first
+from tigon_models.arrays import Floats, Ints, Mask, best_first, contenders
 from tigon_models.catalogue.approximate import ApproximateIndex
+from tigon_models.catalogue.quantised_scan import QuantisedScan
 
 GATHER_LIMIT = 4096  # a filter that leaves no more rows than this is searched exactly
+FEW_INELIGIBLE = 64
 EFFORTS = (1, 4, 16)
 
 
@@ -18,6 +20,7 @@ class VectorIndex:
         self.first_row = first_row
         self.vectors = vectors
         self.approximate = approximate
+        self.scan: QuantisedScan | None = None  # speeds exact search up
         self.unindexed: Ints = np.empty(0, dtype=np.int64)  # changed since `approximate` was built
 
     def nearest(
@@ -25,6 +28,13 @@ class VectorIndex:
     ) -> list[Ints]:
         """Return each query's nearest eligible rows, nearest first. Masks cover all rows."""
         span = slice(self.first_row, self.first_row + len(self.vectors))
+        if self.scan and not self.approximate:
+            asked = zip(queries, *self.scan(queries), counts, eligible, strict=True)
+            return [
+                self._closest(_shortlist(rough, slack, count, mask[span]), query, count)
+                + self.first_row
+                for query, rough, slack, count, mask in asked
+            ]
         if self.approximate is None:
             scores = queries @ self.vectors.T
             return [
@@ -50,10 +60,22 @@ class VectorIndex:
                 break
         else:
             return _best_eligible(self.vectors @ query, count, mask)
+        return self._closest(rows, query, count)
+
+    def _closest(self, rows: Ints, query: Floats, count: int) -> Ints:
         return rows[best_first(self.vectors.take(rows, axis=0) @ query, count)]
 
 
-def _best_eligible(scores: Floats, count: int, mask: Mask) -> Ints:
-    np.putmask(scores, ~mask, -2.0)  # below any cosine
-    rows = best_first(scores, count)
+def _shortlist(scores: Floats, slack: float, count: int, mask: Mask) -> Ints:
+    """Return eligible rows that include all within `slack` of the best `count` of them."""
+    ineligible = len(mask) - np.count_nonzero(mask)
+    if ineligible > FEW_INELIGIBLE:
+        rows = mask.nonzero()[0]
+        return rows[contenders(scores[rows], count, slack)]
+    rows = contenders(scores, count + int(ineligible), slack)
     return rows[mask[rows]]
+
+
+def _best_eligible(scores: Floats, count: int, mask: Mask) -> Ints:
+    rows = _shortlist(scores, 0.0, count, mask)
+    return rows[best_first(scores[rows], count)]

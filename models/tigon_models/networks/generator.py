@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,36 +13,49 @@ from tigon_models.trie import TrieLevel, build_trie
 
 
 class Branches(nn.Module):
-    """One level of the trie, on the network's device."""
+    """One level of the trie, on the network's device.
 
-    first_child: Tensor
-    last_child: Tensor
-    code: Tensor
-    parent: Tensor
-    slots: Tensor
+    Parents with the same codes among their children share a pattern, which keeps the tables small.
+    """
 
-    def __init__(self, level: TrieLevel) -> None:
+    first_child: Tensor  # [parents]
+    pattern: Tensor  # [parents]
+    bias: Tensor  # [patterns, codes], MASKED where there is no child
+    sibling: Tensor  # [patterns * codes], a child's place among its parent's, or else 0
+    code: Tensor  # [children]
+    parent: Tensor  # [children]
+
+    def __init__(self, level: TrieLevel, size: int) -> None:
         super().__init__()
-        self.fanout = level.fanout
+        self.size, self.fanout = size, level.fanout
+        bits = np.zeros((len(level.first_child), -(-size // 8)), dtype=np.uint8)
+        np.bitwise_or.at(
+            bits, (level.parent, level.code // 8), (128 >> level.code % 8).astype("u1")
+        )
+        _, examples, pattern = np.unique(
+            bits.view(f"V{bits.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        )
+        exists = np.unpackbits(bits[examples], axis=1, count=size).astype(np.bool_)
         tables = {
             "first_child": level.first_child,
-            "last_child": level.first_child + level.child_count - 1,
+            "pattern": pattern,
+            "bias": np.where(exists, np.float32(0), np.float32(MASKED)),
+            "sibling": ((exists.cumsum(axis=1, dtype=np.int32) - 1) * exists).ravel(),
             "code": level.code,
             "parent": level.parent,
-            "slots": range(self.fanout),
         }
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
 
-    def forward(self, nodes: Tensor, logits: Tensor, restrict: bool) -> tuple[Tensor, Tensor]:
-        """Return each node's children and their log-probabilities: both [batch, beams, fanout].
+    def forward(self, nodes: Tensor, logits: Tensor, restrict: bool) -> Tensor:
+        """Return each code's log-probability below each node: [batch, beams, codes]."""
+        logits = logits + self.bias[self.pattern[nodes]]
+        return torch.log_softmax(logits, dim=-1) if restrict else logits
 
-        A node with fewer children repeats its last one, at a log-probability near MASKED.
-        """
-        slots = self.first_child[nodes].unsqueeze(-1) + self.slots
-        children = torch.minimum(slots, self.last_child[nodes].unsqueeze(-1))
-        logits = logits.gather(2, self.code[children]) + (slots - children).float() * MASKED
-        return children, torch.log_softmax(logits, dim=-1) if restrict else logits
+    def child(self, nodes: Tensor, codes: Tensor) -> Tensor:
+        return (
+            self.first_child[nodes] + self.sibling[self.pattern[nodes] * self.size + codes].long()
+        )
 
 
 def _follow(cache: list[Tensor], beams: Tensor) -> list[Tensor]:
@@ -58,7 +72,7 @@ class Generator(nn.Module):
     def __init__(self, network: Network, codes: Ints) -> None:
         super().__init__()
         self.network = network
-        self.trie = nn.ModuleList(Branches(level) for level in build_trie(codes))
+        self.trie = nn.ModuleList(map(Branches, build_trie(codes), network.dimensions.code_sizes))
 
     @property
     def levels(self) -> list[Branches]:
@@ -79,11 +93,12 @@ class Generator(nn.Module):
         codes = None
         for level, (branches, width) in enumerate(zip(self.levels, widths, strict=True)):
             logits, cache = self.network.next_code_logits(context, cache, level, codes)
-            children, steps = branches(nodes, logits, self.network.restricts_softmax)
+            steps = branches(nodes, logits, self.network.restricts_softmax)
             scores, chosen = (scores.unsqueeze(-1) + steps).flatten(1).topk(width)
-            nodes = children.flatten(1).gather(1, chosen)
-            codes = branches.code[nodes]
-            cache = _follow(cache, torch.div(chosen, branches.fanout, rounding_mode="trunc"))
+            beams = torch.div(chosen, branches.size, rounding_mode="trunc")
+            codes = chosen - beams * branches.size
+            nodes = branches.child(nodes.gather(1, beams), codes)
+            cache = _follow(cache, beams)
         return nodes, scores
 
     def score(self, memory: Tensor, memory_bias: Tensor, items: Tensor) -> Tensor:
@@ -92,17 +107,14 @@ class Generator(nn.Module):
         for branches in reversed(self.levels):
             path.insert(0, branches.parent[path[0]])
         context = self.network.decoding_context(memory, memory_bias)
+        restrict = self.network.restricts_softmax
         logits, cache = self.network.next_code_logits(context, [], 0, None)
         cache = _follow(cache, path[0])
-        first = self.levels[0]
-        total = first(path[0][:, :1], logits, self.network.restricts_softmax)[1][:, 0]
-        total = total.gather(1, path[1])
+        codes = self.levels[0].code[path[1]]
+        total: Tensor = self.levels[0](path[0][:, :1], logits, restrict)[:, 0].gather(1, codes)
         for level, branches in enumerate(self.levels[1:], start=1):
-            nodes = path[level]
-            codes = self.levels[level - 1].code[nodes]
             logits, cache = self.network.next_code_logits(context, cache, level, codes)
-            steps = branches(nodes, logits, self.network.restricts_softmax)[1]
-            slot = path[level + 1] - branches.first_child[nodes]
-            total = total + steps.gather(2, slot.unsqueeze(-1)).squeeze(-1)
-        scores: Tensor = total
-        return scores
+            codes = branches.code[path[level + 1]]
+            steps = branches(path[level], logits, restrict)
+            total = total + steps.gather(2, codes.unsqueeze(-1)).squeeze(-1)
+        return total

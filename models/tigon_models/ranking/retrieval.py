@@ -32,6 +32,7 @@ class Pool:
     log_probabilities: Floats  # of `generated`, then of `others` once those are scored
     others: Ints  # warm rows that the beam missed
     cold: Ints
+    threshold: float = 0.0  # the log-probability of the beam's last item
 
     @property
     def rows(self) -> Ints:
@@ -74,7 +75,7 @@ class Retriever:
             else:
                 self._top_up(plan, pool)
         watch.lap("search")
-        if mode in ("hybrid", "generative") and any(len(pool.others) for pool in pools):
+        if mode == "generative" and any(len(pool.others) for pool in pools):
             self._score_others(encoding, pools)
             watch.lap("score")
         return pools
@@ -104,7 +105,10 @@ class Retriever:
         beams, scores = self._engine.generate(encoding, widths)
         for plan, pool, rows, score in zip(plans, pools, beams, scores, strict=True):
             rows, score = rows[:beam], score[:beam]
-            kept = plan.limits.eligible[rows] & (score > LOWEST_LOG_PROBABILITY)
+            if score[-1] <= LOWEST_LOG_PROBABILITY:
+                rows, score = (each[score > LOWEST_LOG_PROBABILITY] for each in (rows, score))
+            pool.threshold = float(score[-1])
+            kept = plan.limits.eligible[rows]
             pool.generated, pool.log_probabilities = rows[kept], score[kept]
 
     def _top_up(self, plan: Plan, pool: Pool) -> None:
@@ -159,7 +163,10 @@ class Retriever:
 
     def signals(self, plan: Plan, pool: Pool) -> Floats:
         rows = pool.rows
-        return self._signals.of(plan, rows, self.logits(rows, pool.query), pool.log_probabilities)
+        # Scoring what the beam missed would cost a second decoding, so it gets the beam's last.
+        generator = np.full(len(rows) - len(pool.cold), pool.threshold, dtype=np.float32)
+        generator[: len(pool.generated)] = pool.log_probabilities
+        return self._signals.of(plan, rows, self.logits(rows, pool.query), generator)
 
     def logits(self, rows: Ints, query: Floats) -> Floats:
         """Cosine over temperature."""

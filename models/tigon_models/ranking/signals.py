@@ -21,8 +21,9 @@ DAYS_PER_ROW = 1 << 20  # a trend entry's key is row * DAYS_PER_ROW + day
 class Signals:
     def __init__(self, arrays: Mapping[str, NDArray[Any]], texts: RowTable) -> None:
         self._texts = texts
-        self._neighbours = arrays["neighbours"]  # [warm items, n], padded with -1
+        self._neighbours = arrays["neighbours"]  # [warm items, n], padded with -1 at affinity 0
         self._affinities = arrays["affinities"]
+        self._tally = np.zeros(len(self._neighbours), dtype=np.float32)  # zero between queries
         self._log_counts = arrays["log_counts"]
         self._trend_keys = arrays["trend_keys"]  # sorted, after one that is below them all
         self._trends = arrays["trends"]  # [TREND_DAYS, entries], at the end of the entry's day
@@ -50,10 +51,12 @@ class Signals:
         return signals
 
     def _co_occurrence(self, voters: Ints, votes: Floats, rows: Ints) -> Floats:
-        votes = votes * (voters < len(self._neighbours))
         neighbours = self._neighbours.take(voters, axis=0, mode="clip").ravel()
-        affinities = self._affinities.take(voters, axis=0, mode="clip") * votes[:, None]
-        totals: Floats = np.log((rows[:, None] == neighbours) @ affinities.ravel() + 0.03)
+        weights = votes * (voters < len(self._neighbours))
+        affinities = self._affinities.take(voters, axis=0, mode="clip") * weights[:, None]
+        np.add.at(self._tally, neighbours, affinities.ravel())
+        totals: Floats = np.log(self._tally.take(rows) + 0.03)
+        self._tally[neighbours] = 0
         return totals
 
     def _trend(self, rows: Ints, moment: int) -> Floats:

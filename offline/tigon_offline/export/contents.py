@@ -12,6 +12,7 @@ from tigon_models.bundle import BundleWriter
 from tigon_models.catalogue.approximate import ApproximateIndex
 from tigon_models.catalogue.attribute_index import build_attribute_index
 from tigon_models.catalogue.attribute_table import build_attribute_table
+from tigon_models.catalogue.quantised_scan import SCAN_FILE
 from tigon_models.catalogue.registered_index import EXACT_COLD_LIMIT
 from tigon_models.engines.base import HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
@@ -23,6 +24,7 @@ from tigon_models.text.embedder import ENCODER_FOLDER
 from tigon_models.trie import fit_widths
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
+from tigon_offline.export.scan_graph import export_scan
 from tigon_offline.log_statistics import recent_popularity, signal_tables
 from tigon_offline.preparation import Prepared
 from tigon_offline.training.batches import Examples
@@ -64,6 +66,8 @@ def write_contents(
         if manifest.network.dense_head and len(rows) > limit:
             index = ApproximateIndex.build(rows, queries, gpu=prepared.config.device != "cpu")
             writer.array(f"approximate/{name}", index.to_array())
+    if manifest.network.dense_head and warm <= limits[0]:
+        export_scan(directions[:warm], writer.path / SCAN_FILE)
     return manifest
 
 

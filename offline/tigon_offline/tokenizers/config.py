@@ -15,6 +15,8 @@ class TokenizerConfig(BaseModel):
     """The quantizer: residual k-means, LIGER's RQ-VAE or ChronoSID's GAOQ."""
     source: Literal["text", "famae"] = "text"
     """What is quantized: text (or given) embeddings, or those that TA-FAMAE learns from the log."""
+    neighbour_weight: float = Field(2.0, ge=0)
+    """How far a warm item's text embedding moves towards those of the items it occurs with."""
     sizes: tuple[PositiveInt, ...] | None = Field(None, min_length=1)
     """Codes at each level but the last, which is as large as needed. Unset: follows the items."""
     max_per_prefix: PositiveInt = 63

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Floats, Ints, Mask, unit_rows
 from tigon_models.coders import Coder, Quantizer
 from tigon_models.errors import InputError
 from tigon_offline.dataset import Log
+from tigon_offline.log_statistics import co_occurrence
 from tigon_offline.tokenizers.collisions import add_collision_code
 from tigon_offline.tokenizers.config import TokenizerConfig
 from tigon_offline.tokenizers.famae import fit_famae
@@ -19,6 +21,8 @@ from tigon_offline.tokenizers.residual_kmeans import fit_residual_kmeans
 from tigon_offline.tokenizers.rqvae import fit_rqvae
 from tigon_offline.tokenizers.sizes import prefix_sizes
 from tigon_offline.tokenizers.steps import Budget, Curves
+
+NEIGHBOUR_HOPS = 2
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ def fit_tokenizer(
     else:
         vectors, field_embeddings = embeddings[warm].astype(np.float32, copy=False), None
     mean, scale = _standardise(vectors, per_dimension=config.source == "text")
+    if config.source == "text" and config.neighbour_weight:
+        _blend_neighbours(vectors, log, config.neighbour_weight)
 
     quantizer: Quantizer
     if config.kind == "gaoq":
@@ -109,6 +115,21 @@ def _standardise(vectors: Floats, *, per_dimension: bool) -> tuple[Floats, Float
     scale = np.sqrt(floored)
     vectors /= scale
     return mean, scale
+
+
+def _blend_neighbours(vectors: Floats, log: Log, weight: float) -> None:
+    """Draw items that occur together towards each other, in place, so that they share codes."""
+    pairs = co_occurrence(log, len(vectors))
+    damping = sparse.diags_array((pairs.sum(axis=1) + 1) ** -0.5)
+    affinities = damping @ pairs @ damping
+    length = np.linalg.norm(vectors, axis=1).mean()
+    own = unit_rows(vectors)
+    # An item without text gets a random direction, which its neighbours then share.
+    own += np.random.default_rng(0).standard_normal(own.shape, np.float32) * 1e-4
+    vectors[:] = own = unit_rows(own)
+    for _ in range(NEIGHBOUR_HOPS):
+        vectors[:] = unit_rows(own + weight * unit_rows(affinities @ vectors))
+    vectors *= length or 1.0
 
 
 def code_statistics(codes: Ints, sizes: tuple[int, ...]) -> dict[str, Any]:

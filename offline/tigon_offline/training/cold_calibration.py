@@ -11,7 +11,7 @@ MIN_HIDDEN_ITEMS = 10
 MAX_HIDDEN_ITEMS = 1000
 MIN_HIDDEN_TARGETS = 100
 MAX_CASES = 3000
-MAX_EXPOSURE = 3.0  # a cold item is listed at most this much more often than the average item
+MAX_EXPOSURE = 2.5  # a cold item is listed at most this much more often than the average item
 
 
 def choose_hidden(counts: Ints, share: float, rng: np.random.Generator) -> Mask:
@@ -55,6 +55,8 @@ def fit_cold_offset(probe: Probe, events: Ints, hidden: Mask) -> float:
     if len(theirs) >= MIN_HIDDEN_TARGETS:
         needed, _, cold_hits = lists(theirs)
         entries = np.sort(needed[cold_hits])
-        if (level := int(warm_hits.any(axis=1).mean() * len(theirs))) < len(entries):
+        par = warm_hits.any(axis=1).mean() * len(theirs)
+        # So few hits are noisy: hold cold items back only if they are clearly ahead.
+        if (level := int(par + 2 * np.sqrt(par))) < len(entries):
             offset = min(offset, float(entries[level]))
     return offset

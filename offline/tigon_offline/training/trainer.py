@@ -64,7 +64,7 @@ def plan_steps(config: TrainingConfig, pairs: int, processes: int) -> tuple[int,
     """Return the batch size and the number of steps that suit a log with `pairs` targets."""
     size = min(config.batch_size, max(32, pairs // 16))
     # Passes fall with the square root of the log's size, so the work grows with that root.
-    epochs = config.epochs or float(np.clip(12 * math.sqrt(130_000 / pairs), 2, 30))
+    epochs = config.epochs or float(np.clip(7 * math.sqrt(130_000 / pairs), 2, 30))
     return size, config.steps or math.ceil(epochs * pairs / (size * processes))
 
 
@@ -94,8 +94,13 @@ class Trainer:
             self._objective = DistributedDataParallel(
                 self._objective, broadcast_buffers=False, find_unused_parameters=True
             )
+        named = list(network.named_parameters())
+        groups = [
+            {"params": [p for name, p in named if (".fields." in name) == slow], "share": share}
+            for slow, share in ((False, 1.0), (True, config.residual_rate))
+        ]
         self._optimizer = torch.optim.AdamW(
-            network.parameters(), betas=BETAS, weight_decay=config.weight_decay, fused=True
+            groups, betas=BETAS, weight_decay=config.weight_decay, fused=True
         )
 
         log = prepared.training_log
@@ -206,7 +211,7 @@ class Trainer:
             if not math.isfinite(self._losses[name][-1]):
                 raise InputError("training diverged: lower training.learning_rate")
         for group in self._optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["share"]
         self._optimizer.step()
         self._optimizer.zero_grad()
         if residuals is not None and residuals.grad is not None:
@@ -214,7 +219,7 @@ class Trainer:
             gradients = (
                 residuals.grad * torch.from_numpy(touched.bias > -1).to(team.device)[:, None]
             )
-            self.items.residuals.update(*team.average_rows(rows, gradients), rate)
+            self.items.residuals.update(*team.average_rows(rows, gradients), rate * self._config.residual_rate)
         position.step += 1
         position.batch += team.size
         position.examples += int(batch.weights.sum()) * team.size
@@ -255,7 +260,7 @@ class Trainer:
             "best": self._best,
             "moments": {f"{n}.{k}": v for n, state in moments.items() for k, v in state.items()},
         }
-        arrays = {}
+        arrays: dict[str, Floats] = {}
         for name, tensors in groups.items():
             arrays |= grouped(name, {key: value.cpu().numpy() for key, value in tensors.items()})
         return Snapshot(arrays, asdict(self.position))
