@@ -1,0 +1,170 @@
+"""Regenerates the default recipe's accuracy tables, on the test split of four real logs."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.runs import Run, print_table, train_once
+from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
+from tigon_offline.evaluation.intervals import mean_interval, paired_bootstrap
+from tigon_offline.evaluation.metrics import ndcg, recall, target_ranks
+from tigon_offline.evaluation.trial import K, Protocol, Trial, register_missing
+from tigon_offline.reading.load import read_dataset
+
+LOGS = ("beauty", "sports", "electronics", "movietweetings")
+SEEDS = (0, 1, 2)
+SASREC_MINUTES = 20
+REMOVED, KEPT = Protocol(exclude_seen=True), Protocol(exclude_seen=False)
+WITH_NOW = Protocol(exclude_seen=True, gives_now=True)
+ALGORITHM_1 = Protocol(exclude_seen=False, mode="liger", beam=20)
+
+
+def trial_of(run: Run) -> Trial:
+    dataset, _ = read_dataset(run.events, run.items)
+    register_missing(ranker := run.ranker(), dataset.catalogue)
+    return Trial.of(ranker, dataset)
+
+
+def scores(*ranks: np.ndarray) -> str:
+    """Recall@10 / NDCG@10, as the mean of one or more runs."""
+    means = (np.mean([metric(each, K).mean() for each in ranks]) for metric in (recall, ndcg))
+    return " / ".join(f"{mean:.4f}" for mean in means)
+
+
+def gain(trial: Trial, better: np.ndarray, base: np.ndarray) -> str:
+    change = paired_bootstrap(recall(better, K), recall(base, K), trial.cases.users).relative
+    return f"{change.value:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
+
+
+class Benchmark:
+    def __init__(self, data: Path, work: Path) -> None:
+        self._data, self._work = data, work
+
+    def train(self, log: str, name: str, split: str = "leave-one-out", **settings: object) -> Run:
+        out = self._work / f"{log}-{name}"
+        return train_once(self._data / log, out, f"--split={split}", **{"threads": 1} | settings)
+
+    def beauty(self) -> None:
+        trials = [trial_of(self.train("beauty", str(seed), seed=seed)) for seed in SEEDS]
+        warm, cold = (trials[0].groups[name] for name in ("warm", "cold"))
+        removed = [trial.ranks(REMOVED) for trial in trials]
+        unions = [trial.ranks(ALGORITHM_1) for trial in trials]
+        dense = Protocol(exclude_seen=False, mode="dense")
+        hits = np.mean([recall(ranks[cold], K) for ranks in unions], axis=0)
+        found = mean_interval(hits, trials[0].cases.users[cold])
+        rows = [
+            ["default, seen removed, all targets", scores(*removed)],
+            ["the same, each seed", ", ".join(map(scores, removed))],
+            ["default, seen kept, warm", scores(*(t.ranks(KEPT)[warm] for t in trials))],
+            ["`dense`, seen kept, warm", scores(*(t.ranks(dense)[warm] for t in trials))],
+            ["`liger`, beam 20, seen kept, warm", scores(*(ranks[warm] for ranks in unions))],
+            [
+                f"the same, {cold.sum()} cold targets",
+                f"{scores(*(ranks[cold] for ranks in unions))}; recall {found.low:.3f} to {found.high:.3f}",
+            ],
+        ]
+        print_table([f"Beauty, mean of {len(SEEDS)} seeds", "Recall@10 / NDCG@10"], rows)
+
+    def hidden(self) -> None:
+        runs = (
+            self.train("beauty", f"hidden-{s}", seed=s, split__hidden_items=0.05) for s in SEEDS
+        )
+        trials = list(map(trial_of, runs))
+        ranks = [trial.ranks(REMOVED) for trial in trials]
+        groups = {name: trials[0].groups[name] for name in ("new", "warm")}
+        rows = [
+            [f"{chosen.sum():,} {name} targets", scores(*(each[chosen] for each in ranks))]
+            for name, chosen in groups.items()
+        ]
+        print_table(["Beauty, 5% of items hidden, then registered", "Recall@10 / NDCG@10"], rows)
+
+    def logs(self) -> None:
+        self._each_log("leave-one-out", "0")
+
+    def time(self) -> None:
+        self._each_log("time", "time")
+
+    def _each_log(self, split: str, name: str) -> None:
+        rows = []
+        for log in LOGS:
+            trial = trial_of(run := self.train(log, name, split))
+            unknown, given = trial.ranks(REMOVED), trial.ranks(WITH_NOW)
+            cases, simple = trial.cases, []
+            for baseline in BASELINES:
+                lists = baseline_lists(baseline, trial.training_log, cases, k=K, exclude_seen=True)
+                simple.append(f"{recall(target_ranks(lists, cases.target_ids), K).mean():.4f}")
+            cost = f"{run.cpu_seconds:.0f} s, {run.peak_bytes / 1e9:.1f} GB"
+            rows.append(
+                [log, scores(unknown), scores(given), gain(trial, given, unknown), *simple, cost]
+            )
+        print_table(
+            [split, "`now` unknown", "`now` given", "its gain", *BASELINES, "CPU, memory"], rows
+        )
+
+    def gaps(self) -> None:
+        trial = trial_of(self.train("electronics", "0"))
+        blind = self.train(
+            "electronics", "no-gaps", network__gap_tokens="false", network__request_time="false"
+        )
+        ours, theirs = trial.ranks(REMOVED), trial_of(blind).ranks(REMOVED)
+        row = ["electronics", scores(ours), scores(theirs), gain(trial, ours, theirs)]
+        print_table(["`now` unknown", "gap tokens", "none", "gain in Recall@10"], [row])
+
+    def race(self, python: Path) -> None:
+        """Double the epochs, each run from an empty embedding cache, until SASRec is matched."""
+        receipt = self._work / "sasrec.json"
+        if not receipt.exists():
+            script, events = (
+                Path(__file__).with_name("sasrec.py"),
+                self._data / "beauty/events.csv.gz",
+            )
+            output = subprocess.check_output(
+                [python, script, events, f"--minutes={SASREC_MINUTES}"]
+            )
+            receipt.write_bytes(output.splitlines()[-1])
+        goal = json.loads(receipt.read_bytes())
+        rows = [
+            [
+                f"SASRec, {goal['epochs']:.0f} epochs",
+                f"{goal['recall']:.4f}",
+                f"{60 * SASREC_MINUTES} s",
+                "",
+            ]
+        ]
+        for epochs in (1, 2, 4, 8):
+            with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, TIGON_CACHE=cache):
+                run = self.train("beauty", f"race-{epochs}", training__epochs=epochs)
+            reached = recall(trial_of(run).ranks(REMOVED), K).mean()
+            ratio = f"1/{60 * SASREC_MINUTES / run.cpu_seconds:.1f}"
+            rows.append(
+                [f"Tigon, {epochs} epochs", f"{reached:.4f}", f"{run.cpu_seconds:.0f} s", ratio]
+            )
+            if reached >= goal["recall"]:
+                break
+        print_table(["Beauty, one thread", "Recall@10", "CPU time", "ratio"], rows)
+
+
+def main() -> None:
+    parts = ["beauty", "hidden", "logs", "gaps", "time", "race"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"a folder with {', '.join(LOGS)}")
+    parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--rectools-python", type=Path, help="an interpreter that has RecTools")
+    options = parser.parse_args()
+    if "race" in options.only and not options.rectools_python:
+        parser.error("the race needs --rectools-python; or choose other parts with --only")
+    options.work.mkdir(parents=True, exist_ok=True)
+    benchmark = Benchmark(options.data, options.work)
+    for part in options.only:
+        getattr(benchmark, part)(*([options.rectools_python] if part == "race" else []))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,174 @@
+"""Latency, throughput and memory on a real log, each against a baseline in the same run."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks.load import HOST, closed_loop, open_loop, post
+from benchmarks.runs import Run, print_table, train_once
+from tests.processes import Service, free_port, wait_until
+from tigon_models.query import Query
+from tigon_models.ranker import STAGES
+from tigon_models.ranking.plan import history_batch, plan_query
+from tigon_offline.evaluation.cases import Cases
+from tigon_offline.reading.load import read_dataset
+
+HISTORY, BEAM = 20, 20
+CLIENTS = 64
+ITEMS_A_SECOND = 20
+
+
+def long_histories(run: Run, length: int = HISTORY, count: int = 500) -> list[Query]:
+    dataset, _ = read_dataset(run.events)
+    cases = Cases(dataset, np.flatnonzero(dataset.log.positions >= length)).sample(count)
+    return [
+        Query(item_ids=query.item_ids[-length:], timestamps=query.timestamps[-length:])
+        for query in cases.queries()
+    ]
+
+
+def as_requests(queries: list[Query]) -> list[bytes]:
+    histories = (zip(query.item_ids, query.timestamps, strict=True) for query in queries)
+    bodies = [[{"item_id": i, "timestamp": t} for i, t in history] for history in histories]
+    return [post("/recommend", {"history": history, "k": 10}) for history in bodies]
+
+
+def median_ms(call: Callable[[Query], object], queries: list[Query]) -> float:
+    times = []
+    for query in [*queries[:3], *queries]:
+        started = time.perf_counter()
+        call(query)
+        times.append(time.perf_counter() - started)
+    return 1000 * float(np.median(times[3:]))
+
+
+def lone_ms(port: int, requests: list[bytes], seconds: float) -> float:
+    closed_loop(port, requests, 1, 0.5)
+    return 1000 * float(np.median(closed_loop(port, requests, 1, seconds)))
+
+
+def liger_against_transformers(liger: Run, queries: list[Query]) -> tuple[float, float]:
+    """Time Tigon's whole ranking, and `generate` alone, on the same weights and one thread."""
+    import torch
+    from safetensors.torch import load_file
+
+    from tests.reference_t5 import reference_t5
+    from tigon_models.engines.pytorch import WEIGHTS_FILE
+    from tigon_models.networks.backbones import build_network
+    from tigon_models.networks.base import Histories
+
+    torch.set_num_threads(1)
+    ranker = liger.ranker()
+    manifest = ranker.bundle.manifest
+    network = build_network(manifest.network, manifest.dimensions).eval()
+    network.load_state_dict(load_file(ranker.bundle.path / WEIGHTS_FILE))
+    reference, levels = reference_t5(network), len(manifest.dimensions.code_sizes)
+
+    def embedded(query: Query) -> torch.Tensor:
+        plan = plan_query(query, ranker.catalogue, manifest)
+        histories = history_batch([plan], ranker.catalogue, manifest)
+        return network.embed(Histories(*map(torch.tensor, histories)))[0]
+
+    def generate(query: Query) -> None:
+        reference.generate(
+            inputs_embeds=inputs[id(query)],
+            num_beams=BEAM,
+            num_return_sequences=BEAM,
+            min_new_tokens=levels,
+            max_new_tokens=levels,
+            use_cache=True,
+        )
+
+    with torch.inference_mode():
+        inputs = {id(query): embedded(query) for query in queries}
+        return median_ms(ranker.recommend, queries), median_ms(generate, queries)
+
+
+@contextmanager
+def bare_service() -> Iterator[int]:
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.bare_service:app", "--host", HOST]
+    process = subprocess.Popen([*command, "--port", str(port), "--log-level", "warning"])
+
+    def answers() -> bool:
+        try:
+            return httpx.get(f"http://{HOST}:{port}/docs", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    try:
+        wait_until(answers)
+        yield port
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def registrations(run: Run, count: int) -> list[bytes]:
+    """Copies of real items under new IDs, so that the text encoder has real work."""
+    catalogue = read_dataset(run.events, run.items)[0].catalogue.take(np.arange(count))
+    items = ({**row, "item_id": f"new-{n}"} for n, row in enumerate(catalogue.iter_attributes()))
+    return [post("/items", {"items": [item]}) for item in items]
+
+
+def measure_latency(data: Path, work: Path, seconds: float) -> list[list[str]]:
+    model = train_once(data / "beauty", work / "beauty-0", "--split=leave-one-out")
+    # Speed doesn't depend on how well the weights are trained.
+    untrained = {"training__steps": 2, "tokenizer__rqvae_steps": 200}
+    liger = train_once(
+        data / "beauty", work / "liger-brief", "--recipe=liger", "--max-minutes=2", **untrained
+    )
+    queries = long_histories(model)
+    requests, writes = as_requests(queries), registrations(model, 2000)
+    ours, theirs = liger_against_transformers(liger, queries[:40])
+
+    with bare_service() as port:
+        closed_loop(port, requests, CLIENTS, 1)
+        bare_rate = len(closed_loop(port, requests, CLIENTS, seconds)) / seconds
+    with Service(model.directory) as service:
+        round_trip = lone_ms(service.port, requests, seconds)
+        stages = [[stage, f"{_stage_ms(service, stage):.3f}"] for stage in STAGES]
+        rate = len(closed_loop(service.port, requests, CLIENTS, seconds)) / seconds
+        streams = [(requests, rate / 2), (writes, ITEMS_A_SECOND)]
+        latencies, _ = open_loop(service.port, streams, 2 * seconds)
+        p50, p99 = 1000 * np.quantile(latencies, [0.5, 0.99])
+        resident = psutil.Process(service.process.pid).memory_info().rss
+    print_table(["Stage of a lone request", "ms"], stages)
+    return [
+        [
+            "`liger` recipe against `generate`",
+            f"{ours:.1f} ms against {theirs:.1f} ms",
+            f"{theirs / ours:.1f}x faster",
+        ],
+        [
+            "Default recipe over HTTP against `generate`",
+            f"{round_trip:.2f} ms against {theirs:.1f} ms",
+            f"{theirs / round_trip:.0f}x faster",
+        ],
+        [
+            "Requests a second against a bare FastAPI route",
+            f"{rate:,.0f} against {bare_rate:,.0f}",
+            f"{rate / bare_rate:.0%}",
+        ],
+        [
+            f"p99 against p50 at half load, registering {ITEMS_A_SECOND} items a second",
+            f"{p99:.1f} ms against {p50:.1f} ms",
+            f"{p99 / p50:.1f}x",
+        ],
+        ["Resident memory of that worker, text encoder loaded", f"{resident / 1e6:.0f} MB", ""],
+    ]
+
+
+def _stage_ms(service: Service, stage: str) -> float:
+    total, count = (
+        service.metric(f"tigon_stage_duration_seconds_{part}", stage=stage)
+        for part in ("sum", "count")
+    )
+    return 1000 * total / count

@@ -1,0 +1,54 @@
+"""Trains the benchmarks' models with `tigon train`, once each, and records what that cost."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tigon_models.directory import ModelDirectory
+from tigon_models.ranker import Ranker
+
+
+@dataclass(frozen=True)
+class Run:
+    directory: Path
+    events: Path
+    items: Path
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+    def ranker(self) -> Ranker:
+        return Ranker(ModelDirectory(self.directory).open())
+
+
+def train_once(data: Path, out: Path, *options: str, **settings: object) -> Run:
+    """`data` holds events and items. A setting's `__` stands for a dot."""
+    events, items = (next(data.glob(f"{name}.*")) for name in ("events", "items"))
+    receipt = out / "cost.json"
+    if not receipt.exists():
+        assignments = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
+        command = [sys.executable, "-m", "tigon", "train", events, "--items", items, "--out", out]
+        started = time.monotonic()
+        process = subprocess.Popen(
+            [*command, "--resume", *options, *assignments], stdout=sys.stderr
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise SystemExit(f"training {out} failed")
+        cost = {
+            "seconds": time.monotonic() - started,
+            "cpu_seconds": usage.ru_utime + usage.ru_stime,
+            "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        }
+        receipt.write_text(json.dumps(cost))
+    return Run(out, events, items, **json.loads(receipt.read_text()))
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    lines = [header, ["---"] * len(header), *rows]
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
