@@ -14,6 +14,6 @@ class QuantisedScan:
         self._session = open_session(path, device="cpu", threads=threads)
 
     def __call__(self, queries: Floats) -> tuple[Floats, Floats]:
-        """Return rough cosines [queries, items], and by how much two may be misordered [queries]."""
+        """Return rough cosines [queries, items], and how far two may be misordered [queries]."""
         cosines, slacks = self._session.run(["cosines", "slacks"], {"queries": queries})
         return cosines, slacks[:, 0]

@@ -77,7 +77,7 @@ class Retriever:
         watch.lap("search")
         if mode == "generative" and any(len(pool.others) for pool in pools):
             self._score_others(encoding, pools)
-            watch.lap("score")
+            watch.lap("generate")
         return pools
 
     def nearest_warm(self, queries: Floats, limits: Sequence[Limits], margin: int) -> list[Ints]:

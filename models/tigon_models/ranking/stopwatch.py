@@ -2,7 +2,7 @@
 
 from time import perf_counter
 
-STAGES = ("prepare", "encode", "generate", "search", "score", "rank")
+STAGES = ("prepare", "encode", "generate", "search", "rank")
 
 
 class Stopwatch:
