@@ -58,6 +58,7 @@ class Benchmark:
         dense = Protocol(exclude_seen=False, mode="dense")
         hits = np.mean([recall(ranks[cold], K) for ranks in unions], axis=0)
         found = mean_interval(hits, trials[0].cases.users[cold])
+        interval = f"{found.low:.3f} to {found.high:.3f}"
         rows = [
             ["default, seen removed, all targets", scores(*removed)],
             ["the same, each seed", ", ".join(map(scores, removed))],
@@ -66,7 +67,7 @@ class Benchmark:
             ["`liger`, beam 20, seen kept, warm", scores(*(ranks[warm] for ranks in unions))],
             [
                 f"the same, {cold.sum()} cold targets",
-                f"{scores(*(ranks[cold] for ranks in unions))}; recall {found.low:.3f} to {found.high:.3f}",
+                f"{scores(*(ranks[cold] for ranks in unions))}; recall {interval}",
             ],
         ]
         print_table([f"Beauty, mean of {len(SEEDS)} seeds", "Recall@10 / NDCG@10"], rows)

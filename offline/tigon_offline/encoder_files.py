@@ -27,7 +27,7 @@ def find_encoder_files(encoder: str) -> dict[str, Path]:
         return _collect(encoder, lambda name: path if (path := folder / name).is_file() else None)
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
     repository = ALIASES.get(encoder, encoder)
 
@@ -38,12 +38,13 @@ def find_encoder_files(encoder: str) -> dict[str, Path]:
     def download(name: str) -> Path | None:
         try:
             return Path(hf_hub_download(repository, name))
-        except LocalEntryNotFoundError:
+        except (EntryNotFoundError, HfHubHTTPError) as error:
+            # Through a mirror, a missing file's 404 arrives wrapped in another error.
+            answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+            absent = isinstance(answer, HfHubHTTPError) and answer.response.status_code == 404
+            if absent and name != TOKENIZER_FILE:
+                return None
             raise
-        except (EntryNotFoundError, HfHubHTTPError):
-            if name == TOKENIZER_FILE:
-                raise
-            return None
 
     try:
         # The model is fetched last, so once it is cached the hub needn't be asked again.

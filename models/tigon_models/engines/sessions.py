@@ -1,5 +1,6 @@
 """ONNX Runtime sessions that use the device and the threads they were given, or fail."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,14 @@ def open_session(path: Path, *, device: str, threads: int, arena: bool = True) -
         raise DeviceError("device cuda: this ONNX Runtime has no CUDA; install the `gpu` extra")
     onnxruntime.preload_dlls()
     try:
-        session = onnxruntime.InferenceSession(str(path), options, providers=[CUDA, CPU])
+        session = onnxruntime.InferenceSession(
+            str(path), options, providers=[CUDA, CPU], enable_fallback=False
+        )
     except RuntimeError as error:
-        raise DeviceError(f"device cuda: {' '.join(str(error).split())}") from error
+        cause = " ".join(str(error).split())
+        found = re.search(r"CUDA failure[^;]*", cause)
+        raise DeviceError(f"device cuda: {found[0].strip() if found else cause}") from error
     # ONNX Runtime only warns when CUDA fails to start, and carries on with the CPU.
     if CUDA not in session.get_providers():
         raise DeviceError("device cuda: ONNX Runtime found no usable GPU, driver or CUDA 12")
-    session.disable_fallback()
     return session

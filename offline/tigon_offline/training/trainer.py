@@ -219,7 +219,9 @@ class Trainer:
             gradients = (
                 residuals.grad * torch.from_numpy(touched.bias > -1).to(team.device)[:, None]
             )
-            self.items.residuals.update(*team.average_rows(rows, gradients), rate * self._config.residual_rate)
+            self.items.residuals.update(
+                *team.average_rows(rows, gradients), rate * self._config.residual_rate
+            )
         position.step += 1
         position.batch += team.size
         position.examples += int(batch.weights.sum()) * team.size

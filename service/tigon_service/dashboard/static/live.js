@@ -9,7 +9,7 @@ const SCRAPE_MILLISECONDS = 1000;
 const WINDOW_SECONDS = 60;
 const POINT_SCRAPES = 3; // a point of a chart covers this many, to steady it
 const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 };
-const STAGES = ["queue", "prepare", "encode", "generate", "search", "score", "rank"];
+const STAGES = ["queue", "prepare", "encode", "generate", "search", "rank"];
 const WATCHING_ROUTES = ["/metrics", "/healthz", "/readyz", "/dashboard"];
 
 const isRecommend = ({ route, method }) => route === "/recommend" && method === "POST";
