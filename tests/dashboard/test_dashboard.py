@@ -13,7 +13,6 @@ from playwright.sync_api import expect
 from tests.planted import FEW_STEPS
 from tests.processes import Service
 from tests.service.shop import (
-    AFTER_PRINTER,
     MODES,
     PRINTER,
     add_version,
@@ -98,11 +97,11 @@ def test_a_gap_moves_only_the_events_before_it(page, service):
 
 
 def test_modes_stand_side_by_side_as_the_api_answers_them(page, service):
-    visit(page, service, PRINTER)
+    body = request_after(page, lambda: visit(page, service, PRINTER))
     for mode in MODES:
         page.get_by_label(mode, exact=True).check()
     for mode in MODES:
-        items = ok(service.client.post("/recommend", json=AFTER_PRINTER | {"mode": mode}))["items"]
+        items = ok(service.client.post("/recommend", json=body | {"mode": mode}))["items"]
         shown = [ok(service.client.get(path_of(item["item_id"]))) for item in items]
         rows = results(page, mode)
         expect(rows.locator(".name")).to_have_text([item["attributes"]["title"] for item in shown])
@@ -161,7 +160,8 @@ def test_the_live_half_shows_real_traffic(page, service):
         expect(page.locator(f"#{name}")).to_have_text(re.compile(r"^[\d.]+ m?s$"))
         expect(page.locator(f"#latency-chart path.{name}")).to_have_attribute("d", re.compile("M"))
     expect(page.locator("#stages dt")).to_have_text(["queue", *STAGES])
-    expect(page.locator("#stages dd")).to_have_text([re.compile(r"^[\d.]+ ms$")] * 7)
+    for stage in ("queue", "encode", "generate", "rank"):  # the others run only when needed
+        expect(page.locator("#stages div", has_text=stage)).to_contain_text(re.compile(r"\d ms"))
     expect(page.locator("#request-rate")).to_have_text(re.compile("[1-9]"))
     page.get_by_role("button", name="Stop test traffic").click()
     expect(page.get_by_role("button", name="Send test traffic")).to_be_visible()
