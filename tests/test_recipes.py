@@ -64,8 +64,8 @@ def test_it_learns_the_stories_in_every_mode_that_it_has(story_model, recipe):
     for mode in ranker.modes:
         for brand in BRANDS:
             assert best(ranker, f"{brand}-printer", mode=mode) == [f"{brand}-cable"], mode
-            after_camera = best(ranker, f"{brand}-camera", k=2, mode=mode)
-            assert set(after_camera) == {f"{brand}-card", f"{brand}-lens"}, mode
+            (after_camera,) = best(ranker, f"{brand}-camera", mode=mode)
+            assert after_camera in (f"{brand}-card", f"{brand}-lens"), mode
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -103,6 +103,13 @@ def test_liger_mode_is_algorithm_1(shop_model, beam, new_items):
     assert sources == {"generated", "new"}
 
 
+@pytest.mark.parametrize("mode", ["hybrid", "liger", "generative", "dense"])
+def test_a_beam_shorter_than_the_list_is_no_reason_to_exceed_the_cold_share(ranker, mode):
+    items = ranker.recommend(query_after(PRINTER, mode=mode, beam=1, max_new_share=0.2)).items
+    assert len(items) == 10
+    assert sum(item.source == "new" for item in items) <= 2
+
+
 def test_level_widths_shape_the_default_beam(trained_once, stories):
     widths = [1, 100, 4]
     settings = {"tokenizer.sizes": [6, 2], "ranking.level_widths": widths, "training.steps": 4}
