@@ -22,7 +22,7 @@ def contenders(scores: Floats, count: int, slack: float = 0.0) -> Ints:
     # The best of each column of a grid are distinct scores, so their count-th bounds all scores'.
     leaders = scores[: len(scores) // depth * depth].reshape(depth, -1).max(axis=0)
     leaders.partition(-count)
-    return (scores >= leaders[-count] - slack).nonzero()[0]
+    return (scores >= float(leaders[-count]) - slack).nonzero()[0]
 
 
 def best_first(scores: Floats, count: int) -> Ints:
