@@ -15,13 +15,14 @@ from benchmarks.load import HOST, closed_loop, open_loop, post
 from benchmarks.runs import Run, print_table, train_once
 from tests.processes import Service, free_port, wait_until
 from tigon_models.query import Query
-from tigon_models.ranker import STAGES
+from tigon_models.ranker import STAGES, Ranker
 from tigon_models.ranking.plan import history_batch, plan_query
 from tigon_offline.evaluation.cases import Cases
 from tigon_offline.reading.load import read_dataset
 
 HISTORY, BEAM = 20, 20
 CLIENTS = 64
+ROUNDS = 5  # a figure and its baseline take turns, so that a machine's moods touch both
 ITEMS_A_SECOND = 20
 
 
@@ -54,8 +55,8 @@ def lone_ms(port: int, requests: list[bytes], seconds: float) -> float:
     return 1000 * float(np.median(closed_loop(port, requests, 1, seconds)))
 
 
-def liger_against_transformers(liger: Run, queries: list[Query]) -> tuple[float, float]:
-    """Time Tigon's whole ranking, and `generate` alone, on the same weights and one thread."""
+def stock_generate(ranker: Ranker, queries: list[Query]) -> Callable[[Query], None]:
+    """Return `transformers`' `generate` on a ranker's weights, with its inputs made beforehand."""
     import torch
     from safetensors.torch import load_file
 
@@ -65,7 +66,6 @@ def liger_against_transformers(liger: Run, queries: list[Query]) -> tuple[float,
     from tigon_models.networks.base import Histories
 
     torch.set_num_threads(1)
-    ranker = liger.ranker()
     manifest = ranker.bundle.manifest
     network = build_network(manifest.network, manifest.dimensions).eval()
     network.load_state_dict(load_file(ranker.bundle.path / WEIGHTS_FILE))
@@ -76,6 +76,7 @@ def liger_against_transformers(liger: Run, queries: list[Query]) -> tuple[float,
         histories = history_batch([plan], ranker.catalogue, manifest)
         return network.embed(Histories(*map(torch.tensor, histories)))[0]
 
+    @torch.inference_mode()
     def generate(query: Query) -> None:
         reference.generate(
             inputs_embeds=inputs[id(query)],
@@ -88,7 +89,7 @@ def liger_against_transformers(liger: Run, queries: list[Query]) -> tuple[float,
 
     with torch.inference_mode():
         inputs = {id(query): embedded(query) for query in queries}
-        return median_ms(ranker.recommend, queries), median_ms(generate, queries)
+    return generate
 
 
 @contextmanager
@@ -123,22 +124,35 @@ def measure_latency(data: Path, work: Path, seconds: float) -> list[list[str]]:
     # Speed doesn't depend on how well the weights are trained.
     untrained = {"training__steps": 2, "tokenizer__rqvae_steps": 200}
     liger = train_once(
-        data / "beauty", work / "liger-brief", "--recipe=liger", "--max-minutes=2", **untrained
+        data / "beauty", work / "liger-brief", "--recipe=liger", "--max-minutes=1", **untrained
     )
     queries = long_histories(model)
     requests, writes = as_requests(queries), registrations(model, 2000)
-    ours, theirs = liger_against_transformers(liger, queries[:40])
+    t5 = liger.ranker()
+    generate = stock_generate(t5, few := queries[:10])
 
-    with bare_service() as port:
-        closed_loop(port, requests, CLIENTS, 1)
-        bare_rate = len(closed_loop(port, requests, CLIENTS, seconds)) / seconds
-    with Service(model.directory) as service:
-        round_trip = lone_ms(service.port, requests, seconds)
-        stages = [[stage, f"{_stage_ms(service, stage):.3f}"] for stage in STAGES]
-        rate = len(closed_loop(service.port, requests, CLIENTS, seconds)) / seconds
-        streams = [(requests, rate / 2), (writes, ITEMS_A_SECOND)]
-        latencies, _ = open_loop(service.port, streams, 2 * seconds)
-        p50, p99 = 1000 * np.quantile(latencies, [0.5, 0.99])
+    with bare_service() as bare, Service(model.directory) as service:
+        port = service.port
+        lone = [
+            (
+                median_ms(t5.recommend, few),
+                median_ms(generate, few),
+                lone_ms(port, requests, seconds),
+            )
+            for _ in range(ROUNDS)
+        ]
+        ours, theirs, round_trip = np.median(lone, axis=0)
+        stages = [[stage, f"{_stage_ms(service, stage):.2f}"] for stage in STAGES]
+        rates, tails = [], []
+        for _ in range(ROUNDS):
+            rates.append(
+                [len(closed_loop(p, requests, CLIENTS, seconds)) / seconds for p in (bare, port)]
+            )
+            fresh, writes = writes[:200], writes[200:]
+            streams = [(requests, rates[-1][1] / 2), (fresh, ITEMS_A_SECOND)]
+            tails.append(open_loop(port, streams, 2 * seconds)[0])
+        bare_rate, rate = np.median(rates, axis=0)
+        p50, p99 = 1000 * np.quantile(np.concatenate(tails), [0.5, 0.99])
         resident = psutil.Process(service.process.pid).memory_info().rss
     print_table(["Stage of a lone request", "ms"], stages)
     return [

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.latency import as_requests, lone_ms, long_histories, median_ms
+from benchmarks.latency import ROUNDS, as_requests, lone_ms, long_histories, median_ms
 from benchmarks.runs import Run, train_once
 from benchmarks.simulated import EVENTS_PER_USER, simulate_embeddings, write_simulated
 from tests.processes import Service
@@ -61,11 +61,14 @@ def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
         simulated_run(work, items),
     )
     queries = {run: long_histories(run, EVENTS_PER_USER - 1) for run in (small, large)}
-    p50 = {}
-    for run in (small, large):
-        with Service(run.directory) as service:
-            p50[run] = lone_ms(service.port, as_requests(queries[run]), seconds)
-            memory = psutil.Process(service.process.pid).memory_info()
+    with Service(small.directory) as first, Service(large.directory) as second:
+        loads = [
+            (first.port, as_requests(queries[small])),
+            (second.port, as_requests(queries[large])),
+        ]
+        rounds = [[lone_ms(*load, seconds) for load in loads] for _ in range(ROUNDS)]
+        p50 = dict(zip((small, large), np.median(rounds, axis=0), strict=True))
+        memory = psutil.Process(second.process.pid).memory_info()
     ranker = large.ranker()
     dense = [replace(query, mode="dense") for query in queries[large]]
     kept = [
@@ -75,7 +78,8 @@ def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
 
     many_cold = items // 10
     few, many = with_cold_items(small, FEW_COLD), with_cold_items(small, many_cold)
-    few_ms, many_ms = (median_ms(each.recommend, queries[small] * 4) for each in (few, many))
+    rounds = [[median_ms(r.recommend, queries[small]) for r in (few, many)] for _ in range(ROUNDS)]
+    few_ms, many_ms = np.median(rounds, axis=0)
     cold_only = [replace(query, min_new_share=1.0, mode="dense") for query in queries[small]]
     kept_cold = kept_of_exact(many, [many.catalogue.registered_index], cold_only)
 

@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
     parser.add_argument("--only", choices=["latency", "scale"])
     parser.add_argument("--items", type=int, default=1_000_000, help="of the largest simulated set")
-    parser.add_argument("--seconds", type=float, default=8, help="of each load test")
+    parser.add_argument("--seconds", type=float, default=2, help="of each load test")
     options = parser.parse_args()
     rows = []
     with threadpool_limits(1):
