@@ -2,6 +2,8 @@
 
 import sqlite3
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -145,6 +147,23 @@ def test_sqlite_writers_take_turns_by_a_lock_file(tmp_path):
         put(replica, "a")
     put(replica, "b")
     assert set(replica.records) == {"b"}
+
+
+def test_a_starting_worker_outwaits_another_that_is_creating_the_file(tmp_path):
+    with ThreadPoolExecutor(1) as pool, FileLock(tmp_path / "store.lock"):
+        opening = pool.submit(replicate, tmp_path / "store", store_timeout_seconds=0.01)
+        time.sleep(0.2)
+    assert opening.result().records == {}
+
+
+def test_a_queued_write_does_not_wait_out_a_second_poll_of_a_failed_store(tmp_path):
+    replica, asked_at = replicate(tmp_path / "store"), time.monotonic()
+    (tmp_path / "store").unlink()
+    with pytest.raises(StoreError):
+        replica.sync()
+    with ThreadPoolExecutor(1) as pool, replica.lock:  # as the next poll holds it
+        write = pool.submit(replica.update, ["a"], dict, asked_at=asked_at)
+        assert isinstance(write.exception(timeout=30), StoreError)
 
 
 def test_sqlite_acknowledges_no_write_to_a_removed_file(tmp_path):

@@ -54,9 +54,9 @@ class Replica:
         frozen store then wait for one timeout in all, not for one each.
         """
         asked_at = time.monotonic() if asked_at is None else asked_at
+        self._raise_failure_since(asked_at)  # the next poll may hold the lock for a timeout
         with self.lock:
-            if self.failure is not None and self._failed_at > asked_at:
-                raise StoreError(str(self.failure))
+            self._raise_failure_since(asked_at)
             started = time.monotonic()
             with self._noting_failure():
                 delta = self._fetch()
@@ -105,6 +105,10 @@ class Replica:
         """Update any number of items, in commits that are small enough not to hold up a store."""
         for start in range(0, len(item_ids), _WRITES_PER_COMMIT):
             self.update(item_ids[start : start + _WRITES_PER_COMMIT], edit, keep_time=keep_time)
+
+    def _raise_failure_since(self, moment: float) -> None:
+        if (failure := self.failure) is not None and self._failed_at > moment:
+            raise StoreError(str(failure))
 
     def _fetch(self) -> Delta:
         try:

@@ -28,6 +28,7 @@ _TABLES = (
     "CREATE TABLE log (sequence INTEGER PRIMARY KEY, item_id BLOB NOT NULL, parent TEXT NOT NULL)",
 )
 _LOCK_POLL_SECONDS = 0.001
+_OPENING_SECONDS = 30  # workers start together, and the first one syncs a new file to disk
 
 
 class SqliteStore:
@@ -39,7 +40,8 @@ class SqliteStore:
         # Before SQLite 3.51.3, a checkpoint that races another process's write can lose it.
         # Checkpoints run inside commits, so holding this lock around each commit rules that out.
         self._writer_lock = FileLock(f"{path}.lock", timeout=timeout)
-        with self._reporting(), self._writer_lock.acquire(poll_interval=_LOCK_POLL_SECONDS):
+        patience = max(timeout, _OPENING_SECONDS)
+        with self._reporting(), self._writer_lock.acquire(patience, _LOCK_POLL_SECONDS):
             self._connection = sqlite3.connect(
                 path, timeout=timeout, isolation_level=None, check_same_thread=False
             )
