@@ -4,8 +4,6 @@ from dataclasses import asdict
 from typing import Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -20,18 +18,13 @@ from tigon_models.gaps import DAY, HOUR, MINUTE
 from tigon_models.manifest import modes_of
 from tigon_models.query import Mode
 from tigon_offline.reading.options import InputOptions
+from tigon_offline.settings import Settings
 from tigon_offline.tokenizers.config import TokenizerConfig
 
 FINE_EDGES = (
     *(MINUTE, 10 * MINUTE, HOUR, 6 * HOUR),
     *(days * DAY for days in (1, 3, 7, 14, 30, 60, 120, 240, 480)),
 )
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
 
 
 class SplitConfig(Settings):
@@ -93,7 +86,7 @@ class RankingConfig(Settings):
     """The default beam's width at each level. Unset: `beam` at every level."""
     exclude_seen: bool | None = None
     """Unset: true, unless the log is rich in repeats."""
-    exact_search_limit: PositiveInt = 40_000
+    exact_search_limit: int = Field(40_000, ge=16)  # the index's 4-bit codes need 16 items
     """With more warm items than this, dense search is approximate."""
 
 

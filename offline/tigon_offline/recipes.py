@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from tigon_models.errors import InputError
 from tigon_models.gaps import PAPER_EDGES
 from tigon_offline.config import Config
@@ -82,14 +80,7 @@ def build_config(
         defaults.pop("training.steps", None)
     if given.get("network.sid_head") is False or given.get("network.dense_head") is False:
         defaults.pop("ranking.mode", None)
-    try:
-        return Config.model_validate(_nest(defaults | given))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        unknown = problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
-        cause = "there is no such setting" if unknown else problem["msg"]
-        name = ".".join(map(str, problem["loc"]))
-        raise InputError(f"{name or 'settings'}: {cause.removeprefix('Value error, ')}") from None
+    return Config.from_settings(_nest(defaults | given))
 
 
 def parse_setting(assignment: str) -> tuple[str, object]:

@@ -82,6 +82,8 @@ def test_a_value_is_toml_or_plain_text(text, value):
         ({"recipe": "tiger", "ranking.mode": "dense"}, ".*ranking.mode: .*generative"),
         ({"gap_edges": [60, 60]}, "gap_edges: must rise"),
         ({"split.kind": "random"}, "split.kind: .*leave-one-out"),
+        ({"tokenizer.neighbour_weight": float("inf")}, "tokenizer.neighbour_weight: "),
+        ({"ranking.exact_search_limit": 5}, "ranking.exact_search_limit: .*16"),
         ({"device": "tpu"}, "device: .*cuda"),
     ],
 )

@@ -3,17 +3,17 @@
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from tigon_models.errors import InputError
+from tigon_offline.settings import Options
 
 TIME_UNITS = ("s", "ms", "us", "ns", "excel")
 
 
-class InputOptions(BaseModel):
+class InputOptions(Options):
     """The `[input]` table of a config. Whatever is left unset is worked out from the files."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     user_column: str | None = None
     item_column: str | None = None
@@ -38,16 +38,6 @@ class InputOptions(BaseModel):
     items_sheet: str | None = None
     missing_ids: tuple[str, ...] = ()  # spellings of "no ID", such as NULL or guest
     max_skipped_share: float = Field(default=0.2, ge=0, le=1)
-
-    @classmethod
-    def from_settings(cls, settings: dict[str, object]) -> "InputOptions":
-        """Validate command-line settings, failing in one line."""
-        try:
-            return cls.model_validate(settings)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            cause = problem["msg"].removeprefix("Value error, ")
-            raise InputError(f"--{str(problem['loc'][0]).replace('_', '-')}: {cause}") from None
 
     @field_validator("time_format")
     @classmethod

@@ -3,13 +3,13 @@
 import math
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
+
+from tigon_offline.settings import Settings
 
 
-class TokenizerConfig(BaseModel):
+class TokenizerConfig(Settings):
     """Any quantizer (`kind`) works with either `source`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     kind: Literal["kmeans", "rqvae", "gaoq"] = "kmeans"
     """The quantizer: residual k-means, LIGER's RQ-VAE or ChronoSID's GAOQ."""
