@@ -13,8 +13,9 @@ from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.coders import FieldEmbeddings
 from tigon_models.errors import InputError
 from tigon_offline.dataset import Log
+from tigon_offline.precision import autocast
 from tigon_offline.tokenizers.config import TokenizerConfig
-from tigon_offline.tokenizers.steps import Budget, Curves, autocast, optimise, seeded
+from tigon_offline.tokenizers.steps import Budget, Curves, optimise, seeded
 
 UNKNOWN, MASK = -1, -2  # the last two rows of each field's table
 UNKNOWN_RATE = 0.03  # how often an input is shown as unknown, so that this row is learned

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from tigon_models.arrays import Floats
 from tigon_models.coders import ResidualQuantizer
+from tigon_offline.precision import autocast
 from tigon_offline.tokenizers.config import TokenizerConfig
-from tigon_offline.tokenizers.steps import Budget, Curves, autocast, optimise, seeded
+from tigon_offline.tokenizers.steps import Budget, Curves, optimise, seeded
 
 DECAY = 0.95
 DEAD_SHARE = 0.1  # a code is dead below this share of an even use

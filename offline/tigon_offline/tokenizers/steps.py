@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tigon_models.errors import InputError
+from tigon_offline.precision import autocast  # noqa: F401 - benchmarks.temporal takes it here
 
 CURVE_POINTS = 100
 
@@ -37,15 +38,6 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(int(rng.integers(2**31)))
         yield
-
-
-def autocast(device: torch.device) -> torch.autocast:
-    """Compute in bfloat16 where the hardware has it."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 def optimise(

@@ -18,9 +18,9 @@ from tigon_models.networks.backbones import build_network
 from tigon_models.networks.generator import Generator
 from tigon_offline.config import TrainingConfig
 from tigon_offline.dataset import Log
+from tigon_offline.precision import autocast
 from tigon_offline.preparation import Prepared
 from tigon_offline.progress import Advance
-from tigon_offline.tokenizers.steps import autocast
 from tigon_offline.training.batches import Examples
 from tigon_offline.training.checkpoints import Checkpoints, Snapshot, grouped
 from tigon_offline.training.cold_calibration import choose_hidden, fit_cold_offset
