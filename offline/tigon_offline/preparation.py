@@ -18,9 +18,10 @@ from tigon_models.trie import trie_order
 from tigon_offline.config import Config
 from tigon_offline.dataset import Catalogue, Dataset, Log
 from tigon_offline.features import embed_catalogue, fit_fields
+from tigon_offline.held_out import describe_split, held_out_keys
 from tigon_offline.log_statistics import repeat_share
 from tigon_offline.progress import Reporter
-from tigon_offline.splits import Split, describe_split, held_out_keys, hide_items, split_log
+from tigon_offline.splits import Split, hide_items, split_log
 from tigon_offline.time_limit import TimeLimit
 from tigon_offline.tokenizers.fit import SemanticIds, fit_tokenizer
 from tigon_offline.training.checkpoints import Checkpoints, Snapshot, grouped

@@ -4,15 +4,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 
 from tigon_models.arrays import Ints, Mask
-from tigon_models.bundle import Bundle
 from tigon_models.errors import InputError
 from tigon_offline.config import SplitConfig
-from tigon_offline.dataset import Catalogue, Dataset, Log
+from tigon_offline.dataset import Catalogue, Log
 from tigon_offline.k_core import k_core
 
 VALIDATION_SHARE = 0.05
@@ -34,13 +32,14 @@ def filter_log(log: Log, config: SplitConfig) -> Log:
     if config.k_core > 1:
         log = log.keep(k_core(log.users, log.items, config.k_core))
     if config.last_events:
-        log = log.keep(_events_after(log) < config.last_events)
+        log = log.keep(events_after(log) < config.last_events)
     if not len(log):
         raise InputError(f"split.k_core: no event is left in the {config.k_core}-core; lower it")
     return log
 
 
-def _events_after(log: Log) -> Ints:
+def events_after(log: Log) -> Ints:
+    """How many of its user's events follow each event: [events]."""
     return np.repeat(log.offsets[1:], log.lengths) - 1 - np.arange(len(log))
 
 
@@ -88,7 +87,7 @@ def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split,
     """Remove a random share of the items, the same in every run, with all their events."""
     if not share:
         return split, catalogue
-    kept = _digests(catalogue.item_ids) % 2**32 >= share * 2**32
+    kept = digests(catalogue.item_ids) % 2**32 >= share * 2**32
     events = kept[split.log.items]
     log = split.log.keep(events)
     log = replace(log, items=(kept.cumsum() - 1)[log.items])
@@ -101,77 +100,7 @@ def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split,
     return split, catalogue.take(np.flatnonzero(kept))
 
 
-def _digests(texts: Iterable[str]) -> Ints:
-    digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, dtype="<i8")
-
-
-def event_keys(dataset: Dataset, events: Ints) -> Ints:
-    """Name events by user, item and time, so that they can be found in another copy of the log."""
-    log = dataset.log
-    columns = (
-        log.user_ids.gather(log.offsets.searchsorted(events, "right") - 1),
-        dataset.catalogue.item_ids.gather(log.items[events]),
-        log.timestamps[events].tolist(),
-    )
-    return _digests("\0".join(map(str, event)) for event in zip(*columns, strict=True))
-
-
-def held_out_keys(dataset: Dataset, split: Split, config: SplitConfig) -> Ints:
-    """Return the keys that a bundle records. A time split needs none: its cut says it all."""
-    events = {"leave-one-out": split.test, "none": split.validation, "time": split.test[:0]}
-    return event_keys(Dataset(split.log, dataset.catalogue), events[config.kind])
-
-
-def describe_split(split: Split, config: SplitConfig) -> dict[str, Any]:
-    trained = split.log.keep(split.training)
-    known = split.log.timestamps
-    if config.kind == "time":
-        known = np.concatenate([trained.timestamps, known[split.validation]])
-    return {
-        "split": config.model_dump(),
-        "users": len(trained.user_ids),
-        "events": len(trained),
-        "first_timestamp": int(known.min()),
-        "last_timestamp": int(known.max()),
-    }
-
-
-def unseen_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Ints, str]:
-    """Find the events that a bundle may be scored on: held-out ones, and later ones.
-
-    Returns the data set as the bundle's protocol filters it, the targets, and what they are.
-    """
-    trained_on = bundle.manifest.trained_on
-    config = SplitConfig(**trained_on["split"])
-    dataset = Dataset(log := filter_log(dataset.log, config), dataset.catalogue)
-    has_history = log.positions > 0
-    later = np.flatnonzero(has_history & (log.timestamps > trained_on["last_timestamp"]))
-    if config.kind == "time" or (config.kind == "none" and len(later)):
-        targets, name = later, "events after the training data"
-    else:
-        depth = 1 if config.kind == "leave-one-out" else MAX_VALIDATION_EVENTS
-        earlier = log.keep(known := log.timestamps <= trained_on["last_timestamp"])
-        tails = np.flatnonzero(known)[(_events_after(earlier) < depth) & (earlier.positions > 0)]
-        keys, recorded = event_keys(dataset, tails), bundle.array("held_out")
-        targets = np.union1d(tails[_last_matches(keys, recorded)], later)
-        name = "each user's held-out last event" if depth == 1 else "the validation sample"
-    if not len(targets):
-        raise InputError(
-            "none of these events is held out from the model or later than its training data, so "
-            "a score would mean nothing: give newer events, or train with --split"
-        )
-    return dataset, targets, name
-
-
-def _last_matches(keys: Ints, recorded: Ints) -> Ints:
-    """Where a log repeats an event exactly, only its last copies were held out."""
-    left = dict(
-        zip(*(part.tolist() for part in np.unique(recorded, return_counts=True)), strict=True)
-    )
-    matches = []
-    for position in np.flatnonzero(np.isin(keys, recorded))[::-1].tolist():
-        if left[key := int(keys[position])]:
-            left[key] -= 1
-            matches.append(position)
-    return np.array(matches, dtype=np.int64)
+def digests(texts: Iterable[str]) -> Ints:
+    """Return a number for each text that is the same on every machine."""
+    joined = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(joined, dtype="<i8")

@@ -9,9 +9,10 @@ from tigon_models.directory import ModelDirectory
 from tigon_models.errors import InputError
 from tigon_models.gaps import DAY
 from tigon_offline.config import SplitConfig
+from tigon_offline.held_out import unseen_targets
 from tigon_offline.reading.load import read_dataset
 from tigon_offline.simulation import simulate_shop
-from tigon_offline.splits import hide_items, split_log, unseen_targets
+from tigon_offline.splits import hide_items, split_log
 
 IS_LAST = pl.col("timestamp") == pl.col("timestamp").max().over("user_id")
 

@@ -20,7 +20,8 @@ from tigon_offline.dataset import Catalogue, Dataset, Log
 from tigon_offline.evaluation.cases import Cases
 from tigon_offline.evaluation.metrics import target_ranks
 from tigon_offline.evaluation.serving import served_lists
-from tigon_offline.splits import event_keys, split_log, unseen_targets
+from tigon_offline.held_out import event_keys, unseen_targets
+from tigon_offline.splits import split_log
 
 K = 10
 WARM, COLD, NEW, UNKNOWN = KINDS = ("warm", "cold", "new", "unknown")
