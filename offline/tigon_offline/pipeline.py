@@ -16,6 +16,7 @@ from tigon_models.ranker import Ranker
 from tigon_offline.config import Config
 from tigon_offline.dataset import Dataset
 from tigon_offline.evaluation.cases import Cases
+from tigon_offline.evaluation.trial import K
 from tigon_offline.export.contents import write_contents
 from tigon_offline.export.fusion_fit import fit_fusion
 from tigon_offline.export.verdict import Verdict, judge
@@ -131,7 +132,7 @@ def _export(
             sample = cases.sample(JUDGED_CASES)
             verdict = judge(open_ranker(), sample, prepared.training_log, limit.alarm(0.5))
         advance(1, "checked against PyTorch")
-    writer.manifest(replace(manifest, metrics={"validation": asdict(verdict), "k": 10}))
+    writer.manifest(replace(manifest, metrics={"validation": asdict(verdict), "k": K}))
     record = {
         "config": prepared.config.model_dump(mode="json"),
         "tokenizer": prepared.tokenizer_statistics,

@@ -9,8 +9,8 @@ from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
 from tigon_offline.evaluation.cases import Cases
 from tigon_offline.evaluation.metrics import ndcg, recall, target_ranks
 from tigon_offline.evaluation.serving import served_lists
+from tigon_offline.evaluation.trial import K
 
-K = 10
 MIN_CASES = 256  # scored however late the run is
 
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tigon_models.gaps import DAY, HOUR, MONTH, WEEK
 from tigon_offline.dataset import Dataset
 from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.sufficiency import shortfall
 
-_HOUR, _DAY = 3_600, 86_400
 _YEAR_1980 = 315_532_800
 _GAP_BINS = {
     "none": 0,
     "under an hour": 1,
-    "an hour to a day": _HOUR,
-    "a day to a week": _DAY,
-    "a week to a month": 7 * _DAY,
-    "a month or more": 30 * _DAY,
+    "an hour to a day": HOUR,
+    "a day to a week": DAY,
+    "a week to a month": WEEK,
+    "a month or more": MONTH,
 }
 _SUMMARY_LINES = 8
 _HEAVY_USER_EVENTS = 1_000
@@ -63,7 +63,7 @@ class ReadingReport:
         early = int((log.timestamps < _YEAR_1980).sum())
         if 0 < early < len(log) / 2:
             found.append(f"{count_of(early, 'event')} dated before 1980, unlike the rest")
-        if late := int((log.timestamps > time.time() + _DAY).sum()):
+        if late := int((log.timestamps > time.time() + DAY).sum()):
             found.append(f"{count_of(late, 'event')} dated in the future")
         heaviest = int(log.lengths.argmax())
         events = int(log.lengths[heaviest])
