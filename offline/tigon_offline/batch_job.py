@@ -1,14 +1,13 @@
 """Lists for every user of a log."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import polars as pl
 
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
 from tigon_offline.dataset import Dataset
-from tigon_offline.evaluation.cases import MAX_HISTORY
 from tigon_offline.evaluation.serving import answers
 from tigon_offline.progress import Advance
 
@@ -31,19 +30,15 @@ class BatchResult:
 def recommend_to_all(
     ranker: Ranker, dataset: Dataset, template: Query, advance: Advance
 ) -> BatchResult:
-    """Ask `template` once for each user, with that user's history."""
+    """Ask `template` once for each user, with that user's whole history."""
     log, item_ids = dataset.log, dataset.catalogue.item_ids.to_list()
-    spans = (
-        slice(max(start, stop - MAX_HISTORY), stop)
-        for start, stop in pairwise(log.offsets.tolist())
-    )
     queries = (
         replace(
             template,
             item_ids=[item_ids[row] for row in log.items[span].tolist()],
             timestamps=log.timestamps[span].tolist(),
         )
-        for span in spans
+        for span in starmap(slice, pairwise(log.offsets.tolist()))
     )
     blocks, rows, fallbacks = [], [], 0
     for user, answer in enumerate(answers(ranker, queries)):

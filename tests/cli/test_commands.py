@@ -183,6 +183,16 @@ def test_recommend_writes_the_rankers_list_for_every_user(recommend, story_model
         assert rows["rank"].cast(int).to_list() == [1, 2, 3]
 
 
+def test_recommend_excludes_what_was_seen_however_long_ago(recommend, tmp_path):
+    history = ["alder-ink", *["alder-printer"] * 10_000]
+    rows = [("busy", item_id, START + place) for place, item_id in enumerate(history)]
+    event_frame(rows).write_csv(tmp_path / "log.csv")
+    assert recommend(tmp_path / "lists.csv", "-k", 100).status == 0
+    item_ids = set(pl.read_csv(tmp_path / "lists.csv")["item_id"])
+    assert "alder-cable" in item_ids
+    assert item_ids.isdisjoint(history)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
