@@ -70,7 +70,7 @@ class Recommender:
         """Rank the next items for one history.
 
         The history is (item_id, timestamp) pairs, mappings with those keys, or a data frame with
-        those columns. A timestamp may also be a `datetime`.
+        those columns. A timestamp may also be a `datetime` or a `date`.
         """
         return self.ranker.recommend(self.query(history, k=k, **fields))
 

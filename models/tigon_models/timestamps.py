@@ -1,7 +1,7 @@
 """The timestamps that a request may carry, as whole Unix seconds."""
 
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 EARLIEST = 0
 LATEST = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp())
@@ -19,6 +19,8 @@ def parse_timestamp(value: object) -> int:
         return value
     if isinstance(value, str):
         value = _parse_text(value)
+    elif type(value) is date:
+        value = datetime.fromordinal(value.toordinal())
     if isinstance(value, datetime):
         seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     elif isinstance(value, int | float) and not isinstance(value, bool):

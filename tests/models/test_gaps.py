@@ -1,6 +1,6 @@
 """Gap tokens, and the timestamps that they come from."""
 
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
@@ -78,9 +78,9 @@ def test_every_form_of_a_timestamp_reads_alike(value):
     assert parse_timestamp(value) == MOMENT
 
 
-@pytest.mark.parametrize("text", ["2026-03-01", "20260301"])
-def test_a_date_is_its_midnight_in_utc(text):
-    assert parse_timestamp(text) == datetime(2026, 3, 1, tzinfo=UTC).timestamp()
+@pytest.mark.parametrize("value", ["2026-03-01", "20260301", date(2026, 3, 1)])
+def test_a_date_is_its_midnight_in_utc(value):
+    assert parse_timestamp(value) == datetime(2026, 3, 1, tzinfo=UTC).timestamp()
 
 
 @pytest.mark.parametrize(
