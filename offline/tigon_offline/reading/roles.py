@@ -40,6 +40,10 @@ def is_identifier(name: str) -> bool:
     return any(_IDENTIFIER.fullmatch(word) for word in words(name)[-1:])
 
 
+def _is_categorical(name: str) -> bool:
+    return _CATEGORICAL.search(plain(name)) is not None
+
+
 def choose_text(attributes: pl.DataFrame, options: InputOptions) -> tuple[str, ...]:
     """The title first and descriptions last, since an encoder reads only so many words."""
     if options.text_columns is not None:
@@ -78,7 +82,7 @@ def _is_text(column: pl.Series) -> bool:
     if is_identifier(column.name) or any(map(_NOT_TEXT.fullmatch, words(column.name))):
         return False
     code = sample.str.contains(r"^\S*\d\S*$").sum() > 0.9 * len(sample)
-    if code and sample.n_unique() > 0.9 * len(sample) and not _CATEGORICAL.search(column.name):
+    if code and sample.n_unique() > 0.9 * len(sample) and not _is_categorical(column.name):
         return False
     return sample.str.contains(_LINK_OR_DATE).sum() < len(sample) / 2
 
@@ -86,7 +90,7 @@ def _is_text(column: pl.Series) -> bool:
 def _is_field(column: pl.Series) -> bool:
     if is_prose(column.name):
         return False
-    known = _CATEGORICAL.search(plain(column.name)) is not None
+    known = _is_categorical(column.name)
     if known and is_identifier(column.name) and not column.dtype.is_nested():
         values = column.drop_nulls()  # category_id is no text, but it is a category
     elif _is_text(column):

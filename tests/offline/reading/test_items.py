@@ -117,6 +117,12 @@ def test_text_and_fields(read):
     assert chosen.attributes.columns == SHOP.columns[:-1]
 
 
+@pytest.mark.parametrize("name", ["brand", "Brand"])
+def test_a_brand_is_text_even_if_its_values_look_like_codes(read, name):
+    brands = pl.Series(name, [f"{n}M" for n in range(len(SHOP))])
+    assert name in read(LOG, SHOP.drop("brand").with_columns(brands)).catalogue.text_columns
+
+
 def test_the_user_can_choose_text_and_fields(read):
     options = {"text_columns": ["name", "price"], "field_columns": [], "ignore_columns": ["Model"]}
     chosen = read(LOG, SHOP, **options).catalogue
