@@ -10,6 +10,7 @@ from tigon_models.attributes import UNKNOWN_FIELD_VALUE
 from tigon_models.networks.dropout import Dropout
 
 WHITENED_WIDTH = 256
+ROUNDING = 1e-9  # a variance this far below the largest is no more than that
 MLP_WIDTHS = (768, 512, 256)
 
 
@@ -61,18 +62,24 @@ class ItemProjection(nn.Module):
 
     @torch.no_grad()
     def fit_scaling(self, embeddings: Tensor) -> None:
-        """Half-whiten for the linear map, standardise for the MLP: [items, embedding_width]."""
+        """Half-whiten for the linear map, standardise for the MLP: [items, embedding_width].
+
+        Directions in which these items don't vary are dropped. Training says nothing about them,
+        and scaled up they would be most of a new item's vector.
+        """
         embeddings = embeddings[embeddings.any(dim=1)].double()
         if len(embeddings) < 2:
             return
         self.mean.copy_(embeddings.mean(dim=0))
         centred = embeddings - self.mean
         if not self.whitens:
-            self.basis.copy_(torch.diag(1 / centred.std(dim=0).clamp(min=1e-6)))
+            deviations = centred.std(dim=0)
+            self.basis.copy_(torch.diag((deviations > 0) / deviations.clamp(min=1e-6)))
             return
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(centred))
         variances, axes = variances.flip(0)[: self.width], axes.flip(1)[:, : self.width]
         basis = axes / variances.clamp(min=float(variances[0]) * 1e-4 + 1e-12) ** 0.25
+        basis *= variances > variances[0] * ROUNDING
         self.basis.copy_(basis / (centred @ basis).norm(dim=1).mean().clamp(min=1e-6))
 
     def scale(self, embeddings: Tensor) -> Tensor:
