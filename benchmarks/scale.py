@@ -84,9 +84,6 @@ def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
     kept_cold = kept_of_exact(many, [many.catalogue.registered_index], cold_only)
 
     events = items * EVENTS_PER_USER
-    loops = [
-        run.ranker().bundle.document("training")["training"]["seconds"] for run in (large, tenth)
-    ]
     private = (memory.rss - memory.shared) / 1e6
     return [
         [
@@ -119,10 +116,5 @@ def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
             "Its CPU time against a tenth of the data, and per event",
             f"{large.cpu_seconds:.0f} s against {tenth.cpu_seconds:.0f} s",
             f"{large.cpu_seconds / tenth.cpu_seconds / 10:.2f}x",
-        ],
-        [
-            "The training loop alone, by the clock",
-            f"{loops[0]:.0f} s against {loops[1]:.0f} s",
-            f"{loops[0] / loops[1] / 10:.2f}x",
         ],
     ]
