@@ -88,7 +88,9 @@ def read_backup(path: Path) -> list[ItemRecord]:
     return records
 
 
-def restore(records: Sequence[ItemRecord], replica: Replica, ranker: Ranker) -> None:
-    """Write records over those of the same IDs. Embedding here spares every worker the work."""
+def restore(records: Sequence[ItemRecord], replica: Replica, ranker: Ranker) -> list[ItemRecord]:
+    """Write records over those of the same IDs, and return them as they were written."""
+    # Embedding here spares every worker the work.
     ready = {record.item_id: record for record in records} | embed_again(ranker, records)
     replica.update_in_parts(list(ready), lambda stored: {key: ready[key] for key in stored})
+    return list(ready.values())

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -10,7 +10,7 @@ import orjson
 
 from tigon_models.arrays import Floats
 from tigon_models.attributes import Attributes
-from tigon_models.catalogue.items import ItemRecord
+from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.errors import RequestError
 from tigon_models.ranker import Ranker
 
@@ -60,6 +60,7 @@ class Editor:
         drafts = []
         for change in changes:
             old = stored[change.item_id] or ItemRecord(item_id=change.item_id)
+            self._require_vector(change, old)
             record = replace(
                 old,
                 attributes={k: v for k, v in change.attributes.items() if v is not None},
@@ -108,13 +109,7 @@ class Editor:
             bundled = self._catalogue.bundled(record.item_id)
             if change.embedding is not None:
                 record = self._with_embedding(record, self._given_vector(change))
-            elif self._embedder.takes_vectors:
-                if bundled is None and old.registered_at is None and record.registered_at:
-                    raise RequestError(
-                        f"{change.place}embedding: required, because this model was trained on "
-                        f"given vectors; send {self._embedder.width} numbers"
-                    )
-            else:
+            elif not self._embedder.takes_vectors and not has_given_vector(record):
                 attributes = record.merged(bundled)
                 was_there = not old.deleted and (old.registered_at or bundled is not None)
                 text = self._embedder.text(attributes)
@@ -126,6 +121,19 @@ class Editor:
         for item_id, embedding in self._embed(unembedded).items():
             records[item_id] = self._with_embedding(records[item_id], embedding)
         return records
+
+    def _require_vector(self, change: ItemChange, old: ItemRecord) -> None:
+        embedder = self._embedder
+        if (
+            embedder.takes_vectors
+            and change.embedding is None
+            and old.encoder != embedder.fingerprint
+            and self._catalogue.bundled(change.item_id) is None
+        ):
+            raise RequestError(
+                f"{change.place}embedding: required, because this model was trained on "
+                f"given vectors; send {embedder.width} numbers"
+            )
 
     def _check_size(self, change: ItemChange, record: ItemRecord) -> None:
         size = len(orjson.dumps(record.attributes))
@@ -178,6 +186,30 @@ def embed_again(ranker: Ranker, records: Sequence[ItemRecord]) -> dict[str, Item
         record.item_id: replace(record, embedding=embedding, encoder=embedder.fingerprint)
         for record, embedding in zip(stale, embeddings, strict=True)
     }
+
+
+def placement_warning(ranker: Ranker, item: Item) -> str | None:
+    """Say why the model can't tell what a cold item is, if it can't."""
+    embedder, columns = ranker.embedder, ranker.bundle.manifest.embedding.text_columns
+    if item.semantic_id is None:
+        return f"never recommended: this model needs an `embedding` of {embedder.width} numbers"
+    if not item.cold or embedder.takes_vectors or embedder.text(item.attributes):
+        return None
+    if not columns:
+        return "placed without text: this model was trained on none; retrain with a catalogue"
+    return f"placed without text: give it one of {', '.join(columns)}"
+
+
+def summarise_warnings(ranker: Ranker, item_ids: Iterable[str]) -> list[str]:
+    """Return a line for each placement warning that some of these items have."""
+    warned: dict[str, list[str]] = {}
+    for item in map(ranker.catalogue.get, item_ids):
+        if item is not None and (warning := placement_warning(ranker, item)):
+            warned.setdefault(warning, []).append(item.item_id)
+    return [
+        f"item {first!r}" + (f" and {len(others):,} more" if others else "") + f": {warning}"
+        for warning, (first, *others) in warned.items()
+    ]
 
 
 def unknown_item(item_id: str, place: str = "") -> RequestError:

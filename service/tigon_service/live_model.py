@@ -10,7 +10,7 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_models.directory import ModelDirectory
 from tigon_models.errors import BundleError, TigonError
 from tigon_models.ranker import Ranker
-from tigon_service.editing import embed_again
+from tigon_service.editing import embed_again, summarise_warnings
 from tigon_service.errors import StoreError
 from tigon_service.metrics import Metrics
 from tigon_service.settings import Settings
@@ -83,6 +83,8 @@ class LiveModel:
             _apply(ranker, difference(loaded, replica.records))
             self.ranker = ranker
         logger.info("Serving version %s with %d stored items", version, len(records))
+        for warning in summarise_warnings(ranker, records):
+            logger.warning("Stored %s", warning)
         self._keep_embeddings(renewed)
 
     def _follow(self, changes: Mapping[str, bytes | None]) -> None:

@@ -2,20 +2,16 @@
 
 import json
 import re
-from types import SimpleNamespace
 from urllib.parse import urlencode
 
-import numpy as np
-import polars as pl
-import pytest
 from playwright.sync_api import expect
 
-from tests.planted import FEW_STEPS
 from tests.processes import Service
 from tests.service.shop import (
     MODES,
     PRINTER,
     add_version,
+    bare_model,
     new_ink,
     ok,
     path_of,
@@ -89,8 +85,8 @@ def test_dragging_the_request_time_turns_ink_into_paper(page, service):
 
 def test_a_gap_moves_only_the_events_before_it(page, service):
     visit(page, service, "alder-pro-tent", PRINTER)
-    expect(results(page)).to_have_count(10)
     slider = page.get_by_label("Gap after Alder Pro Tent")
+    expect(slider).to_be_visible()  # only once the first lists are in; `press` doesn't wait for it
     body = request_after(page, lambda: slider.press("End"))
     ages = [(event["item_id"], body["now"] - event["timestamp"]) for event in body["history"]]
     assert ages == [("alder-pro-tent", 360 * DAY + 10 * MINUTE), (PRINTER, 10 * MINUTE)]
@@ -221,18 +217,8 @@ def test_it_asks_for_each_key_and_follows_a_new_version(page, shop_model, tmp_pa
         expect(page.locator("#history .event")).to_have_count(1)
 
 
-@pytest.fixture
-def bare_model(trained_once, stories):
-    """Given vectors and no attributes; a dense head alone; no notion of time."""
-    vectors = np.random.default_rng(0).normal(size=(len(stories.items), 4)).tolist()
-    items = stories.items.select("item_id", embedding=pl.Series(vectors))
-    lacking = {f"network.{part}": False for part in ("sid_head", "gap_tokens", "request_time")}
-    data = SimpleNamespace(events=stories.events, items=items)
-    return trained_once("bare-model", FEW_STEPS | lacking, data=data)
-
-
-def test_a_model_with_given_vectors_one_mode_and_no_titles(page, bare_model):
-    with Service(bare_model) as service:
+def test_a_model_with_given_vectors_one_mode_and_no_titles(page, trained_once, stories):
+    with Service(bare_model(trained_once, stories)) as service:
         visit(page, service, "alder-printer")
         expect(page.locator("#modes label")).to_have_text(["dense"])
         expect(results(page, "dense").locator(".name")).to_have_text(

@@ -2,10 +2,13 @@
 
 import shutil
 import stat
-from dataclasses import replace
+from types import SimpleNamespace
 from urllib.parse import quote
 
-from tigon_models.bundle import Bundle, BundleWriter
+import numpy as np
+import polars as pl
+
+from tests.planted import FEW_STEPS
 from tigon_models.directory import ModelDirectory
 
 MODES = ("hybrid", "liger", "generative", "dense")
@@ -63,12 +66,18 @@ def writable_copy(source, target):
     return target
 
 
-def add_version(model_dir, **embedding_changes):
-    """Publish the current bundle again, saying something else about its embeddings if asked."""
+def add_version(model_dir, source=None):
+    """Publish a copy of the current bundle, or of that of the directory `source`."""
     directory = ModelDirectory(model_dir)
     with directory.staging() as staged:
-        writable_copy(directory.open().path, staged.path)
-        manifest = Bundle(staged.path).manifest
-        embedding = replace(manifest.embedding, **embedding_changes)
-        BundleWriter(staged.path).manifest(replace(manifest, embedding=embedding))
+        writable_copy(ModelDirectory(source or model_dir).open().path, staged.path)
         return directory.publish(staged)
+
+
+def bare_model(trained_once, stories):
+    """Given vectors of four numbers and no attributes; a dense head alone; no notion of time."""
+    vectors = np.random.default_rng(0).normal(size=(len(stories.items), 4)).tolist()
+    items = stories.items.select("item_id", embedding=pl.Series(vectors))
+    lacking = {f"network.{part}": False for part in ("sid_head", "gap_tokens", "request_time")}
+    data = SimpleNamespace(events=stories.events, items=items)
+    return trained_once("bare-model", FEW_STEPS | lacking, data=data)

@@ -7,6 +7,7 @@ from tests.service.shop import (
     AFTER_PRINTER,
     BOUGHT_AT,
     add_version,
+    bare_model,
     listed_anywhere,
     new_ink,
     ok,
@@ -16,9 +17,9 @@ from tests.service.shop import (
     register,
 )
 from tigon_models.directory import ModelDirectory
-from tigon_models.text.encoders import HASHED_WIDTH
 
 EMBEDDINGS = "tigon_stage_duration_seconds_count"
+TENT_TEXT = {"title": "Alder Classic Tent", "categories": "Outdoors > Tent"}
 
 
 def test_a_new_item_is_recommended_and_counts_in_a_history_at_once(client):
@@ -83,8 +84,7 @@ def test_only_changed_text_is_embedded(service, client):
 
     assert embeddings_after("POST") == 1
     assert embeddings_after("POST") == embeddings_after("PATCH", in_stock=False) == 0
-    tent = {"title": "Alder Classic Tent", "categories": "Outdoors > Tent"}
-    assert embeddings_after("PATCH", **tent) == 1
+    assert embeddings_after("PATCH", **TENT_TEXT) == 1
     assert "tent" in ok(client.post("/similar", json={"item_id": "feed"}))["items"][0]["item_id"]
 
 
@@ -125,16 +125,22 @@ def test_the_catalogue_can_be_searched(client):
     assert refused(client.get("/items", params={"limit": 0}), 422).startswith("limit")
 
 
-def test_a_model_of_given_vectors_takes_only_usable_ones(model_dir):
-    ModelDirectory(model_dir).activate(add_version(model_dir, kind="given", fingerprint="given"))
-    vector = [1.0] + [0.0] * (HASHED_WIDTH - 1)
-    with Service(model_dir) as service:
+def test_a_cold_item_without_text_gets_a_warning_until_it_has_some(client):
+    blank, described = register(client, {"item_id": "blank", "name": "Ink"}, new_ink("described"))
+    assert blank["warning"] == "placed without text: give it one of title, brand, categories"
+    assert "warning" not in described
+    assert "warning" not in ok(client.patch("/items/blank", json={"title": "Ink"}))
+
+
+def test_a_model_of_given_vectors_takes_only_usable_ones(trained_once, stories):
+    vector = [1.0, 0.0, 0.0, 0.0]
+    with Service(bare_model(trained_once, stories)) as service:
         client = service.client
         for bad, cause in (
             (None, "required"),
-            (vector[1:], f"{HASHED_WIDTH} numbers"),
-            ([0] * HASHED_WIDTH, "zero"),
-            ([1e300] * HASHED_WIDTH, "finite"),
+            (vector[1:], "4 numbers"),
+            ([0] * 4, "zero"),
+            ([1e300] * 4, "finite"),
         ):
             items = [{"item_id": "good", "embedding": vector}, {"item_id": "x", "embedding": bad}]
             message = refused(client.post("/items", json={"items": items}), 422)
@@ -143,8 +149,42 @@ def test_a_model_of_given_vectors_takes_only_usable_ones(model_dir):
         refused(client.get("/items/good"), 404)
 
         register(client, *({"item_id": twin, "embedding": vector} for twin in "ab"))
+        register(client, {"item_id": "b", "title": "replacing it keeps its vector"})
         ok(client.patch("/items/b", json={"title": "text doesn't move it"}))
         assert ok(client.post("/similar", json={"item_id": "a"}))["items"][0]["item_id"] == "b"
+
+        register(client, {"item_id": "huge", "embedding": [9e18] * 4})
+        for item_id in ("a", "huge"):
+            history = [{"item_id": item_id, "timestamp": BOUGHT_AT}]
+            items = ok(client.post("/recommend", json={"history": history, "k": 99}))["items"]
+            assert len(items) == len(stories.items) + 2
+            assert all(isinstance(item["score"], float) for item in items)
+
+
+def test_swaps_between_text_and_given_vectors_lose_nothing_silently(
+    model_dir, trained_once, stories
+):
+    directory = ModelDirectory(model_dir)
+    texts, vectors = directory.current(), add_version(model_dir, bare_model(trained_once, stories))
+    with Service(model_dir) as service:
+        client = service.client
+
+        def serve(version):
+            directory.activate(version)
+            ok(client.post("/model/reload"))
+
+        register(client, new_ink("ink"))
+        serve(vectors)
+        assert "needs an `embedding`" in ok(client.get("/items/ink"))["warning"]
+        assert "item 'ink': never recommended" in service.log()
+        assert "required" in refused(client.post("/items", json={"items": [new_ink("ink")]}), 422)
+        ok(client.patch("/items/ink", json={"embedding": [1, 2, 3, 4]}))
+
+        serve(texts)
+        ok(client.patch("/items/ink", json=TENT_TEXT))
+        assert "tent" in ok(client.post("/similar", json={"item_id": "ink"}))["items"][0]["item_id"]
+        serve(vectors)
+        assert recommended(client, candidates=["ink"]) == ["ink"]
 
 
 def test_a_cold_item_retires_at_the_set_age(shop_model):

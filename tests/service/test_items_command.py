@@ -2,13 +2,14 @@
 
 import csv
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from tests.planted import open_ranker, train_tiny
+from tests.planted import open_ranker, tiny_options, write_files
 from tests.processes import Service, wait_until
 from tests.service.shop import INK, PRINTER, new_ink, ok, recommended, register
 from tigon.cli.items import app
@@ -104,8 +105,9 @@ def test_an_empty_store_exports(model_dir, tmp_path, suffix):
 
 
 def test_a_catalogue_file_is_registered(model_dir, tmp_path):
-    (tmp_path / "new.csv").write_text("sku,title,price\n007,Alder Tent,9.5\n008,Alder Tuner,\n")
-    items("import", model_dir, tmp_path / "new.csv")
+    file = tmp_path / "new.csv"
+    file.write_text("sku,title,price\n007,Alder Tent,9.5\n008,Alder Tuner,\n009,,3\n")
+    assert "item '009': placed without text" in items("import", model_dir, file)
     records = stored(model_dir)
     assert records["007"].attributes == {"title": "Alder Tent", "price": 9.5}
     assert records["008"].embedding.any()
@@ -127,15 +129,18 @@ def test_prune_drops_only_what_a_newer_catalogue_replaced(model_dir):
     assert stored(model_dir).keys() == before.keys() - {"long-gone"}
 
 
-def test_a_retrain_on_the_export_warms_a_registered_item(model_dir, tmp_path, shop):
+def test_a_retrain_on_the_export_warms_a_registered_item(model_dir, tmp_path, shop, run_tigon):
     with Service(model_dir, store="", model_poll_seconds=0.05) as service:
         client = service.client
         register(client, new_ink("bestseller"), new_ink("unsold"), new_ink("withdrawn"))
         for item_id in ("withdrawn", TENT):
             ok(client.delete(f"/items/{item_id}"))
-        items("export", model_dir, "--out", export := tmp_path / "registered.jsonl")
+        export = tmp_path / "registered.jsonl"
+        assert run_tigon("items", "export", model_dir, "--out", export).status == 0
         events = shop.events.with_columns(pl.col("item_id").replace(INK, "bestseller"))
-        train_tiny(events, [shop.items, export], model_dir)
+        files = write_files(SimpleNamespace(events=events, items=shop.items), tmp_path)
+        trained = run_tigon("train", *files, "--items", export, "--out", model_dir, *tiny_options())
+        assert trained.status == 0, trained.err
 
         wait_until(lambda: not ok(client.get("/items/bestseller"))["cold"])
         assert "bestseller" in recommended(client, mode="generative")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from tests.planted import open_ranker, registered
 from tests.processes import Service, wait_until
 from tests.service.shop import (
     AFTER_PRINTER,
@@ -20,6 +21,7 @@ from tests.service.shop import (
     writable_copy,
 )
 from tigon_models.directory import ModelDirectory
+from tigon_models.query import Selection
 from tigon_service.settings import Settings
 from tigon_service.stores.replica import Replica
 from tigon_service.stores.urls import open_store
@@ -138,28 +140,33 @@ def test_a_bad_bundle_is_refused_and_the_old_one_goes_on(service, clients, direc
     directory.activate(good)
 
 
-def test_items_are_embedded_again_when_the_encoder_changes(clients, directory, store):
-    item = new_ink("re-embedded", name="title: Corvid Pro Tent. Tent, Outdoors, Tent")
+def test_items_are_embedded_again_when_the_encoder_changes(clients, directory, store, story_model):
+    item = new_ink("re-embedded", category="lens")  # a text column of the stories alone
     register(clients[0], item)
-
-    def neighbour(client):
-        return ok(client.post("/similar", json={"item_id": "re-embedded"}))["items"][0]["score"]
-
-    before = neighbour(clients[0])
-    directory.activate(
-        version := add_version(directory.path, fingerprint="b", text_columns=["name"])
-    )
-    wait_until(lambda: serving(clients, version))
-    assert neighbour(clients[0]) == pytest.approx(neighbour(clients[1]), abs=1e-3)
-    assert neighbour(clients[0]) != pytest.approx(before, abs=1e-3)
-
     replica = Replica(open_store(Settings(model_dir="unused", store=store)))
-    wait_until(
-        lambda: replica.sync() or replica.read(["re-embedded"])["re-embedded"].encoder == "b"
-    )
-    version = directory.rollback()
-    wait_until(lambda: serving(clients, version))
-    assert neighbour(clients[0]) == pytest.approx(before, abs=1e-3)
+
+    def stored_encoder():
+        replica.sync()
+        return replica.read(["re-embedded"])["re-embedded"].encoder
+
+    def check_against_a_fresh_embedding():
+        ranker = open_ranker(directory.path)
+        ranker.catalogue.apply(ranker.catalogue.prepare([registered("re-embedded", item)]))
+        warm = ranker.catalogue.item_ids[:10]
+        expected = ranker.similar("re-embedded", Selection(k=3, candidates=warm)).items
+        wait_until(lambda: serving(clients, directory.current()))
+        for client in clients:
+            body = {"item_id": "re-embedded", "k": 3, "candidates": warm}
+            scores = [each["score"] for each in ok(client.post("/similar", json=body))["items"]]
+            assert scores == pytest.approx([each.score for each in expected], abs=1e-3)
+        wait_until(lambda: stored_encoder() == ranker.embedder.fingerprint)
+
+    first_encoder = stored_encoder()
+    directory.activate(add_version(directory.path, story_model()))
+    check_against_a_fresh_embedding()
+    assert stored_encoder() != first_encoder
+    directory.rollback()
+    check_against_a_fresh_embedding()
 
 
 def test_metrics_add_up_over_workers(service, clients):

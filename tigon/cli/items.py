@@ -60,7 +60,7 @@ def import_items(
 ) -> None:
     """Restore a backup, or register a catalogue file's items. Running workers pick them up."""
     from tigon_service.backups import is_backup, read_backup, restore
-    from tigon_service.editing import Editor
+    from tigon_service.editing import Editor, summarise_warnings
     from tigon_service.settings import read_settings
 
     ranker = _ranker(model_dir)
@@ -72,7 +72,10 @@ def import_items(
             changes = _read_catalogue(file)
             stored = replica.read([change.item_id for change in changes])
             records = list(Editor(ranker, max_item_bytes=limit).register(changes, stored).values())
-        restore(records, replica, ranker)
+        restored = restore(records, replica, ranker)
+    ranker.catalogue.apply(ranker.catalogue.prepare(restored))
+    for warning in summarise_warnings(ranker, [record.item_id for record in restored]):
+        typer.echo(warning, err=True)
     typer.echo(f"Imported {len(records):,} items into {replica.store.name}")
 
 

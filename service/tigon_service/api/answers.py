@@ -13,6 +13,8 @@ from typing_extensions import TypedDict
 from tigon_models.catalogue.items import Item
 from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import Recommendation, Source
+from tigon_models.ranker import Ranker
+from tigon_service.editing import placement_warning
 from tigon_service.errors import ClientGone, Refusal
 
 
@@ -41,6 +43,9 @@ class CatalogueItem(TypedDict):
     cold: Annotated[bool, Field(description="The model has not trained on this item.")]
     semantic_id: Annotated[
         list[int] | None, Field(description="Null if this model can't place the item.")
+    ]
+    warning: NotRequired[
+        Annotated[str, Field(description="Why the model can't tell what this cold item is.")]
     ]
 
 
@@ -83,14 +88,17 @@ def show_recommendation(recommendation: Recommendation) -> Recommendations:
     }
 
 
-def show_item(item: Item) -> CatalogueItem:
-    return {
+def show_item(ranker: Ranker, item: Item) -> CatalogueItem:
+    shown: CatalogueItem = {
         "item_id": item.item_id,
         "attributes": item.attributes,
         "hidden": item.hidden,
         "cold": item.cold,
         "semantic_id": item.semantic_id,
     }
+    if warning := placement_warning(ranker, item):
+        shown["warning"] = warning
+    return shown
 
 
 def as_refusal(error: Exception) -> Refusal | None:

@@ -57,9 +57,10 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
         return list(changes.values())
 
     async def look_up(item_ids: Sequence[str]) -> list[CatalogueItem]:
+        ranker = worker.ranker
         # In a thread, because the catalogue may be locked by a slow ranking.
-        items = await asyncio.to_thread(lambda: list(map(worker.ranker.catalogue.get, item_ids)))
-        return [show_item(item) for item in items if item is not None]
+        items = await asyncio.to_thread(lambda: list(map(ranker.catalogue.get, item_ids)))
+        return [show_item(ranker, item) for item in items if item is not None]
 
     async def show_one(item_id: str) -> Response:
         if not (found := await look_up([item_id])):
@@ -99,8 +100,9 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
         limit: Annotated[int, Query(ge=1, le=settings.max_items)] = min(20, settings.max_items),
     ) -> Response:
         """Search the catalogue. This is for browsing, and scans every item."""
-        items = await asyncio.to_thread(worker.ranker.catalogue.search, q, limit)
-        return json_response({"items": [show_item(item) for item in items]})
+        ranker = worker.ranker
+        items = await asyncio.to_thread(ranker.catalogue.search, q, limit)
+        return json_response({"items": [show_item(ranker, item) for item in items]})
 
     @add("GET", _ONE_ITEM, answer=CatalogueItem, errors=(404, 422))
     async def get_item(item_id: Annotated[str, Depends(checked_id)]) -> Response:

@@ -86,7 +86,8 @@ export class NewItemForm {
     const [item] = (await registerItem(fields)).items;
     this.#lists.highlight(id);
     this.#listAdded(item);
-    return () => `Added. ${this.#arrival(id)}`;
+    const added = item.warning ? `Added, but ${item.warning}.` : "Added.";
+    return () => `${added} ${this.#arrival(id)}`;
   }
 
   #arrival(itemId) {
