@@ -29,13 +29,15 @@ def free_port():
 
 
 def wait_until(condition, seconds=PATIENCE_SECONDS):
-    """Return the first true value of `condition()`."""
+    """Return the first true value of `condition()`. The last try starts after the deadline."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        is_last_try = time.monotonic() > deadline
+        if value := condition():
+            return value
+        if is_last_try:
             raise TimeoutError(f"still false after {seconds} s: {condition}")
         time.sleep(0.01)
-    return value
 
 
 def clean_environment(**settings):
@@ -99,7 +101,7 @@ class Service:
 
     def __init__(self, model_dir, *options, **settings):
         self._resources = ExitStack()
-        folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self._folder = folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
         self._log_path = folder / "service.log"
         self._command = [*TIGON, "serve", str(model_dir), *options]
         self._settings = {"port": 0, "store": folder / "store.sqlite"} | settings
@@ -107,7 +109,8 @@ class Service:
 
     def start(self):
         with self._log_path.open("wb") as log:
-            environment = clean_environment(**self._settings)
+            # A supervisor that is killed can't remove its own temporary files.
+            environment = clean_environment(**self._settings) | {"TMPDIR": str(self._folder)}
             self.process = subprocess.Popen(self._command, env=environment, stdout=log, stderr=log)
         self.url = wait_until(self._announced_url)
         self.port = int(self.url.rpartition(":")[2])
@@ -142,9 +145,12 @@ class Service:
         return clients
 
     def workers(self):
-        main = psutil.Process(self.process.pid)
-        children = [child for child in main.children() if child.status() != psutil.STATUS_ZOMBIE]
-        return [child for child in children if "spawn_main" in " ".join(child.cmdline())] or [main]
+        main, workers = psutil.Process(self.process.pid), []
+        for child in main.children():
+            with suppress(psutil.NoSuchProcess):  # it may die while it is being looked at
+                if "spawn_main" in " ".join(child.cmdline()):
+                    workers.append(child)
+        return workers or [main]
 
     def log(self):
         return self._log_path.read_text()

@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.processes import Service, free_port, wait_until
+from tests.processes import PATIENCE_SECONDS, Service, free_port, wait_until
 from tests.programs import require_program
 from tests.service.shop import AFTER_PRINTER, new_ink, ok, refused, register
 
@@ -72,22 +73,31 @@ def query(request, tmp_path_factory):
         answer = ok(api.get("/api/v1/query", params={"query": expression}))
         return [float(series["value"][1]) for series in answer["data"]["result"]]
 
+    def awaited_values(expression):
+        """A scrape that timed out leaves no values until the next one."""
+        with suppress(TimeoutError):
+            return wait_until(lambda: list(filter(math.isfinite, values(expression))), seconds=20)
+        return []
+
     def has_seen_traffic():
         assert process.poll() is None, "Prometheus ended"
         send_traffic(service.client)
+        time.sleep(0.1)  # Prometheus takes seconds to find its target
         with suppress(httpx.ConnectError):
             ready = api.get("/-/ready").is_success
             return ready and values("changes(tigon_fallbacks_total[1m]) >= 2")
 
     with (
         Service(request.getfixturevalue("shop_model"), workers=2) as service,
-        httpx.Client(base_url=f"http://{address}", trust_env=False) as api,
+        httpx.Client(
+            base_url=f"http://{address}", trust_env=False, timeout=PATIENCE_SECONDS
+        ) as api,
     ):
         config = read_yaml(PROMETHEUS / "prometheus.yml")
         [job] = config["scrape_configs"]
         job["static_configs"] = [{"targets": [f"127.0.0.1:{service.port}"]}]
         del job["dns_sd_configs"]
-        config["global"]["scrape_interval"] = "500ms"
+        config["global"]["scrape_interval"] = "1s"  # also the longest that a scrape may take
         shutil.copy(PROMETHEUS / "alerts.yml", folder)
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"]
@@ -95,7 +105,7 @@ def query(request, tmp_path_factory):
         with subprocess.Popen(command, cwd=folder) as process:
             try:
                 wait_until(has_seen_traffic)
-                yield values
+                yield awaited_values
             finally:
                 process.kill()
 
@@ -106,12 +116,12 @@ def test_real_scrapes_feed_every_panel_and_every_alert(query):
     assert len(expressions) >= len(DASHBOARD["panels"]) > 0
     for expression in expressions:
         filled = expression.replace("$__rate_interval", "1m").replace("$instance", ".*")
-        assert any(map(math.isfinite, query(filled))), f"no data from {expression}"
+        assert query(filled), f"no data from {expression}"
 
     [servers] = DASHBOARD["templating"]["list"]
     assert query(re.fullmatch(r"label_values\((\w+), instance\)", servers["query"])[1]) == [2]
 
-    assert query('up{job="tigon"}') == [1]
+    assert query('up{job="tigon"} == 1') == [1]
     for rule in RULES:
         # A healthy service has had no 5xx, and so has no series for one.
         for selector in re.findall(r"tigon_\w+(?:\{.*?\})?", rule["expr"].replace("5..", "4..")):

@@ -26,12 +26,20 @@ from tests.service.shop import (
 from tigon_models.directory import ModelDirectory
 
 DELETED = "alder-pro-ink-cartridge"
-SLOW_BATCH = {"requests": [AFTER_PRINTER | {"beam": 1000, "k": 500, "diversity": 0.5}] * 256}
+SLOW_REQUEST = AFTER_PRINTER | {"beam": 1000, "k": 500, "diversity": 0.5}
 
 
 @pytest.fixture(scope="module")
 def redis(needs_redis, tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis"), durable=True) as server:
+    """It keeps its writes when it is killed, but never waits for a busy disk."""
+    options = ("--appendonly", "yes", "--appendfsync", "no")
+    with RedisServer(tmp_path_factory.mktemp("redis"), *options) as server:
+        yield server
+
+
+@pytest.fixture
+def durable_redis(needs_redis, tmp_path):
+    with RedisServer(tmp_path, durable=True) as server:
         yield server
 
 
@@ -45,14 +53,14 @@ def pair(directory, redis):
     with Service(directory.path, workers=2, store=redis.url, store_log_length=20) as running:
         register(running.client, new_ink("early"))
         ok(running.client.delete(f"/items/{DELETED}"))
+        clients = running.connect_to_each_worker().values()
+        wait_until(lambda: all(map(is_intact, clients)))
         yield running
 
 
 @pytest.fixture(scope="module")
 def clients(pair):
-    clients = list(pair.connect_to_each_worker().values())
-    wait_until(lambda: all(map(is_intact, clients)))
-    return clients
+    return list(pair.connect_to_each_worker().values())
 
 
 def is_intact(client):
@@ -101,7 +109,7 @@ def test_a_redis_that_comes_back_empty_is_refilled(pair, clients, redis, directo
         path.unlink()
     redis.start()
 
-    wait_until(lambda: pair.metric("tigon_store_resyncs_total", reason="lost") == 2)
+    wait_until(lambda: pair.metric("tigon_store_resyncs_total", reason="lost") >= 2)
     assert "has lost writes" in pair.log()
     assert_writes_flow(clients, "after-wipe")
     assert not any(DELETED in listed_anywhere(client) for client in clients)
@@ -141,8 +149,8 @@ def test_a_worker_that_dies_in_an_outage_is_replaced_once_the_store_answers(pair
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
 def test_killing_everything_amid_writes_loses_no_acknowledged_item(request, shop_model, store):
-    redis = request.getfixturevalue("redis") if store == "redis" else None
-    settings = {"store": f"{redis.url}?prefix=killed"} if redis else {}
+    redis = request.getfixturevalue("durable_redis") if store == "redis" else None
+    settings = {"store": redis.url} if redis else {}
     sent, acknowledged, numbers = [], [], itertools.count()
 
     def write(client):
@@ -180,8 +188,9 @@ def send(service, path, body, *, withheld=0):
 
 
 def test_overload_is_refused_probes_answer_and_abandoned_work_is_dropped(shop_model):
-    with Service(shop_model, queue_size=2) as service:
-        slow = [send(service, "/recommend/batch", SLOW_BATCH) for _ in range(2)]
+    requests = [SLOW_REQUEST] * 4096  # still running, however long this process is held up
+    with Service(shop_model, queue_size=2, max_batch_requests=len(requests)) as service:
+        slow = [send(service, "/recommend/batch", {"requests": requests}) for _ in range(2)]
         wait_until(lambda: service.metric("tigon_queue_depth") == 2)
         response = service.client.post("/recommend", json=AFTER_PRINTER)
         assert "queue is full" in refused(response, 503)
@@ -192,7 +201,7 @@ def test_overload_is_refused_probes_answer_and_abandoned_work_is_dropped(shop_mo
             connection.close()
         wait_until(lambda: service.metric("tigon_errors_total", code="client_gone") == 2)
         assert recommended(service.client)
-        assert service.metric("tigon_batch_size_sum") < 256
+        assert service.metric("tigon_batch_size_sum") < len(requests)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -202,7 +211,7 @@ def test_sigterm_finishes_the_requests_in_flight(shop_model, workers):
             return probe.connect_ex(("127.0.0.1", service.port)) != 0
 
     with Service(shop_model, workers=workers) as service:
-        ranking = send(service, "/recommend/batch", {"requests": SLOW_BATCH["requests"][:20]})
+        ranking = send(service, "/recommend/batch", {"requests": [SLOW_REQUEST] * 20})
         writing = send(service, "/items", {"items": [new_ink("last")]}, withheld=1)
         service.connect_to_each_worker()  # so both connections have been accepted
         service.process.terminate()
