@@ -33,9 +33,9 @@ from tigon_offline.evaluation.intervals import Change, Estimate, mean_interval, 
 from tigon_offline.evaluation.metrics import ndcg, recall
 from tigon_offline.evaluation.trial import K, Protocol, Trial
 from tigon_offline.export.graphs import export_graphs
+from tigon_offline.precision import autocast
 from tigon_offline.reading.load import read_dataset
 from tigon_offline.recipes import build_config, parse_setting
-from tigon_offline.tokenizers.steps import autocast
 
 WEIGHTS = (0.0, 0.01, 0.05, 0.1, 0.2)
 # The paper gives the edges for five bins only.

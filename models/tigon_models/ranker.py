@@ -1,11 +1,13 @@
 """The one path from a history to a ranked list: evaluation, batch jobs and the service take it."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tigon_models.bundle import Bundle
+from tigon_models.catalogue.gpu_search import gpu_search
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
 from tigon_models.catalogue.placement import Placer
 from tigon_models.catalogue.quantised_scan import SCAN_FILE, QuantisedScan
@@ -22,6 +24,8 @@ from tigon_models.ranking.stopwatch import STAGES, Stopwatch
 from tigon_models.text.embedder import ENCODER_FOLDER, ItemEmbedder
 
 __all__ = ["STAGES", "Ranker"]
+
+logger = logging.getLogger("tigon")
 
 # These bound a batch's memory, and how long a change to the catalogue waits for the lock.
 MAX_BATCH = 64
@@ -48,10 +52,18 @@ class Ranker:
         self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
         placer = Placer(bundle, self.engine, self.embedder)
         self.catalogue = LiveCatalogue(bundle, placer, max_cold_age=max_cold_age)
-        if self.engine.name == "onnx" and (scan := bundle.path / SCAN_FILE).exists():
-            self.catalogue.warm_index.scan = QuantisedScan(scan, threads)
+        self._speed_up_search(threads)
         self._popularity = Popularity(bundle.array("popularity"))
         self.retriever = Retriever(bundle, self.engine, self.catalogue, self._popularity)
+
+    def _speed_up_search(self, threads: int) -> None:
+        index = self.catalogue.warm_index
+        if self.engine.name == "onnx" and (scan := self.bundle.path / SCAN_FILE).exists():
+            index.scan = QuantisedScan(scan, threads)
+        if self.engine.device == "cuda" and index.approximate:
+            on_gpu = gpu_search(index.vectors)
+            logger.info("dense search runs on %s", "the GPU" if on_gpu else "the CPU (faiss-cpu)")
+            index.approximate = on_gpu or index.approximate
 
     def warm_up(self) -> None:
         """Run every mode once, so that the first request pays for no allocation or page fault."""

@@ -5,6 +5,7 @@ from itertools import pairwise, starmap
 
 import polars as pl
 
+from tigon_models.errors import InputError, RequestError
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
 from tigon_offline.dataset import Dataset
@@ -32,6 +33,13 @@ def recommend_to_all(
 ) -> BatchResult:
     """Ask `template` once for each user, with that user's whole history."""
     log, item_ids = dataset.log, dataset.catalogue.item_ids.to_list()
+    newest = int(log.timestamps.argmax())
+    try:  # only a history's newest time can be refused, so find that out before the work
+        ranker.recommend(replace(template, item_ids=[""], timestamps=[log.timestamps[newest]]))
+    except RequestError as error:
+        if not str(error).startswith("now:"):
+            raise
+        raise InputError(f"user {log.user_ids[int(log.users[newest])]}: {error}") from error
     queries = (
         replace(
             template,

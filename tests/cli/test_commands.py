@@ -202,7 +202,7 @@ def test_recommend_excludes_what_was_seen_however_long_ago(recommend, tmp_path):
         (["lists.csv", "--filter", '{"price": {"near": 1}}'], "filter.price"),
         (["lists.csv", "--mode", "psychic"], "mode"),
         (["lists.csv", "-k", "0"], "k"),
-        (["lists.csv", "--now", "2001-01-01"], "now"),
+        (["lists.csv", "--now", "2001-01-01"], "user 007: now"),
     ],
 )
 def test_recommend_refuses_in_one_line_and_writes_nothing(recommend, tmp_path, arguments, cause):

@@ -1,9 +1,11 @@
 """Exact dense search, with and without its 8-bit scan, against a sort of every cosine."""
 
+import faiss
 import numpy as np
 import pytest
 
 from tigon_models.arrays import unit_rows
+from tigon_models.catalogue.gpu_search import FlatSearch, gpu_search
 from tigon_models.catalogue.quantised_scan import QuantisedScan
 from tigon_models.catalogue.vector_index import VectorIndex
 from tigon_offline.export.scan_graph import export_scan
@@ -33,3 +35,20 @@ def test_the_nearest_eligible_rows_are_found(tmp_path, scans, spread, eligible_s
         assert mask[rows].all()
         assert len(set(rows)) == len(expected)
         np.testing.assert_allclose(cosines[rows - FIRST_ROW], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("count", [10, 3000])
+def test_flat_search_is_exact_even_past_its_longest_shortlist(device, count):
+    rng = np.random.default_rng(0)
+    vectors = unit_rows(rng.standard_normal((9000, 16), dtype=np.float32))
+    eligible = rng.random(len(vectors)) < 0.6
+    index = VectorIndex(0, vectors)
+    on_cpu = FlatSearch(faiss.IndexFlatIP(16), vectors)
+    index.approximate = on_cpu if device == "cpu" else gpu_search(vectors)
+    if index.approximate is None:
+        pytest.skip("needs a GPU")
+    (rows,) = index.nearest(vectors[:1], [count], [eligible])
+    cosines = vectors @ vectors[0]
+    assert eligible[rows].all()
+    np.testing.assert_allclose(cosines[rows], np.sort(cosines[eligible])[::-1][:count], atol=1e-6)

@@ -188,7 +188,8 @@ def test_swaps_between_text_and_given_vectors_lose_nothing_silently(
 
 
 def test_a_cold_item_retires_at_the_set_age(shop_model):
-    with Service(shop_model, max_cold_age_days=1.5 / 86_400) as service:
+    with Service(shop_model, max_cold_age_days=4 / 86_400) as service:
         register(service.client, new_ink("fad"))
+        assert recommended(service.client, candidates=["fad"]) == ["fad"]
         wait_until(lambda: not recommended(service.client, candidates=["fad"]))
         assert ok(service.client.get("/items/fad"))["cold"]

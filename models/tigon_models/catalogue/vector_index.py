@@ -6,6 +6,7 @@ import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask, best_first, contenders
 from tigon_models.catalogue.approximate import ApproximateIndex
+from tigon_models.catalogue.gpu_search import FlatSearch
 from tigon_models.catalogue.quantised_scan import QuantisedScan
 
 GATHER_LIMIT = 4096  # a filter that leaves no more rows than this is searched exactly
@@ -19,7 +20,7 @@ class VectorIndex:
     ) -> None:
         self.first_row = first_row
         self.vectors = vectors
-        self.approximate = approximate
+        self.approximate: ApproximateIndex | FlatSearch | None = approximate
         self.scan: QuantisedScan | None = None  # speeds exact search up
         self.unindexed: Ints = np.empty(0, dtype=np.int64)  # changed since `approximate` was built
 
@@ -46,7 +47,9 @@ class VectorIndex:
             for query, count, mask in zip(queries, counts, eligible, strict=True)
         ]
 
-    def _search(self, index: ApproximateIndex, query: Floats, count: int, mask: Mask) -> Ints:
+    def _search(
+        self, index: ApproximateIndex | FlatSearch, query: Floats, count: int, mask: Mask
+    ) -> Ints:
         for effort in EFFORTS:
             rows = index.shortlist(query, count, effort=effort)
             rows = rows[mask[rows]]

@@ -17,6 +17,7 @@ from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_models.trie import fit_widths
 
 HYBRID_DENSE_MARGIN = 20  # the fused score reorders, so it gets more nearest items than places
+REMEMBERED_EVENTS = 200
 WIDEST_RETRY = 1024
 SCORED_AT_ONCE = 1024
 NO_ROWS: Ints = np.empty(0, dtype=np.int64)
@@ -70,6 +71,8 @@ class Retriever:
             if plan.limits.selection.candidates is not None:
                 rows = np.flatnonzero(plan.limits.eligible[: self._catalogue.warm_count])
                 pool.others = _without(rows, pool.generated)
+            elif mode == "hybrid" and not self._manifest.defaults.exclude_seen:
+                pool.others = _without(self._with_repeats(nearest[line], plan), pool.generated)
             elif mode in ("dense", "hybrid"):
                 pool.others = _without(nearest[line], pool.generated)
             else:
@@ -93,6 +96,11 @@ class Retriever:
             return [NO_ROWS] * len(limits)
         found = [index.nearest(queries, counts, masks) for index in indexes]
         return found[0] if len(found) == 1 else list(map(np.concatenate, zip(*found, strict=True)))
+
+    def _with_repeats(self, rows: Ints, plan: Plan) -> Ints:
+        """Where people buy again, what they bought before is a candidate too."""
+        own = plan.seen[-REMEMBERED_EVENTS:]
+        return np.union1d(rows, own[(own < self._manifest.warm_count) & plan.limits.eligible[own]])
 
     def _generate(
         self, encoding: Encoding, beam: int, plans: Sequence[Plan], pools: Sequence[Pool]

@@ -42,7 +42,8 @@ class Signals:
         taste = (votes / votes.sum()) @ self._texts.take(voters)
         signals[1] = self._texts.take(rows) @ taste
         if plan.limits.eligible[plan.seen].any():
-            signals[2] = np.isin(rows, plan.seen)
+            seen = np.sort(plan.seen)
+            signals[2] = np.log2(1 + seen.searchsorted(rows, "right") - seen.searchsorted(rows))
         signals[3, :warm_count] = log_probabilities
         signals[4, :warm_count] = self._co_occurrence(voters, votes, warm)
         signals[5, :warm_count] = self._log_counts.take(warm)

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from tigon_models.errors import InputError
-from tigon_offline.precision import autocast  # noqa: F401 - benchmarks.temporal takes it here
 
 CURVE_POINTS = 100
 
