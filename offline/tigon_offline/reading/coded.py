@@ -28,7 +28,7 @@ class Coded:
             # Small numbers can be their own codes.
             ids = pl.int_range(limit, eager=True).cast(pl.String)
             ids = ids.extend_constant(None, int(column.has_nulls()))
-            return cls(ids, numbers.fill_null(limit).cast(pl.Int32).to_numpy())
+            return cls(ids, numbers.fill_null(limit).to_numpy().view(np.int32))
         column = column.rechunk()
         for seed in count():
             codes, examples = _number_hashes(column.hash(seed).to_numpy())
@@ -53,8 +53,8 @@ class Coded:
             return np.zeros(len(self.codes), dtype=np.bool_)
         return chosen.fill_null(False).to_numpy().take(self.codes)
 
-    def ranks(self) -> tuple[pl.Series, Ints]:
-        """Return the distinct IDs in use, sorted, and each code's position among them."""
+    def ranks(self) -> tuple[pl.Series, NDArray[np.int32]]:
+        """Return the distinct IDs in use, sorted, and each row's position among them."""
         used = np.zeros(len(self.ids), dtype=np.bool_)
         used[self.codes] = True
         codes = np.flatnonzero(used)
@@ -63,9 +63,9 @@ class Coded:
         order = codes.take((ids if numbers is None else numbers).arg_sort().to_numpy())
         ranked = self.ids.gather(order)
         first = ranked.ne_missing(ranked.shift())
-        ranks = np.zeros(len(self.ids), dtype=np.int64)
+        ranks = np.zeros(len(self.ids), dtype=np.int32)
         ranks[order] = np.cumsum(first.to_numpy()) - 1
-        return ranked.filter(first), ranks
+        return ranked.filter(first), ranks.take(self.codes)
 
 
 def positions(ids: pl.Series, among: pl.Series) -> pl.Series:

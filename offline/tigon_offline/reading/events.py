@@ -14,6 +14,7 @@ from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.reading.names import EVENT_TYPE, ITEM, TIME, USER, listing, named, plain
 from tigon_offline.reading.options import InputOptions
+from tigon_offline.reading.side_by_side import side_by_side
 from tigon_offline.reading.sources import Source, read_parts
 from tigon_offline.reading.table import Expectation, Table
 from tigon_offline.reading.times import parse_times
@@ -106,12 +107,13 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
         table.malformed.alias("malformed"),
     )
 
-    def tidy(role: str) -> Coded:
-        coded = Coded.of(frame[role])
+    def tidy(role: str, coded: Coded) -> Coded:
         label = f"{table.name}, column {columns[role]!r}"
         return Coded(tidy_ids(coded.ids, label, options, findings), coded.codes)
 
-    return _Part(table, columns, tidy("user"), tidy("item"), frame.drop("user", "item"))
+    roles = "user", "item"
+    users, items = map(tidy, roles, side_by_side(Coded.of, *frame[roles]))
+    return _Part(table, columns, users, items, frame.drop(roles))
 
 
 def _choose_time(table: Table, options: InputOptions) -> tuple[str, pl.Expr]:

@@ -6,7 +6,7 @@ import polars as pl
 from tigon_models.arrays import Ints
 from tigon_models.errors import InputError
 from tigon_offline.dataset import Catalogue, Dataset, Log
-from tigon_offline.reading.coded import positions
+from tigon_offline.reading.coded import Coded, positions
 from tigon_offline.reading.events import read_events
 from tigon_offline.reading.findings import Findings, count_of
 from tigon_offline.reading.identifiers import loosely, without_decimals
@@ -16,6 +16,7 @@ from tigon_offline.reading.options import InputOptions
 from tigon_offline.reading.ordering import order_events
 from tigon_offline.reading.report import ReadingReport
 from tigon_offline.reading.roles import choose_fields, choose_text
+from tigon_offline.reading.side_by_side import side_by_side
 from tigon_offline.reading.sources import Source
 from tigon_offline.reading.times import MICROSECONDS
 
@@ -35,8 +36,7 @@ def read_dataset(
     findings = Findings()
     read = read_events(events, options, findings)
     columns = dict(read.columns)
-    user_ids, user_rows = read.users.ranks()
-    logged_ids, item_rows = read.items.ranks()
+    (user_ids, users), (logged_ids, logged) = side_by_side(Coded.ranks, read.users, read.items)
 
     if items is None or (isinstance(items, list | tuple) and not items):
         item_ids, attributes, vectors, listed = logged_ids, pl.DataFrame(), None, 0
@@ -44,7 +44,7 @@ def read_dataset(
         given = read_items(items, columns["item"], options, findings)
         columns |= given.columns
         item_ids, rows = _match(logged_ids, given.ids, findings)
-        item_rows, listed = rows[item_rows], len(given.ids)
+        logged, listed = rows.astype(np.int32).take(logged), len(given.ids)
         attributes = given.attributes
         if attributes.width:
             attributes = pl.concat([attributes, attributes.clear(len(item_ids) - listed)])
@@ -58,10 +58,9 @@ def read_dataset(
         vectors,
     )
 
-    order, offsets, timestamps = order_events(user_rows.take(read.users.codes), read.microseconds)
-    logged = item_rows.take(read.items.codes.take(order))
+    offsets, item_rows, timestamps = order_events(users, logged, read.microseconds)
     timestamps //= MICROSECONDS
-    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, logged, timestamps), catalogue)
+    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, item_rows, timestamps), catalogue)
     return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
 
 

@@ -1,30 +1,36 @@
 """Put events in order: by user, then time, then position in the file."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from tigon_models.arrays import Ints
+from tigon_offline.reading.side_by_side import side_by_side
 
 
-def order_events(users: Ints, times: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return `np.lexsort((times, users))`, each user's offset in it, and the times in that order.
+def order_events(users: NDArray[Any], items: NDArray[Any], times: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return each user's offset, and the items and times in `np.lexsort((times, users))` order.
 
     Most logs have each user's events in time order already, and need only the grouping.
     """
-    order, offsets = _group(users)
-    ordered = times.take(order)
-    backwards = ordered[1:] < ordered[:-1]
+    offsets, ordered_items, ordered_times = _group(users, items, times)
+    backwards = ordered_times[1:] < ordered_times[:-1]
     backwards[offsets[1:-1] - 1] = False
-    if backwards.any():
-        by_time = times.argsort(kind="stable")
-        order = by_time.take(_group(users.take(by_time))[0])
-        ordered = times.take(order)
-    return order, offsets, ordered
+    if not backwards.any():
+        return offsets, ordered_items, ordered_times
+    by_time = times.argsort(kind="stable")
+    return _group(*side_by_side(lambda column: column.take(by_time), users, items, times))
 
 
-def _group(users: Ints) -> tuple[Ints, Ints]:
+def _group(users: NDArray[Any], items: NDArray[Any], times: Ints) -> tuple[Ints, Ints, Ints]:
     """A stable counting sort, which is how SciPy turns a sparse matrix's columns into rows."""
-    events = len(users)
-    columns = np.arange(events + 1, dtype=np.int32)
-    matrix = csc_array((np.ones(events, dtype=np.bool_), users.astype(np.int32), columns)).tocsr()
-    return matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    structure = users.astype(np.int32, copy=False), np.arange(len(users) + 1, dtype=np.int32)
+
+    def grouped(values: NDArray[Any]) -> tuple[Ints, Ints]:
+        matrix = csc_array((values, *structure)).tocsr()
+        return matrix.indptr.astype(np.int64), matrix.data.astype(np.int64, copy=False)
+
+    (offsets, items), (_, times) = side_by_side(grouped, items, times)
+    return offsets, items, times

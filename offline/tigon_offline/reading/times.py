@@ -78,6 +78,10 @@ def parse_times(
     return _in_range(parsed)
 
 
+def _on_all_cores(column: pl.Series, expression: pl.Expr) -> pl.Series:
+    return column.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
+
+
 def _in_range(microseconds: pl.Series) -> pl.Series:
     valid = microseconds.is_between(EARLIEST * MICROSECONDS, LATEST * MICROSECONDS - 1)
     return microseconds if valid.all() else microseconds.set(~valid.fill_null(True), None)
@@ -133,11 +137,13 @@ def _from_numbers(
     for unit, (name, least) in _UNITS.items():
         least, limit = max(least, _YEAR_1973), max(least, _YEAR_1973) * 1000
         if high >= least and low < limit:
-            fits = value >= least
-            scaled = pl.when(fits).then(_scale(value, unit, "UTC")).otherwise(scaled)
+            in_unit = _scale(value, unit, "UTC")
+            scaled = (
+                in_unit if low >= least else pl.when(value >= least).then(in_unit).otherwise(scaled)
+            )
             used.append(name)
     findings.notes.append(f"times: Unix {' to '.join(dict.fromkeys(used[:1] + used[-1:]))}")
-    return frame.select(scaled).to_series()
+    return _on_all_cores(numbers, scaled)
 
 
 def _compact_layout(typical: float) -> str | None:
@@ -166,7 +172,7 @@ def _from_text(
     text: pl.Series, options: InputOptions, place: Callable[[int], str], findings: Findings
 ) -> pl.Series:
     if text.head(100).cast(pl.Int64, strict=False).count():
-        integers = text.cast(pl.Int64, strict=False)
+        integers = _on_all_cores(text, pl.first().cast(pl.Int64, strict=False))
         if integers.count() == text.count():
             return _from_numbers(integers, options, place, findings)
     parsed = _by_layouts(text, _ISO_LAYOUTS, options.time_zone)
