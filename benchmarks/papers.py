@@ -7,13 +7,15 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.accuracy import gain, scores, trial_of
+from benchmarks.accuracy import KEPT, gain, scores, trial_of
 from benchmarks.runs import print_table, train_once
 from tigon_offline.evaluation.baselines import baseline_lists
-from tigon_offline.evaluation.metrics import target_ranks
-from tigon_offline.evaluation.trial import K, Protocol, Trial
+from tigon_offline.evaluation.cold_generation import cold_generation
+from tigon_offline.evaluation.intervals import Estimate, mean_interval
+from tigon_offline.evaluation.metrics import recall, target_ranks
+from tigon_offline.evaluation.results import ColdGeneration
+from tigon_offline.evaluation.trial import K, Trial
+from tigon_offline.progress import Reporter
 
 LOGS = {
     "liger": "beauty",
@@ -21,18 +23,45 @@ LOGS = {
     "chronosid": "electronics",
     "liger-chrono": "electronics",
 }
-# The papers' rate suits 200,000 steps, and a full softmax would take half of every step.
-SHORT_SCHEDULE = {"training__learning_rate": 2e-3, "training__negatives": 512}
-KEPT = Protocol(exclude_seen=False)
+# A CPU has time for a few passes, not 200,000 steps: it needs more and cheaper updates.
+SHORT_SCHEDULE = {
+    "training__batch_size": 64,
+    "training__learning_rate": 1e-3,
+    "training__negatives": 512,
+}
+# LIGER's dropout suits hundreds of passes.
+FEW_PASSES = {"network__dropout": 0.0, "network__input_dropout": 0.2}
+SETTINGS = {"liger": FEW_PASSES | {"split__last_events": 20}, "liger-chrono": FEW_PASSES}
 BEAMS = (10, 20, 80)
+CONTROL_TARGETS = 300
+
+
+def percent(share: Estimate | None) -> str:
+    return f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})" if share else ""
 
 
 def union_table(name: str, warm: Trial, cold: Trial) -> None:
     protocols = {"`generative`, beam 20": replace(KEPT, mode="generative", beam=20)}
     protocols |= {f"`liger`, beam {beam}": replace(KEPT, mode="liger", beam=beam) for beam in BEAMS}
     protocols["`dense`"] = replace(KEPT, mode="dense")
-    rows = [[label, scores(warm.ranks(p)), scores(cold.ranks(p))] for label, p in protocols.items()]
-    print_table([name, f"{len(warm.cases):,} warm", f"{len(cold.cases)} cold"], rows)
+    rows, above = [], None
+    for label, protocol in protocols.items():
+        warm_ranks, cold_ranks = warm.ranks(protocol), cold.ranks(protocol)
+        change = "" if above is None else gain(warm, warm_ranks, above)
+        found = mean_interval(recall(cold_ranks, K), cold.cases.users)
+        rows.append([label, scores(warm_ranks), change, scores(cold_ranks), percent(found)])
+        above = warm_ranks
+    counts = f"{len(warm.cases):,} warm", "Against the row above", f"{len(cold.cases)} cold"
+    print_table([name, *counts, "Their recall (95%)"], rows)
+
+
+def reach_table(name: str, warm: Trial, cold: Trial, threads: int) -> None:
+    """Serving never generates a cold item, so ask whether an open beam would."""
+    with Reporter(quiet=True).stage("Cold generation") as advance:
+        found = cold_generation(cold, warm.sample(CONTROL_TARGETS), KEPT, threads, advance)
+    if isinstance(found, ColdGeneration):
+        rows = [[str(each.beam), percent(each.cold), percent(each.warm)] for each in found.reach]
+        print_table([f"{name}, an open beam of", "Reaches cold targets", "Warm ones"], rows)
 
 
 def main() -> None:
@@ -40,14 +69,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with beauty/ and electronics/")
     parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
     parser.add_argument("--recipes", nargs="+", choices=list(LOGS), default=list(LOGS))
-    parser.add_argument("--minutes", type=int, default=60, help="for each recipe")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--minutes", type=int, default=105, help="for each recipe")
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--targets", type=int, help="score a sample of this many warm targets")
     options = parser.parse_args()
 
     rows, results = [], {}
     for recipe in options.recipes:
-        cut = {"split__last_events": 20} if recipe == "liger" else {}
         run = train_once(
             options.data / LOGS[recipe],
             options.work / f"{recipe}-{options.minutes}-minutes",
@@ -55,7 +83,7 @@ def main() -> None:
             "--split=leave-one-out",
             f"--max-minutes={options.minutes}",
             threads=options.threads,
-            **SHORT_SCHEDULE | cut,
+            **SHORT_SCHEDULE | SETTINGS.get(recipe, {}),
         )
         trial = trial_of(run)
         warm = trial.take(trial.groups["warm"]).sample(options.targets)
@@ -64,11 +92,13 @@ def main() -> None:
             "most popular", warm.training_log, warm.cases, k=K, exclude_seen=False
         )
         popular = target_ranks(lists, warm.cases.target_ids)
-        steps = trial.ranker.bundle.document("training")["training"]["step"]
-        cost = f"{steps:,} steps, {run.cpu_seconds / 60:.0f} CPU minutes"
+        examples = trial.ranker.bundle.document("training")["training"]["examples"]
+        cost = f"{examples:,} examples in {run.cpu_seconds / 60:.0f} CPU minutes"
         rows.append([recipe, LOGS[recipe], cost, scores(results[recipe][1]), scores(popular)])
         if "liger" in trial.ranker.modes:
-            union_table(recipe, warm, trial.take(np.flatnonzero(trial.groups["cold"])))
+            cold = trial.take(trial.groups["cold"])
+            union_table(recipe, warm, cold)
+            reach_table(recipe, warm, cold, options.threads)
     print_table(["Recipe", "Log", "Budget", "Warm targets, seen kept", "Most popular"], rows)
     if {"resid", "chronosid"} <= results.keys():
         print("chronosid against resid:", gain(*results["chronosid"], results["resid"][1]))
