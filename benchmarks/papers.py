@@ -27,6 +27,7 @@ LOGS = {
 SHORT_SCHEDULE = {
     "training__batch_size": 64,
     "training__learning_rate": 1e-3,
+    "training__token_rate": 30,
     "training__negatives": 512,
 }
 # LIGER's dropout suits hundreds of passes.
@@ -69,7 +70,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with beauty/ and electronics/")
     parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
     parser.add_argument("--recipes", nargs="+", choices=list(LOGS), default=list(LOGS))
-    parser.add_argument("--minutes", type=int, default=105, help="for each recipe")
+    parser.add_argument("--minutes", type=int, default=75, help="for each recipe")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--targets", type=int, help="score a sample of this many warm targets")
     options = parser.parse_args()

@@ -59,6 +59,8 @@ class TrainingConfig(Settings):
     learning_rate: PositiveFloat = 6e-3
     residual_rate: PositiveFloat = 0.4
     """Item and field vectors learn at this share of the rate, since they overfit first."""
+    token_rate: PositiveFloat = 1.0
+    """A T5's token and position tables learn at this multiple of the rate."""
     weight_decay: float = Field(0.01, ge=0)
     warm_up: float = Field(0.05, gt=0, lt=1)
     """The share of the schedule over which the learning rate rises."""

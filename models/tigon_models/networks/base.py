@@ -37,6 +37,8 @@ class Network(nn.Module, ABC):
     learns_every_position: ClassVar[bool]
     # Whether the softmax over codes is taken over the trie's branches alone.
     restricts_softmax: ClassVar[bool]
+    # The weights that `training.token_rate` applies to.
+    token_tables: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: NetworkConfig, dimensions: Dimensions) -> None:
         super().__init__()

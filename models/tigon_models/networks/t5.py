@@ -54,6 +54,10 @@ class T5Network(Network):
 
     learns_every_position = False
     restricts_softmax = False
+    token_tables = (
+        *("tokens.weight", "request_tokens.weight", "item_positions.weight", "slot_positions"),
+        *("encoder.position_bias.weight", "decoder.position_bias.weight"),
+    )
     code_offsets: Tensor
 
     def __init__(self, config: NetworkConfig, dimensions: Dimensions) -> None:

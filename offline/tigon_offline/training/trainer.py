@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from tigon_models.arrays import Floats, Ints
 from tigon_models.errors import InputError
 from tigon_models.gaps import UNKNOWN
 from tigon_models.networks.backbones import build_network
+from tigon_models.networks.base import Network
 from tigon_models.networks.generator import Generator
 from tigon_offline.config import TrainingConfig
 from tigon_offline.dataset import Log
@@ -74,6 +76,25 @@ def learning_rate(config: TrainingConfig, progress: float) -> float:
     return config.learning_rate * min(progress / config.warm_up, max(decay, 0.01))
 
 
+def parameter_groups(network: Network, config: TrainingConfig) -> list[dict[str, Any]]:
+    """Group the weights by their share of the learning rate."""
+    rest, fields, tables = [], [], []
+    for name, weights in network.named_parameters():
+        if name in network.token_tables:
+            tables.append(weights)
+        elif ".fields." in name:
+            fields.append(weights)
+        else:
+            rest.append(weights)
+    # AdamW's decay grows with the rate, which would shrink faster tables too.
+    table_decay = config.weight_decay / config.token_rate
+    return [
+        {"params": rest, "share": 1.0},
+        {"params": fields, "share": config.residual_rate},
+        {"params": tables, "share": config.token_rate, "weight_decay": table_decay},
+    ]
+
+
 class Trainer:
     def __init__(self, prepared: Prepared, team: Team, checkpoints: Checkpoints) -> None:
         self._prepared, self._team, self._checkpoints = prepared, team, checkpoints
@@ -94,13 +115,11 @@ class Trainer:
             self._objective = DistributedDataParallel(
                 self._objective, broadcast_buffers=False, find_unused_parameters=True
             )
-        named = list(network.named_parameters())
-        groups = [
-            {"params": [p for name, p in named if (".fields." in name) == slow], "share": share}
-            for slow, share in ((False, 1.0), (True, config.residual_rate))
-        ]
         self._optimizer = torch.optim.AdamW(
-            groups, betas=BETAS, weight_decay=config.weight_decay, fused=True
+            parameter_groups(network, config),
+            betas=BETAS,
+            weight_decay=config.weight_decay,
+            fused=True,
         )
 
         log = prepared.training_log
