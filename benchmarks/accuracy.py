@@ -39,6 +39,8 @@ def scores(*ranks: np.ndarray) -> str:
 
 def gain(trial: Trial, better: np.ndarray, base: np.ndarray) -> str:
     change = paired_bootstrap(recall(better, K), recall(base, K), trial.cases.users).relative
+    if change is None:
+        return "too few hits to compare"
     return f"{change.value:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
 
 

@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with beauty/ and electronics/")
     parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
     parser.add_argument("--recipes", nargs="+", choices=list(LOGS), default=list(LOGS))
-    parser.add_argument("--minutes", type=int, default=75, help="for each recipe")
+    parser.add_argument("--minutes", type=int, default=60, help="for each recipe")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--targets", type=int, help="score a sample of this many warm targets")
     options = parser.parse_args()
@@ -88,19 +88,21 @@ def main() -> None:
         )
         trial = trial_of(run)
         warm = trial.take(trial.groups["warm"]).sample(options.targets)
-        results[recipe] = warm, warm.ranks(KEPT)
+        ranks = warm.ranks(KEPT)
+        results[recipe] = warm, ranks
         lists = baseline_lists(
             "most popular", warm.training_log, warm.cases, k=K, exclude_seen=False
         )
         popular = target_ranks(lists, warm.cases.target_ids)
         examples = trial.ranker.bundle.document("training")["training"]["examples"]
         cost = f"{examples:,} examples in {run.cpu_seconds / 60:.0f} CPU minutes"
-        rows.append([recipe, LOGS[recipe], cost, scores(results[recipe][1]), scores(popular)])
+        figures = scores(ranks), scores(popular), gain(warm, ranks, popular)
+        rows.append([recipe, f"{LOGS[recipe]}, {len(ranks):,} warm targets", cost, *figures])
         if "liger" in trial.ranker.modes:
             cold = trial.take(trial.groups["cold"])
             union_table(recipe, warm, cold)
             reach_table(recipe, warm, cold, options.threads)
-    print_table(["Recipe", "Log", "Budget", "Warm targets, seen kept", "Most popular"], rows)
+    print_table(["Recipe", "Log", "Budget", "Seen kept", "Most popular", "Gain (95%)"], rows)
     if {"resid", "chronosid"} <= results.keys():
         print("chronosid against resid:", gain(*results["chronosid"], results["resid"][1]))
 
