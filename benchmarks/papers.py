@@ -32,7 +32,14 @@ SHORT_SCHEDULE = {
 }
 # LIGER's dropout suits hundreds of passes.
 FEW_PASSES = {"network__dropout": 0.0, "network__input_dropout": 0.2}
-SETTINGS = {"liger": FEW_PASSES | {"split__last_events": 20}, "liger-chrono": FEW_PASSES}
+# Balanced codes leave the decoder few empty branches to learn. These networks read no text.
+CODES_ALONE = {"tokenizer__balance_second_level": "true", "text__encoder": "hashed"}
+SETTINGS = {
+    "liger": FEW_PASSES | {"split__last_events": 20},
+    "resid": CODES_ALONE,
+    "chronosid": CODES_ALONE,
+    "liger-chrono": FEW_PASSES,
+}
 BEAMS = (10, 20, 80)
 CONTROL_TARGETS = 300
 
@@ -84,7 +91,7 @@ def main() -> None:
             "--split=leave-one-out",
             f"--max-minutes={options.minutes}",
             threads=options.threads,
-            **SHORT_SCHEDULE | SETTINGS.get(recipe, {}),
+            **SHORT_SCHEDULE | SETTINGS[recipe],
         )
         trial = trial_of(run)
         warm = trial.take(trial.groups["warm"]).sample(options.targets)
