@@ -38,7 +38,8 @@ SETTINGS = {
     "liger": FEW_PASSES | {"split__last_events": 20},
     "resid": CODES_ALONE,
     "chronosid": CODES_ALONE,
-    "liger-chrono": FEW_PASSES,
+    # No paper has figures for this one, so it may trade depth for passes.
+    "liger-chrono": FEW_PASSES | {"network__layers": 2},
 }
 BEAMS = (10, 20, 80)
 CONTROL_TARGETS = 300
