@@ -11,24 +11,29 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.runs import Run, print_table, train_once
+from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
+from tigon_offline.evaluation.evaluation_set import (
+    EvaluationSet,
+    K,
+    QuerySettings,
+    register_missing,
+)
 from tigon_offline.evaluation.intervals import mean_interval, paired_bootstrap
 from tigon_offline.evaluation.metrics import ndcg, recall, target_ranks
-from tigon_offline.evaluation.trial import K, Protocol, Trial, register_missing
-from tigon_offline.reading.load import read_dataset
 
 LOGS = ("beauty", "sports", "electronics", "movietweetings")
 SEEDS = (0, 1, 2)
 SASREC_MINUTES = 20
-REMOVED, KEPT = Protocol(exclude_seen=True), Protocol(exclude_seen=False)
-WITH_NOW = Protocol(exclude_seen=True, gives_now=True)
-ALGORITHM_1 = Protocol(exclude_seen=False, mode="liger", beam=20)
+REMOVED, KEPT = QuerySettings(exclude_seen=True), QuerySettings(exclude_seen=False)
+WITH_NOW = QuerySettings(exclude_seen=True, gives_now=True)
+ALGORITHM_1 = QuerySettings(exclude_seen=False, mode="liger", beam=20)
 
 
-def trial_of(run: Run) -> Trial:
+def evaluation_set_of(run: Run) -> EvaluationSet:
     dataset, _ = read_dataset(run.events, run.items)
     register_missing(ranker := run.ranker(), dataset.catalogue)
-    return Trial.of(ranker, dataset)
+    return EvaluationSet.of(ranker, dataset)
 
 
 def scores(*ranks: np.ndarray) -> str:
@@ -37,8 +42,10 @@ def scores(*ranks: np.ndarray) -> str:
     return " / ".join(f"{mean:.4f}" for mean in means)
 
 
-def gain(trial: Trial, better: np.ndarray, base: np.ndarray) -> str:
-    change = paired_bootstrap(recall(better, K), recall(base, K), trial.cases.users).relative
+def gain(evaluation_set: EvaluationSet, better: np.ndarray, base: np.ndarray) -> str:
+    change = paired_bootstrap(
+        recall(better, K), recall(base, K), evaluation_set.cases.users
+    ).relative
     if change is None:
         return "too few hits to compare"
     return f"{change.value:+.1%} ({change.low:+.1%} to {change.high:+.1%})"
@@ -53,19 +60,21 @@ class Benchmark:
         return train_once(self._data / log, out, f"--split={split}", **{"threads": 1} | settings)
 
     def beauty(self) -> None:
-        trials = [trial_of(self.train("beauty", str(seed), seed=seed)) for seed in SEEDS]
-        warm, cold = (trials[0].groups[name] for name in ("warm", "cold"))
-        removed = [trial.ranks(REMOVED) for trial in trials]
-        unions = [trial.ranks(ALGORITHM_1) for trial in trials]
-        dense = Protocol(exclude_seen=False, mode="dense")
+        evaluation_sets = [
+            evaluation_set_of(self.train("beauty", str(seed), seed=seed)) for seed in SEEDS
+        ]
+        warm, cold = (evaluation_sets[0].groups[name] for name in ("warm", "cold"))
+        removed = [evaluation_set.ranks(REMOVED) for evaluation_set in evaluation_sets]
+        unions = [evaluation_set.ranks(ALGORITHM_1) for evaluation_set in evaluation_sets]
+        dense = QuerySettings(exclude_seen=False, mode="dense")
         hits = np.mean([recall(ranks[cold], K) for ranks in unions], axis=0)
-        found = mean_interval(hits, trials[0].cases.users[cold])
+        found = mean_interval(hits, evaluation_sets[0].cases.users[cold])
         interval = f"{found.low:.3f} to {found.high:.3f}"
         rows = [
             ["default, seen removed, all targets", scores(*removed)],
             ["the same, each seed", ", ".join(map(scores, removed))],
-            ["default, seen kept, warm", scores(*(t.ranks(KEPT)[warm] for t in trials))],
-            ["`dense`, seen kept, warm", scores(*(t.ranks(dense)[warm] for t in trials))],
+            ["default, seen kept, warm", scores(*(t.ranks(KEPT)[warm] for t in evaluation_sets))],
+            ["`dense`, seen kept, warm", scores(*(t.ranks(dense)[warm] for t in evaluation_sets))],
             ["`liger`, beam 20, seen kept, warm", scores(*(ranks[warm] for ranks in unions))],
             [
                 f"the same, {cold.sum()} cold targets",
@@ -78,9 +87,9 @@ class Benchmark:
         runs = (
             self.train("beauty", f"hidden-{s}", seed=s, split__hidden_items=0.05) for s in SEEDS
         )
-        trials = list(map(trial_of, runs))
-        ranks = [trial.ranks(REMOVED) for trial in trials]
-        groups = {name: trials[0].groups[name] for name in ("new", "warm")}
+        evaluation_sets = list(map(evaluation_set_of, runs))
+        ranks = [evaluation_set.ranks(REMOVED) for evaluation_set in evaluation_sets]
+        groups = {name: evaluation_sets[0].groups[name] for name in ("new", "warm")}
         rows = [
             [f"{chosen.sum():,} {name} targets", scores(*(each[chosen] for each in ranks))]
             for name, chosen in groups.items()
@@ -96,27 +105,36 @@ class Benchmark:
     def _each_log(self, split: str, name: str) -> None:
         rows = []
         for log in LOGS:
-            trial = trial_of(run := self.train(log, name, split))
-            unknown, given = trial.ranks(REMOVED), trial.ranks(WITH_NOW)
-            cases, simple = trial.cases, []
+            evaluation_set = evaluation_set_of(run := self.train(log, name, split))
+            unknown, given = evaluation_set.ranks(REMOVED), evaluation_set.ranks(WITH_NOW)
+            cases, simple = evaluation_set.cases, []
             for baseline in BASELINES:
-                lists = baseline_lists(baseline, trial.training_log, cases, k=K, exclude_seen=True)
+                lists = baseline_lists(
+                    baseline, evaluation_set.training_log, cases, k=K, exclude_seen=True
+                )
                 simple.append(f"{recall(target_ranks(lists, cases.target_ids), K).mean():.4f}")
             cost = f"{run.cpu_seconds:.0f} s, {run.peak_bytes / 1e9:.1f} GB"
             rows.append(
-                [log, scores(unknown), scores(given), gain(trial, given, unknown), *simple, cost]
+                [
+                    log,
+                    scores(unknown),
+                    scores(given),
+                    gain(evaluation_set, given, unknown),
+                    *simple,
+                    cost,
+                ]
             )
         print_table(
             [split, "`now` unknown", "`now` given", "its gain", *BASELINES, "CPU, memory"], rows
         )
 
     def gaps(self) -> None:
-        trial = trial_of(self.train("electronics", "0"))
+        evaluation_set = evaluation_set_of(self.train("electronics", "0"))
         blind = self.train(
             "electronics", "no-gaps", network__gap_tokens="false", network__request_time="false"
         )
-        ours, theirs = trial.ranks(REMOVED), trial_of(blind).ranks(REMOVED)
-        row = ["electronics", scores(ours), scores(theirs), gain(trial, ours, theirs)]
+        ours, theirs = evaluation_set.ranks(REMOVED), evaluation_set_of(blind).ranks(REMOVED)
+        row = ["electronics", scores(ours), scores(theirs), gain(evaluation_set, ours, theirs)]
         print_table(["`now` unknown", "gap tokens", "none", "gain in Recall@10"], [row])
 
     def race(self, python: Path) -> None:
@@ -143,7 +161,7 @@ class Benchmark:
         for epochs in (1, 2, 4, 8):
             with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, TIGON_CACHE=cache):
                 run = self.train("beauty", f"race-{epochs}", training__epochs=epochs)
-            reached = recall(trial_of(run).ranks(REMOVED), K).mean()
+            reached = recall(evaluation_set_of(run).ranks(REMOVED), K).mean()
             ratio = f"1/{60 * SASREC_MINUTES / run.cpu_seconds:.1f}"
             rows.append(
                 [f"Tigon, {epochs} epochs", f"{reached:.4f}", f"{run.cpu_seconds:.0f} s", ratio]

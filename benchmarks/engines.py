@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tests.random_networks import LIGER, beam_widths, random_generator, random_histories
-from tigon_models.architecture import Dimensions, NetworkConfig
+from tests.support.random_networks import LIGER, beam_widths, random_generator, random_histories
 from tigon_models.engines.base import Engine, HistoryBatch
 from tigon_models.engines.pytorch import TorchEngine
 from tigon_models.errors import DeviceError
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 
 ITEMS, HISTORY, BEAM = 12_000, 20, 20
 SIZES = Dimensions(

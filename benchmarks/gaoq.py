@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 import torch
 
-from tigon_offline.dataset import Log
+from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.data.dataset import Log
 from tigon_offline.tokenizers.clustering import kmeans
-from tigon_offline.tokenizers.config import TokenizerConfig
 from tigon_offline.tokenizers.fit import fit_tokenizer
 
 

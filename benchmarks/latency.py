@@ -13,12 +13,12 @@ import psutil
 
 from benchmarks.load import HOST, closed_loop, open_loop, post
 from benchmarks.runs import Run, print_table, train_once
-from tests.processes import Service, free_port, wait_until
+from tests.support.processes import Service, free_port, wait_until
 from tigon_models.query import Query
 from tigon_models.ranker import STAGES, Ranker
 from tigon_models.ranking.plan import history_batch, plan_query
+from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.cases import Cases
-from tigon_offline.reading.load import read_dataset
 
 HISTORY, BEAM = 20, 20
 CLIENTS = 64
@@ -60,7 +60,7 @@ def stock_generate(ranker: Ranker, queries: list[Query]) -> Callable[[Query], No
     import torch
     from safetensors.torch import load_file
 
-    from tests.reference_t5 import reference_t5
+    from tests.support.reference_t5 import reference_t5
     from tigon_models.engines.pytorch import WEIGHTS_FILE
     from tigon_models.networks.backbones import build_network
     from tigon_models.networks.base import Histories

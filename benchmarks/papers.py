@@ -7,15 +7,15 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.accuracy import KEPT, gain, scores, trial_of
+from benchmarks.accuracy import KEPT, evaluation_set_of, gain, scores
 from benchmarks.runs import print_table, train_once
+from tigon_offline.evaluation.analyses.cold_generation import cold_generation
 from tigon_offline.evaluation.baselines import baseline_lists
-from tigon_offline.evaluation.cold_generation import cold_generation
+from tigon_offline.evaluation.evaluation_set import EvaluationSet, K
 from tigon_offline.evaluation.intervals import Estimate, mean_interval
 from tigon_offline.evaluation.metrics import recall, target_ranks
 from tigon_offline.evaluation.results import ColdGeneration
-from tigon_offline.evaluation.trial import K, Trial
-from tigon_offline.progress import Reporter
+from tigon_offline.runtime.progress import Reporter
 
 LOGS = {
     "liger": "beauty",
@@ -49,13 +49,13 @@ def percent(share: Estimate | None) -> str:
     return f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})" if share else ""
 
 
-def union_table(name: str, warm: Trial, cold: Trial) -> None:
+def union_table(name: str, warm: EvaluationSet, cold: EvaluationSet) -> None:
     protocols = {"`generative`, beam 20": replace(KEPT, mode="generative", beam=20)}
     protocols |= {f"`liger`, beam {beam}": replace(KEPT, mode="liger", beam=beam) for beam in BEAMS}
     protocols["`dense`"] = replace(KEPT, mode="dense")
     rows, above = [], None
-    for label, protocol in protocols.items():
-        warm_ranks, cold_ranks = warm.ranks(protocol), cold.ranks(protocol)
+    for label, settings in protocols.items():
+        warm_ranks, cold_ranks = warm.ranks(settings), cold.ranks(settings)
         change = "" if above is None else gain(warm, warm_ranks, above)
         found = mean_interval(recall(cold_ranks, K), cold.cases.users)
         rows.append([label, scores(warm_ranks), change, scores(cold_ranks), percent(found)])
@@ -64,7 +64,7 @@ def union_table(name: str, warm: Trial, cold: Trial) -> None:
     print_table([name, *counts, "Their recall (95%)"], rows)
 
 
-def reach_table(name: str, warm: Trial, cold: Trial, threads: int) -> None:
+def reach_table(name: str, warm: EvaluationSet, cold: EvaluationSet, threads: int) -> None:
     """Serving never generates a cold item, so ask whether an open beam would."""
     with Reporter(quiet=True).stage("Cold generation") as advance:
         found = cold_generation(cold, warm.sample(CONTROL_TARGETS), KEPT, threads, advance)
@@ -94,20 +94,20 @@ def main() -> None:
             threads=options.threads,
             **SHORT_SCHEDULE | SETTINGS[recipe],
         )
-        trial = trial_of(run)
-        warm = trial.take(trial.groups["warm"]).sample(options.targets)
+        evaluation_set = evaluation_set_of(run)
+        warm = evaluation_set.take(evaluation_set.groups["warm"]).sample(options.targets)
         ranks = warm.ranks(KEPT)
         results[recipe] = warm, ranks
         lists = baseline_lists(
             "most popular", warm.training_log, warm.cases, k=K, exclude_seen=False
         )
         popular = target_ranks(lists, warm.cases.target_ids)
-        examples = trial.ranker.bundle.document("training")["training"]["examples"]
+        examples = evaluation_set.ranker.bundle.document("training")["training"]["examples"]
         cost = f"{examples:,} examples in {run.cpu_seconds / 60:.0f} CPU minutes"
         figures = scores(ranks), scores(popular), gain(warm, ranks, popular)
         rows.append([recipe, f"{LOGS[recipe]}, {len(ranks):,} warm targets", cost, *figures])
-        if "liger" in trial.ranker.modes:
-            cold = trial.take(trial.groups["cold"])
+        if "liger" in evaluation_set.ranker.modes:
+            cold = evaluation_set.take(evaluation_set.groups["cold"])
             union_table(recipe, warm, cold)
             reach_table(recipe, warm, cold, options.threads)
     print_table(["Recipe", "Log", "Budget", "Seen kept", "Most popular", "Gain (95%)"], rows)

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tigon_offline.reading.events import read_events
-from tigon_offline.reading.findings import Findings
-from tigon_offline.reading.load import read_dataset
-from tigon_offline.reading.options import InputOptions
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.reading.events import read_events
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.load import read_dataset
 
 EVENTS_PER_USER = 10
 EVENTS_PER_ITEM = 10

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.processes import TIGON, Service
+from tests.support.processes import TIGON, Service
 
 TIE = 1e-3  # scores this close may swap places, since a batch rounds differently
 

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.ranker import Ranker
 
 

@@ -10,7 +10,7 @@ import psutil
 from benchmarks.latency import ROUNDS, as_requests, lone_ms, long_histories, median_ms
 from benchmarks.runs import Run, train_once
 from benchmarks.simulated import EVENTS_PER_USER, simulate_embeddings, write_simulated
-from tests.processes import Service
+from tests.support.processes import Service
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import httpx
 
-from tests.processes import RedisServer, Service, wait_until
-from tests.service.shop import add_version, writable_copy
-from tigon_models.directory import ModelDirectory
+from tests.support.processes import RedisServer, Service, wait_until
+from tests.support.shop import add_version, writable_copy
+from tigon_models.bundle.directory import ModelDirectory
 
 WRITE_SECONDS = 0.05
 WRITTEN_ITEMS = 300  # a fixed set, so that the catalogue's growth isn't taken for a leak

@@ -16,26 +16,27 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tigon_models.architecture import Dimensions
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import Engine, HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
 from tigon_models.engines.pytorch import TorchEngine
-from tigon_models.gaps import DAY, HOUR, MINUTE, MONTH, PAPER_EDGES, WEEK
+from tigon_models.networks.architecture import Dimensions
 from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Histories
+from tigon_models.networks.gaps import PAPER_EDGES
 from tigon_models.networks.generator import Generator
 from tigon_models.ranker import Ranker
-from tigon_models.trie import fit_widths
+from tigon_models.semantic_ids.trie import fit_widths
+from tigon_models.timestamps import DAY, HOUR, MINUTE, MONTH, WEEK
 from tigon_offline import pipeline
-from tigon_offline.dataset import Dataset
-from tigon_offline.evaluation.intervals import Change, Estimate, mean_interval, paired_bootstrap
+from tigon_offline.config.recipes import build_config, parse_setting
+from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.reading.load import read_dataset
+from tigon_offline.evaluation.evaluation_set import EvaluationSet, K, QuerySettings
+from tigon_offline.evaluation.intervals import Difference, Estimate, mean_interval, paired_bootstrap
 from tigon_offline.evaluation.metrics import ndcg, recall
-from tigon_offline.evaluation.trial import K, Protocol, Trial
 from tigon_offline.export.graphs import export_graphs
-from tigon_offline.precision import autocast
-from tigon_offline.reading.load import read_dataset
-from tigon_offline.recipes import build_config, parse_setting
+from tigon_offline.runtime.precision import autocast
 
 WEIGHTS = (0.0, 0.01, 0.05, 0.1, 0.2)
 # The paper gives the edges for five bins only.
@@ -57,7 +58,7 @@ class SweepRow:
     steps: int
     recall: Estimate
     ndcg: Estimate
-    change: Change  # of Recall@10, against the paper's setting
+    change: Difference  # of Recall@10, against the paper's setting
 
 
 def sweep(
@@ -83,8 +84,11 @@ def sweep(
         if not directory.has_current():
             pipeline.train(dataset, directory.path, config, resume=True)
         bundle = directory.open()
-        trial = Trial.of(Ranker(bundle), dataset).sample(max_targets)
-        ranks, users = trial.ranks(Protocol(exclude_seen=False)), trial.cases.users
+        evaluation_set = EvaluationSet.of(Ranker(bundle), dataset).sample(max_targets)
+        ranks, users = (
+            evaluation_set.ranks(QuerySettings(exclude_seen=False)),
+            evaluation_set.cases.users,
+        )
         hits = recall(ranks, K)
         reference = hits if reference is None else reference
         yield SweepRow(

@@ -6,7 +6,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-pytest_plugins = ["tests.redis_fixtures"]
+pytest_plugins = ["tests.support.redis_fixtures"]
 
 # Tests run side by side, and on tiny inputs a second thread only spins.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -30,7 +30,7 @@ def private_cache(shared_folder):
 
 @pytest.fixture(scope="session")
 def shop():
-    from tigon_offline.simulation import simulate_shop
+    from tigon_offline.data.simulation import simulate_shop
 
     events, items = simulate_shop(users=1000)
     return SimpleNamespace(events=events, items=items)
@@ -39,7 +39,7 @@ def shop():
 @pytest.fixture(scope="session")
 def trained_once(shared_folder, shop):
     """Return the directory of a tiny model (by default of the shop) that tests only read."""
-    from tests.planted import train_tiny
+    from tests.support.planted import train_tiny
 
     def directory(name, settings=None, *, data=shop, **options):
         out = shared_folder / name
@@ -58,7 +58,7 @@ def shop_model(trained_once):
 
 @pytest.fixture(scope="session")
 def stories():
-    from tests.planted import tell_stories
+    from tests.support.planted import tell_stories
 
     return tell_stories()
 
@@ -66,7 +66,7 @@ def stories():
 @pytest.fixture(scope="session")
 def story_model(trained_once, stories):
     """Return the directory of a recipe's tiny model of the stories."""
-    from tests.planted import recipe_settings
+    from tests.support.planted import recipe_settings
 
     def directory(recipe="tigon"):
         return trained_once(f"stories-{recipe}", recipe_settings(recipe), data=stories)

@@ -6,20 +6,20 @@ from os import PathLike
 from pathlib import Path
 
 from tigon.extras import naming_missing_extras
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import InputError
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.reading.load import TableSource, read_dataset
 from tigon_offline.evaluation import run
 from tigon_offline.evaluation.options import EvaluationOptions
 from tigon_offline.evaluation.results import Evaluation
-from tigon_offline.progress import Reporter
-from tigon_offline.reading.load import Source, read_dataset
-from tigon_offline.reading.options import InputOptions
+from tigon_offline.runtime.progress import Reporter
 
 
 def evaluate(
     directory: str | PathLike[str],
-    events: Source,
-    items: Source | None = None,
+    events: TableSource,
+    items: TableSource | None = None,
     *,
     version: str | None = None,
     against: str | PathLike[str] | None = None,
@@ -60,7 +60,7 @@ def evaluate(
             reporter=reporter,
         )
         if report:
-            from tigon_offline.report.page import as_html
+            from tigon_offline.evaluation.report.page import as_html
 
             Path(report).write_text(as_html(evaluation, bundle.document("training")), "utf-8")
     return evaluation

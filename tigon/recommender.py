@@ -10,15 +10,15 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from tigon.extras import naming_missing_extras
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.query import Query, Recommendation
 from tigon_models.ranker import Ranker
 from tigon_service.api.bodies import invalid
 from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import build_schemas
-from tigon_service.settings import Limits, read_settings
-from tigon_service.stores.urls import default_store_path, open_store
+from tigon_service.items.stores.urls import default_store_path, open_store
+from tigon_service.settings import RequestLimits, read_settings
 
 
 class Recommender:
@@ -26,7 +26,7 @@ class Recommender:
 
     def __init__(self, ranker: Ranker) -> None:
         self.ranker = ranker
-        self._schemas = build_schemas(Limits())
+        self._schemas = build_schemas(RequestLimits())
 
     @classmethod
     def load(

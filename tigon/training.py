@@ -6,14 +6,14 @@ from os import PathLike
 
 from tigon.extras import require_training_extras
 from tigon_offline import pipeline
-from tigon_offline.progress import Reporter
-from tigon_offline.reading.load import Source, read_dataset
-from tigon_offline.recipes import build_config
+from tigon_offline.config.recipes import build_config
+from tigon_offline.data.reading.load import TableSource, read_dataset
+from tigon_offline.runtime.progress import Reporter
 
 
 def train(
-    events: Source,
-    items: Source | None = None,
+    events: TableSource,
+    items: TableSource | None = None,
     *,
     out: str | PathLike[str],
     recipe: str | None = None,

@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tigon_models.bundle import Bundle
-from tigon_models.catalogue.gpu_search import gpu_search
+from tigon_models.bundle.files import Bundle
+from tigon_models.bundle.manifest import modes_of
+from tigon_models.catalogue.cold_items import ColdItemEncoder
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
-from tigon_models.catalogue.placement import Placer
-from tigon_models.catalogue.quantised_scan import SCAN_FILE, QuantisedScan
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
-from tigon_models.manifest import modes_of
 from tigon_models.query import Mode, Query, RankedItem, Recommendation, Selection
 from tigon_models.ranking.composition import Candidates, compose
 from tigon_models.ranking.plan import NO_DENSE_HEAD, Plan, plan_limits, plan_query
 from tigon_models.ranking.popular import Popularity
 from tigon_models.ranking.retrieval import Retriever
 from tigon_models.ranking.stopwatch import STAGES, Stopwatch
+from tigon_models.search.gpu import gpu_search
+from tigon_models.search.quantised_scan import SCAN_FILE, QuantisedScan
 from tigon_models.text.embedder import ENCODER_FOLDER, ItemEmbedder
 
 __all__ = ["STAGES", "Ranker"]
@@ -50,8 +50,8 @@ class Ranker:
         self.default_mode = manifest.defaults.mode
         self.engine = open_engine(bundle, engine, device, threads)
         self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
-        placer = Placer(bundle, self.engine, self.embedder)
-        self.catalogue = LiveCatalogue(bundle, placer, max_cold_age=max_cold_age)
+        cold_item_encoder = ColdItemEncoder(bundle, self.engine, self.embedder)
+        self.catalogue = LiveCatalogue(bundle, cold_item_encoder, max_cold_age=max_cold_age)
         self._speed_up_search(threads)
         self._popularity = Popularity(bundle.array("popularity"))
         self.retriever = Retriever(bundle, self.engine, self.catalogue, self._popularity)
@@ -124,7 +124,7 @@ class Ranker:
                 raise RequestError("item_id: no such item; register it first", code="unknown_item")
             limits = plan_limits(selection, self.catalogue, ranks_cold=True)
             limits.eligible[anchor] = False
-            query = self.catalogue.directions.take(anchor)
+            query = self.catalogue.unit_vectors.take(anchor)
             (warm,) = self.retriever.nearest_warm(query, [limits], 0)
             rows = np.concatenate([warm, *self.retriever.nearest_cold(query, [limits])])
             candidates = Candidates(rows, self.retriever.logits(rows, query[0]), 0, len(warm))

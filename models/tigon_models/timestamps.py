@@ -1,7 +1,10 @@
-"""The timestamps that a request may carry, as whole Unix seconds."""
+"""Time in whole Unix seconds: its units, and the timestamps that a request may carry."""
 
 import math
 from datetime import UTC, date, datetime
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+WEEK, MONTH = 7 * DAY, 30 * DAY
 
 EARLIEST = 0
 LATEST = int(datetime(2200, 1, 1, tzinfo=UTC).timestamp())

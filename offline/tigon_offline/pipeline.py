@@ -9,27 +9,27 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from tigon_models.bundle import Bundle, BundleWriter
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
+from tigon_models.bundle.files import Bundle, BundleWriter
 from tigon_models.errors import BundleError
 from tigon_models.ranker import Ranker
-from tigon_offline.config import Config
-from tigon_offline.dataset import Dataset
+from tigon_offline.config.schema import Config
+from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.reading.sufficiency import require_trainable
 from tigon_offline.evaluation.cases import Cases
-from tigon_offline.evaluation.trial import K
+from tigon_offline.evaluation.evaluation_set import K
+from tigon_offline.evaluation.gate import GateResult, run_gate
 from tigon_offline.export.contents import write_contents
-from tigon_offline.export.fusion_fit import fit_fusion
-from tigon_offline.export.verdict import Verdict, judge
-from tigon_offline.preparation import Prepared, prepare
-from tigon_offline.progress import Reporter
-from tigon_offline.reading.sufficiency import require_trainable
-from tigon_offline.time_limit import TimeLimit
-from tigon_offline.training.checkpoints import Checkpoints
-from tigon_offline.training.team import join_team
+from tigon_offline.reranking.fit import fit_fusion
+from tigon_offline.runtime.checkpoints import Checkpoints
+from tigon_offline.runtime.distributed import join_process_group
+from tigon_offline.runtime.progress import Reporter
+from tigon_offline.runtime.time_budget import TimeBudget
+from tigon_offline.training.preparation import Prepared, prepare
 from tigon_offline.training.trainer import Trained, Trainer
 
 FUSION_CASES = 6000
-JUDGED_CASES = 3000
+GATE_CASES = 3000
 EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 20, 1e-4
 
 
@@ -38,7 +38,7 @@ class TrainingResult:
     directory: Path
     version: str
     activated: bool
-    verdict: Verdict
+    verdict: GateResult
     stopped_early: bool
     seconds: float
 
@@ -58,27 +58,31 @@ def train(
     `started`, from `time.monotonic`, is when `max_minutes` began to run.
     """
     require_trainable(dataset)
-    limit = TimeLimit(config.max_minutes, started)
+    limit = TimeBudget(config.max_minutes, started)
     directory = ModelDirectory(out)
     threads = config.threads or torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        with join_team(config.device) as team, threadpool_limits(threads):
-            reporter = reporter if reporter and team.leads else Reporter(quiet=True)
-            reporter.say(f"Recipe {config.recipe}, on {team.device.type} with {threads} threads.")
-            checkpoints = Checkpoints(directory.path, _run_identity(dataset, config), team)
-            with directory.training_lock() if team.leads else nullcontext():
+        with join_process_group(config.device) as process_group, threadpool_limits(threads):
+            reporter = reporter if reporter and process_group.is_main else Reporter(quiet=True)
+            reporter.say(
+                f"Recipe {config.recipe}, on {process_group.device.type} with {threads} threads."
+            )
+            checkpoints = Checkpoints(directory.path, _run_identity(dataset, config), process_group)
+            with directory.training_lock() if process_group.is_main else nullcontext():
                 if not resume:
                     checkpoints.clear()
                 elif checkpoints.load("tokenizer") is None:
                     reporter.say("There is no checkpoint to resume, so this run starts afresh.")
-                prepared = prepare(dataset, config, threads, team, checkpoints, limit, reporter)
+                prepared = prepare(
+                    dataset, config, threads, process_group, checkpoints, limit, reporter
+                )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
                 prepared_at = limit.elapsed
                 with reporter.stage("Training") as advance:
                     seconds = limit.share_of_rest(1, reserve=reserve)
-                    trained = Trainer(prepared, team, checkpoints).run(seconds, advance)
-                if not team.leads:
+                    trained = Trainer(prepared, process_group, checkpoints).run(seconds, advance)
+                if not process_group.is_main:
                     return None
                 limit.resume_at(max(limit.elapsed, prepared_at + trained.position.seconds))
                 with directory.staging() as writer:
@@ -114,9 +118,9 @@ def _export(
     prepared: Prepared,
     trained: Trained,
     threads: int,
-    limit: TimeLimit,
+    limit: TimeBudget,
     reporter: Reporter,
-) -> Verdict:
+) -> GateResult:
     def open_ranker() -> Ranker:
         return Ranker(Bundle(writer.path), engine="onnx", device="cpu", threads=threads)
 
@@ -129,8 +133,8 @@ def _export(
                 fusion = fit_fusion(open_ranker(), cases.sample(FUSION_CASES), limit.alarm(0.5))
                 writer.manifest(manifest := replace(manifest, fusion=fusion))
             advance(0.7, "comparing with baselines")
-            sample = cases.sample(JUDGED_CASES)
-            verdict = judge(open_ranker(), sample, prepared.training_log, limit.alarm(0.5))
+            sample = cases.sample(GATE_CASES)
+            verdict = run_gate(open_ranker(), sample, prepared.training_log, limit.alarm(0.5))
         advance(1, "checked against PyTorch")
     writer.manifest(replace(manifest, metrics={"validation": asdict(verdict), "k": K}))
     record = {

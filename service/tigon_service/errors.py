@@ -3,7 +3,7 @@
 from tigon_models.errors import TigonError
 
 
-class Refusal(TigonError):
+class ApiError(TigonError):
     """A request that is turned away for a reason other than an invalid field."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -12,21 +12,21 @@ class Refusal(TigonError):
         self.code = code
 
 
-class StoreError(Refusal):
+class StoreError(ApiError):
     """The store can't be reached, or can't be used."""
 
     def __init__(self, message: str) -> None:
         super().__init__(503, "store_unavailable", message)
 
 
-class Overloaded(Refusal):
+class Overloaded(ApiError):
     """A bounded queue is full."""
 
     def __init__(self, queue: str) -> None:
         super().__init__(503, "overloaded", f"the {queue} queue is full; retry, or add workers")
 
 
-class ClientGone(Refusal):
+class ClientGone(ApiError):
     """The client hung up. Only logs and metrics see the status, which is nginx's."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from tigon_models.errors import InputError
 
 
-class Limits(BaseSettings):
+class RequestLimits(BaseSettings):
     """How large a request may be."""
 
     model_config = SettingsConfigDict(env_prefix="TIGON_", env_ignore_empty=True, frozen=True)
@@ -28,7 +28,7 @@ class Limits(BaseSettings):
     max_depth: int = Field(16, ge=5, le=128)
 
 
-class Settings(Limits):
+class Settings(RequestLimits):
     model_dir: Path
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)

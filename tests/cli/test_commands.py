@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import torch
 
-from tests.planted import (
+from tests.support.planted import (
     FEW_STEPS,
     START,
     copy_model,
@@ -22,9 +22,9 @@ from tests.planted import (
     write_files,
 )
 from tigon import training
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import DeviceError
-from tigon_offline import simulation
+from tigon_offline.data import simulation
 
 UNTRAINED = {"training.steps": 1, "training.learning_rate": 1e-9, "ranking.mode": "dense"}
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import tigon
-from tests.planted import (
+from tests.support.planted import (
     FEW_STEPS,
     LATE,
     SOON,
@@ -19,7 +19,7 @@ from tests.planted import (
     query_after,
     train_tiny,
 )
-from tigon_models.directory import ModelDirectory
+from tigon_models.bundle.directory import ModelDirectory
 
 IDS, TIMES = ["alder-printer", "alder-cable"], [START, START + SOON]
 MOMENTS = [datetime.fromtimestamp(time, UTC) for time in TIMES]

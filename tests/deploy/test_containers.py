@@ -9,7 +9,7 @@ import pytest
 import redis
 import yaml
 
-from tests.processes import RedisServer, Service, clean_environment
+from tests.support.processes import RedisServer, Service, clean_environment
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

@@ -13,9 +13,9 @@ import httpx
 import pytest
 import yaml
 
-from tests.processes import PATIENCE_SECONDS, Service, free_port, wait_until
-from tests.programs import require_program
-from tests.service.shop import AFTER_PRINTER, new_ink, ok, refused, register
+from tests.support.processes import PATIENCE_SECONDS, Service, free_port, wait_until
+from tests.support.programs import require_program
+from tests.support.shop import AFTER_PRINTER, new_ink, ok, refused, register
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS, GRAFANA = ROOT / "deploy/prometheus", ROOT / "deploy/grafana"

@@ -8,11 +8,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.processes import clean_environment
+from tests.support.processes import clean_environment
 
 SERVE = """
 import sys
-import tigon, tigon.cli.main, tigon_service.server, tigon_service.worker
+import tigon, tigon.cli.main, tigon_service.runtime.server, tigon_service.serving.worker
 from tigon_models.catalogue.items import ItemRecord
 
 recommender = tigon.Recommender.load(sys.argv[1], engine="onnx")
@@ -26,7 +26,8 @@ print(*{"torch", "polars", "scipy", "onnxruntime"} & set(sys.modules))
 PARITY = """
 import sys, unittest
 sys.modules.update(dict.fromkeys(sys.argv[1:]))  # importing any of these now fails
-unittest.main("tests.models.test_engine_parity", argv=["", "-k", "test_dense", "-k", "test_scores"])
+chosen = ["-k", "test_dense", "-k", "test_scores"]
+unittest.main("tests.models.engines.test_parity", argv=["", *chosen])
 """
 
 

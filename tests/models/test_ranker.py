@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.plain_ranking import PlainCatalogue
-from tests.planted import (
+from tests.support.plain_ranking import PlainCatalogue
+from tests.support.planted import (
     BRANDS,
     LATE,
     SOON,
@@ -22,8 +22,8 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import RequestError
 from tigon_models.query import Query, Selection
 from tigon_models.ranker import MAX_BATCH, STAGES
-from tigon_models.trie import fit_widths
-from tigon_offline.simulation import HABITS, product_id
+from tigon_models.semantic_ids.trie import fit_widths
+from tigon_offline.data.simulation import HABITS, product_id
 
 PRINTER, TENT = "alder-pro-printer", "corvid-eco-tent"
 

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from tests.planted import open_ranker, train_tiny
+from tests.support.planted import open_ranker, train_tiny
 from tigon_models.query import Query
 
 

@@ -7,12 +7,13 @@ import polars as pl
 import pytest
 import torch
 
-from tests.planted import START, open_ranker
-from tests.random_networks import CAUSAL, SMALL, random_generator
-from tigon_models.gaps import DAY, PAPER_EDGES, GapScheme
+from tests.support.planted import START, open_ranker
+from tests.support.random_networks import CAUSAL, SMALL, random_generator
 from tigon_models.networks.base import Histories
+from tigon_models.networks.gaps import PAPER_EDGES, GapScheme
 from tigon_models.query import Query
-from tigon_offline.dataset import Log
+from tigon_models.timestamps import DAY
+from tigon_offline.data.dataset import Log
 from tigon_offline.training.batches import Examples
 
 LENGTHS = [1, 2, 2, 3, 5, 6, 7, 8, 9, 13, 14, 40]

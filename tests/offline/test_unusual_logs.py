@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.planted import (
+from tests.support.planted import (
     COLD_ITEMS,
     FEW_STEPS,
     START,
@@ -19,8 +19,8 @@ from tests.planted import (
     train_tiny,
 )
 from tigon_models.errors import InputError, RequestError
-from tigon_models.gaps import DAY
 from tigon_models.query import Selection
+from tigon_models.timestamps import DAY
 
 SHORT = {"training.steps": 50, "training.batch_size": 64}
 

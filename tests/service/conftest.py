@@ -1,7 +1,7 @@
 import pytest
 
-from tests.processes import Service
-from tests.service.shop import writable_copy
+from tests.support.processes import Service
+from tests.support.shop import writable_copy
 
 
 @pytest.fixture(scope="session")

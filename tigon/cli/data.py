@@ -12,7 +12,7 @@ app = typer.Typer(help="Public benchmarks, from their publishers.", no_args_is_h
 @app.command("list")
 def list_names() -> None:
     """Show the data sets that can be fetched, and where each comes from."""
-    from tigon_offline.publishers.fetch import BENCHMARKS
+    from tigon_offline.data.public.fetch import BENCHMARKS
 
     width = max(map(len, BENCHMARKS))
     for name, benchmark in BENCHMARKS.items():
@@ -37,7 +37,7 @@ def fetch(
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn
 
-    from tigon_offline.publishers.fetch import fetch as fetch_benchmark
+    from tigon_offline.data.public.fetch import fetch as fetch_benchmark
 
     console = Console(stderr=True)
     columns = SpinnerColumn(), "{task.description}", BarColumn(), DownloadColumn()

@@ -19,8 +19,8 @@ def demo(
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after training.")] = False,
 ) -> None:
     """Simulate a small shop, train on it and serve it. A second run reuses the model."""
-    from tigon_models.directory import ModelDirectory
-    from tigon_service.server import serve
+    from tigon_models.bundle.directory import ModelDirectory
+    from tigon_service.runtime.server import serve
     from tigon_service.settings import read_settings
 
     model = out / "model"
@@ -35,7 +35,7 @@ def demo(
 
 def _train(folder: Path, model: Path, encoder: str | None) -> None:
     from tigon import training
-    from tigon_offline.simulation import simulate_shop
+    from tigon_offline.data.simulation import simulate_shop
 
     files = folder / "simulated-events.csv", folder / "simulated-items.csv"
     folder.mkdir(parents=True, exist_ok=True)

@@ -62,7 +62,7 @@ def evaluate(
 ) -> None:
     """Score a model, through the serving code, on held-out or later events."""
     from tigon import evaluation
-    from tigon_offline.report.text import as_text
+    from tigon_offline.evaluation.report.text import as_text
 
     result = evaluation.evaluate(
         model_dir,

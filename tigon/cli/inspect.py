@@ -9,7 +9,7 @@ import typer
 from tigon.cli.input_options import with_input_options
 
 if TYPE_CHECKING:
-    from tigon_offline.reading.report import ReadingReport
+    from tigon_offline.data.reading.report import ReadingReport
 
 _BAR_WIDTH = 30
 _COUNTS = {
@@ -32,8 +32,8 @@ def inspect(
     input_settings: dict[str, object],
 ) -> None:
     """Show how the files were understood, without training."""
-    from tigon_offline.reading.load import read_dataset
-    from tigon_offline.reading.options import InputOptions
+    from tigon_offline.config.input import InputOptions
+    from tigon_offline.data.reading.load import read_dataset
 
     _, report = read_dataset(events, items, InputOptions.from_settings(input_settings))
     if as_json:

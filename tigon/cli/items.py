@@ -12,8 +12,8 @@ from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
     from tigon_models.ranker import Ranker
-    from tigon_service.editing import ItemChange
-    from tigon_service.stores.replica import Replica
+    from tigon_service.items.editing import ItemChange
+    from tigon_service.items.replica import Replica
 
 app = typer.Typer(help="Export, import and prune the store's items.", no_args_is_help=True)
 
@@ -27,7 +27,7 @@ def export_items(
     store: StoreUrl = None,
 ) -> None:
     """Write the registered and edited items. Pass the file to `tigon train` as a last --items."""
-    from tigon_service.backups import catalogue_row, write_backup
+    from tigon_service.items.backups import catalogue_row, write_backup
 
     if out.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
         raise InputError(f"--out {out}: the name must end in .jsonl, .csv or .parquet")
@@ -40,7 +40,7 @@ def export_items(
             write_backup(records, draft)
             note = f" and {deletions:,} deletions"
         else:
-            from tigon_offline.table_files import table_from_rows, write_table
+            from tigon_offline.data.table_files import table_from_rows, write_table
 
             bundled = _ranker(model_dir).catalogue.bundled
             rows = [catalogue_row(item, item.merged(bundled(item.item_id))) for item in live]
@@ -59,8 +59,8 @@ def import_items(
     store: StoreUrl = None,
 ) -> None:
     """Restore a backup, or register a catalogue file's items. Running workers pick them up."""
-    from tigon_service.backups import is_backup, read_backup, restore
-    from tigon_service.editing import Editor, summarise_warnings
+    from tigon_service.items.backups import is_backup, read_backup, restore
+    from tigon_service.items.editing import Editor, summarise_warnings
     from tigon_service.settings import read_settings
 
     ranker = _ranker(model_dir)
@@ -97,7 +97,7 @@ def prune_items(
 ) -> None:
     """Drop stored attributes that the current model's catalogue has replaced."""
     from tigon_models.timestamps import parse_timestamp
-    from tigon_service.pruning import prune
+    from tigon_service.items.pruning import prune
 
     ranker = _ranker(model_dir)
     try:
@@ -114,7 +114,7 @@ def prune_items(
 
 
 def _ranker(model_dir: Path) -> "Ranker":
-    from tigon_models.directory import ModelDirectory
+    from tigon_models.bundle.directory import ModelDirectory
     from tigon_models.ranker import Ranker
 
     return Ranker(ModelDirectory(model_dir).open(), device="cpu")
@@ -122,10 +122,10 @@ def _ranker(model_dir: Path) -> "Ranker":
 
 @contextmanager
 def _replica(model_dir: Path, url: str | None) -> Iterator["Replica"]:
-    from tigon_models.directory import ModelDirectory
+    from tigon_models.bundle.directory import ModelDirectory
+    from tigon_service.items.replica import Replica
+    from tigon_service.items.stores.urls import open_store
     from tigon_service.settings import read_settings
-    from tigon_service.stores.replica import Replica
-    from tigon_service.stores.urls import open_store
 
     settings = read_settings(model_dir=model_dir, store=url)
     if settings.store is None:
@@ -148,11 +148,11 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 def _read_catalogue(file: Path) -> list["ItemChange"]:
-    from tigon_offline.dataset import Catalogue
-    from tigon_offline.reading.findings import Findings
-    from tigon_offline.reading.items import read_items
-    from tigon_offline.reading.options import InputOptions
-    from tigon_service.editing import ItemChange
+    from tigon_offline.config.input import InputOptions
+    from tigon_offline.data.dataset import Catalogue
+    from tigon_offline.data.reading.findings import Findings
+    from tigon_offline.data.reading.items import read_items
+    from tigon_service.items.editing import ItemChange
 
     findings = Findings()
     items = read_items(file, "item_id", InputOptions(), findings)

@@ -12,7 +12,7 @@ app = typer.Typer(no_args_is_help=True, help="List, activate and roll back a mod
 @app.command("list")
 def list_versions(model_dir: ModelDir) -> None:
     """List the versions, oldest first. A star marks the current one."""
-    from tigon_models.directory import ModelDirectory
+    from tigon_models.bundle.directory import ModelDirectory
     from tigon_models.errors import BundleError
 
     directory = ModelDirectory(model_dir)
@@ -37,7 +37,7 @@ def activate(
     version: Annotated[str | None, typer.Argument(show_default="the newest")] = None,
 ) -> None:
     """Make a version current. Running services swap it in."""
-    from tigon_models.directory import ModelDirectory
+    from tigon_models.bundle.directory import ModelDirectory
 
     directory = ModelDirectory(model_dir)
     version = version or (directory.versions() or [directory.current()])[-1]
@@ -48,6 +48,6 @@ def activate(
 @app.command()
 def rollback(model_dir: ModelDir) -> None:
     """Go back to the version that was current before this one."""
-    from tigon_models.directory import ModelDirectory
+    from tigon_models.bundle.directory import ModelDirectory
 
     typer.echo(f"Version {ModelDirectory(model_dir).rollback()} is current.")

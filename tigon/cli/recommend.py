@@ -34,11 +34,11 @@ def recommend(
 ) -> None:
     """Write the top k items for every user of a log."""
     from tigon.recommender import Recommender
-    from tigon_offline.batch_job import recommend_to_all
-    from tigon_offline.progress import Reporter
-    from tigon_offline.reading.load import read_dataset
-    from tigon_offline.reading.options import InputOptions
-    from tigon_offline.table_files import write_table
+    from tigon_offline.batch import recommend_to_all
+    from tigon_offline.config.input import InputOptions
+    from tigon_offline.data.reading.load import read_dataset
+    from tigon_offline.data.table_files import write_table
+    from tigon_offline.runtime.progress import Reporter
 
     if out.suffix.lower() not in (".csv", ".parquet") or not out.parent.is_dir():
         raise InputError(f"--out {out}: must be a .csv or .parquet file in a folder that exists")

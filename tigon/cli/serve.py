@@ -41,7 +41,7 @@ def serve(
     Every option is also a TIGON_* variable. TIGON_API_KEY guards reads, and TIGON_ADMIN_KEY
     guards changes.
     """
-    from tigon_service import server
+    from tigon_service.runtime import server
     from tigon_service.settings import read_settings
 
     settings = read_settings(

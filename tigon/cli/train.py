@@ -48,7 +48,7 @@ def train(
     A model that loses to a simple baseline doesn't replace a current one: the exit status is 3.
     """
     from tigon import training
-    from tigon_offline.recipes import parse_setting
+    from tigon_offline.config.recipes import parse_setting
 
     settings = dict(map(parse_setting, assignments or []))
     result = training.train(

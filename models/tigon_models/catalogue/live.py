@@ -14,40 +14,42 @@ import numpy as np
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes, elements, spell
-from tigon_models.bundle import Bundle
-from tigon_models.catalogue.approximate import ApproximateIndex
+from tigon_models.bundle.files import Bundle
 from tigon_models.catalogue.attribute_index import AttributeIndex
 from tigon_models.catalogue.attribute_table import AttributeTable
+from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
 from tigon_models.catalogue.filters import Condition, index_entries
 from tigon_models.catalogue.growing import GrowingArray, RowTable
 from tigon_models.catalogue.items import Item, ItemRecord
-from tigon_models.catalogue.placement import Change, Placer
-from tigon_models.catalogue.registered_index import RegisteredIndex
-from tigon_models.catalogue.vector_index import VectorIndex
+from tigon_models.search.approximate import ApproximateIndex
+from tigon_models.search.registered_index import RegisteredIndex
+from tigon_models.search.vector_index import VectorIndex
 
 NO_ROW = -1
 
-Changes = Sequence[Change]
+ItemUpdates = Sequence[ItemUpdate]
 
 
 class LiveCatalogue:
-    def __init__(self, bundle: Bundle, placer: Placer, *, max_cold_age: int | None) -> None:
+    def __init__(
+        self, bundle: Bundle, cold_item_encoder: ColdItemEncoder, *, max_cold_age: int | None
+    ) -> None:
         manifest = bundle.manifest
         self.lock = threading.RLock()  # whoever works with rows holds it
         self.warm_count = warm = manifest.warm_count
         self.item_count = count = manifest.item_count
         self.item_ids: list[str] = bundle.document("item_ids")
-        self.directions = RowTable(bundle.array("directions"))
-        self.lengths = RowTable(bundle.array("lengths"))
+        self.unit_vectors = RowTable(bundle.array("directions"))
+        self.norms = RowTable(bundle.array("lengths"))
         self.codes = RowTable(bundle.array("codes"))
         self.texts = RowTable(bundle.array("texts"))
 
         self._bundle = bundle
-        self._placer = placer
+        self._cold_item_encoder = cold_item_encoder
         self._bundle_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
         self._table = AttributeTable(bundle.arrays("attributes"))
         self._index = AttributeIndex(bundle.arrays("attribute_index"), count)
-        self._changes: dict[str, Change] = {}
+        self._changes: dict[str, ItemUpdate] = {}
         self._moved: dict[str, int] = {}  # the items that are not at a row of the bundle's
         self._free_rows: list[int] = []
         self._visible = GrowingArray(np.ones(count, dtype=np.bool_))
@@ -58,7 +60,7 @@ class LiveCatalogue:
 
         stored = bundle.arrays("approximate")
         indexes = {name: ApproximateIndex.from_array(array) for name, array in stored.items()}
-        vectors = self.directions.bundled
+        vectors = self.unit_vectors.bundled
         self.warm_index = VectorIndex(0, vectors[:warm], indexes.get("warm"))
         self.registered_index = RegisteredIndex(count, bundle.array("sample_queries"), self.lock)
         bundled_cold = VectorIndex(warm, vectors[warm:], indexes.get("cold"))
@@ -122,32 +124,32 @@ class LiveCatalogue:
         found = filter(None, map(self.get, chain(changed, others)))
         return list(islice(filter(matches, found), limit))
 
-    def prepare(self, records: Sequence[ItemRecord], removed: Sequence[str] = ()) -> Changes:
+    def prepare(self, records: Sequence[ItemRecord], removed: Sequence[str] = ()) -> ItemUpdates:
         """Do the slow work for `apply`, without the lock. `removed` items lost their record."""
         changes, cold = [], []
         for item_id in removed:
             bundled = self.bundled(item_id)
             entries = index_entries(bundled or {})
             changes.append(
-                Change(item_id=item_id, exists=bundled is not None, index_entries=entries)
+                ItemUpdate(item_id=item_id, exists=bundled is not None, index_entries=entries)
             )
         for record in records:
             bundled = self.bundled(record.item_id)
-            changes.append(change := Change.of(record, bundled))
+            changes.append(change := ItemUpdate.of(record, bundled))
             if change.exists and not self.is_warm(record.item_id):
                 cold.append((change, record, bundled))
-        self._placer.place(cold)
+        self._cold_item_encoder.place(cold)
         return changes
 
-    def apply(self, changes: Changes) -> None:
+    def apply(self, changes: ItemUpdates) -> None:
         """Make prepared changes visible, all at once."""
         with self.lock:
             placed = [row for change in changes if (row := self._apply(change)) != NO_ROW]
-            self.registered_index.update(self.directions.added.values, placed)
+            self.registered_index.update(self.unit_vectors.added.values, placed)
 
-    def _apply(self, change: Change) -> int:
+    def _apply(self, change: ItemUpdate) -> int:
         """Apply one change, and return the row that it gave a new vector, if any."""
-        item_id, placement = change.item_id, change.placement
+        item_id, vectors = change.item_id, change.vectors
         home = self._bundle_rows.get(item_id, NO_ROW)
         earlier = self._changes.pop(item_id, None)
         self.item_count += change.exists - (earlier.exists if earlier else home != NO_ROW)
@@ -156,11 +158,11 @@ class LiveCatalogue:
             if old_row != home:
                 self._free_rows.append(old_row)
 
-        row = self._free_row(item_id) if placement else home if change.exists else NO_ROW
+        row = self._free_row(item_id) if vectors else home if change.exists else NO_ROW
         if row != home:
             self._moved[item_id] = row
         if change.attributes is not None or (home != NO_ROW and not change.exists):
-            self._changes[item_id] = replace(change, index_entries=(), placement=None)
+            self._changes[item_id] = replace(change, index_entries=(), vectors=None)
         if row == NO_ROW:
             return NO_ROW
         self._visible.values[row] = not change.hidden
@@ -169,16 +171,16 @@ class LiveCatalogue:
             expiry = (change.registered_at or self._bundle.manifest.created_at) + self._cold_life
             self._cold_expiries.values[row - self.warm_count] = expiry
             self._next_expiry = min(self._next_expiry, expiry)
-        if placement is None:
+        if vectors is None:
             return NO_ROW
         # A price feed rewrites many cold items without moving them.
         unmoved = row == old_row and np.array_equal(
-            self.directions.take(np.array([row]))[0], placement.direction
+            self.unit_vectors.take(np.array([row]))[0], vectors.unit_vector
         )
-        self.directions.put(row, placement.direction)
-        self.lengths.put(row, placement.length)
-        self.codes.put(row, placement.codes)
-        self.texts.put(row, placement.text)
+        self.unit_vectors.put(row, vectors.unit_vector)
+        self.norms.put(row, vectors.norm)
+        self.codes.put(row, vectors.codes)
+        self.texts.put(row, vectors.text)
         return NO_ROW if unmoved else row
 
     def _free_row(self, item_id: str) -> int:

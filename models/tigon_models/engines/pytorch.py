@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor
 
-from tigon_models.architecture import Dimensions, NetworkConfig
 from tigon_models.arrays import Floats, Ints
 from tigon_models.engines.base import DeviceName, Encoding, HistoryBatch
 from tigon_models.engines.cuda_graphs import CudaGraphs, Program
 from tigon_models.errors import DeviceError
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Histories
 from tigon_models.networks.generator import Generator

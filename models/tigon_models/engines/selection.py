@@ -3,7 +3,7 @@
 import logging
 from importlib.util import find_spec
 
-from tigon_models.bundle import Bundle
+from tigon_models.bundle.files import Bundle
 from tigon_models.engines.base import DeviceName, Engine, EngineName
 from tigon_models.errors import DeviceError
 

@@ -1,6 +1,6 @@
 """Backbones by name."""
 
-from tigon_models.architecture import Dimensions, NetworkConfig
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.base import Network
 from tigon_models.networks.causal import CausalNetwork
 from tigon_models.networks.t5 import T5Network

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tigon_models.architecture import Dimensions, NetworkConfig
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.projection import ItemProjection
 
 MASKED = -1e9  # finite, so that a row with nothing to attend to yields no NaN

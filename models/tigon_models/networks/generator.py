@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tigon_models.arrays import Ints
 from tigon_models.networks.base import MASKED, Network
-from tigon_models.trie import TrieLevel, build_trie
+from tigon_models.semantic_ids.trie import TrieLevel, build_trie
 
 
 class Branches(nn.Module):

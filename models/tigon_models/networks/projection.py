@@ -5,8 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from tigon_models.architecture import Dimensions, NetworkConfig
 from tigon_models.attributes import UNKNOWN_FIELD_VALUE
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.dropout import Dropout
 
 WHITENED_WIDTH = 256

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from tigon_models.architecture import Dimensions, NetworkConfig
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.base import Encoded, Histories, Network, attention_bias
 from tigon_models.networks.dropout import Dropout
 from tigon_models.networks.t5_layers import (

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from tigon_models.architecture import NetworkConfig
+from tigon_models.networks.architecture import NetworkConfig
 from tigon_models.networks.dropout import Dropout
 
 BUCKETS = 32

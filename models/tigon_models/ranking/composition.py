@@ -33,8 +33,8 @@ def compose(candidates: Candidates, limits: Limits, catalogue: LiveCatalogue) ->
     max_cold = max(limits.max_cold, size - candidates.warm_count)
     max_warm = size - min(limits.min_cold, len(candidates.rows) - candidates.warm_count)
     if selection.diversity and size:
-        directions = catalogue.directions.take(candidates.rows)
-        chosen = _diverse(candidates, directions, selection.diversity, size, max_warm, max_cold)
+        unit_vectors = catalogue.unit_vectors.take(candidates.rows)
+        chosen = _diverse(candidates, unit_vectors, selection.diversity, size, max_warm, max_cold)
     elif max_cold < size or max_warm < size:
         split = candidates.warm_count
         warm = best_first(candidates.scores[:split], max_warm)
@@ -60,7 +60,7 @@ def compose(candidates: Candidates, limits: Limits, catalogue: LiveCatalogue) ->
 
 def _diverse(
     candidates: Candidates,
-    directions: Floats,
+    unit_vectors: Floats,
     diversity: float,
     size: int,
     max_warm: int,
@@ -83,5 +83,5 @@ def _diverse(
         room[kind := bool(is_cold[pick])] -= 1
         if not room[kind]:
             open_[is_cold == kind] = False
-        likeness = np.maximum(likeness, directions @ directions[pick])
+        likeness = np.maximum(likeness, unit_vectors @ unit_vectors[pick])
     return np.array(chosen)

@@ -8,13 +8,14 @@ from itertools import compress
 import numpy as np
 
 from tigon_models.arrays import Ints, Mask
+from tigon_models.bundle.manifest import Manifest, modes_of
 from tigon_models.catalogue.filters import parse_filter
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
 from tigon_models.engines.base import HistoryBatch
 from tigon_models.errors import RequestError
-from tigon_models.gaps import MINUTE, START, UNKNOWN
-from tigon_models.manifest import Manifest, modes_of
+from tigon_models.networks.gaps import START, UNKNOWN
 from tigon_models.query import Mode, Query, Selection
+from tigon_models.timestamps import MINUTE
 
 CLOCK_SKEW = 15 * MINUTE
 DIVERSITY_POOL = 4  # candidates per place in the list
@@ -139,5 +140,5 @@ def history_batch(
     gaps = np.full(rows.shape, START)
     np.copyto(gaps[:, 1:], following[:, :-1], where=segments[:, :-1] > 0)
     request = np.where([plan.now is None for plan in plans], UNKNOWN, following[:, -1])
-    vectors = catalogue.directions.take(rows) * catalogue.lengths.take(rows)[:, :, None]
+    vectors = catalogue.unit_vectors.take(rows) * catalogue.norms.take(rows)[:, :, None]
     return HistoryBatch(vectors, catalogue.codes.take(rows), gaps, segments, request)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints
-from tigon_models.bundle import Bundle
+from tigon_models.bundle.files import Bundle
 from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding, Engine
 from tigon_models.ranking.composition import Candidates
@@ -14,7 +14,7 @@ from tigon_models.ranking.plan import Limits, Plan, history_batch
 from tigon_models.ranking.popular import Popularity
 from tigon_models.ranking.signals import Signals
 from tigon_models.ranking.stopwatch import Stopwatch
-from tigon_models.trie import fit_widths
+from tigon_models.semantic_ids.trie import fit_widths
 
 HYBRID_DENSE_MARGIN = 20  # the fused score reorders, so it gets more nearest items than places
 REMEMBERED_EVENTS = 200
@@ -178,7 +178,7 @@ class Retriever:
 
     def logits(self, rows: Ints, query: Floats) -> Floats:
         """Cosine over temperature."""
-        cosines: Floats = self._catalogue.directions.take(rows) @ query
+        cosines: Floats = self._catalogue.unit_vectors.take(rows) @ query
         return cosines / np.float32(self._manifest.network.temperature)
 
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.growing import RowTable
-from tigon_models.gaps import DAY
 from tigon_models.ranking.fusion import SIGNALS
 from tigon_models.ranking.plan import Plan
+from tigon_models.timestamps import DAY
 
 VOTERS = 5  # the newest events of a history, whose neighbours and texts count
 VOTE_WEIGHTS = (0.7 ** np.arange(VOTERS - 1, -1, -1)).astype(np.float32)

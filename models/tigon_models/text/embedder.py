@@ -2,15 +2,14 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from tigon_models.arrays import Floats
 from tigon_models.attributes import item_text
+from tigon_models.bundle.manifest import EmbeddingSource
 from tigon_models.errors import RequestError
 from tigon_models.text.encoders import HashedEncoder, OnnxEncoder, TextEncoder
 
@@ -19,18 +18,6 @@ ENCODER_FOLDER = "encoder"
 # Successive versions of a model mostly use one encoder, which is large and slow to load.
 _loaded: WeakValueDictionary[str, TextEncoder] = WeakValueDictionary()
 _loading = threading.Lock()
-
-
-@dataclass(frozen=True, kw_only=True)
-class EmbeddingSource:
-    """Where item embeddings come from: an encoder, the catalogue itself, or nowhere."""
-
-    kind: Literal["onnx", "hashed", "given", "none"]
-    name: str
-    fingerprint: str  # equal only where the same attributes give the same embedding
-    width: int
-    text_columns: Sequence[str] = ()
-    max_tokens: int = 0
 
 
 class ItemEmbedder:

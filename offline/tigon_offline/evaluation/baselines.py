@@ -7,9 +7,9 @@ from scipy import sparse
 
 from tigon_models.arrays import Ints, best_first
 from tigon_models.ranking.signals import VOTERS
-from tigon_offline.dataset import Log
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.statistics import co_occurrence, recent_popularity
 from tigon_offline.evaluation.cases import Cases
-from tigon_offline.log_statistics import co_occurrence, recent_popularity
 
 BASELINES = ("most popular", "recently popular", "co-occurrence")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tigon_models.arrays import Ints
 from tigon_models.query import Query
-from tigon_offline.dataset import Dataset
+from tigon_offline.data.dataset import Dataset
 
 MAX_HISTORY = 10_000  # as many events as the service takes by default
 

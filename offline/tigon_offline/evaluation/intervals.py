@@ -23,7 +23,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Change(Estimate):
+class Difference(Estimate):
     """A difference of means, and the same as a share of the second mean."""
 
     relative: Estimate | None  # None if the second mean is zero in any resample
@@ -49,7 +49,7 @@ def mean_interval(values: Values, users: Ints) -> Estimate:
     return Estimate(mean, min(max(centre - half, 0.0), mean), max(min(centre + half, 1.0), mean))
 
 
-def paired_bootstrap(first: Values, second: Values, users: Ints) -> Change:
+def paired_bootstrap(first: Values, second: Values, users: Ints) -> Difference:
     """Return mean(first) - mean(second), for values of the same targets, resampling users."""
     slots = np.unique(users, return_inverse=True)[1]
     totals = np.stack([np.bincount(slots, each) for each in (first - second, second, None)], axis=1)
@@ -63,7 +63,7 @@ def paired_bootstrap(first: Values, second: Values, users: Ints) -> Change:
     gains, bases, sizes = np.concatenate(draws).T
     gain, base, size = totals.sum(axis=0).tolist()
     relative = Estimate(gain / base, *_bounds(gains / bases)) if bases.all() else None
-    return Change(gain / size, *_bounds(gains / sizes), relative)
+    return Difference(gain / size, *_bounds(gains / sizes), relative)
 
 
 def _bounds(resampled: Values) -> tuple[float, float]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from tigon_models.arrays import Ints
+from tigon_offline.evaluation.evaluation_set import EvaluationSet, QuerySettings
 from tigon_offline.evaluation.metrics import target_ranks
 from tigon_offline.evaluation.serving import answers
-from tigon_offline.evaluation.trial import Protocol, Trial
-from tigon_offline.progress import Advance
+from tigon_offline.runtime.progress import Advance
 
 LISTS_FORMAT = 1
 
@@ -34,12 +34,14 @@ class Listing:
         return cls(target_ranks(counted(), targets), listed)
 
 
-def recorded_lists(trial: Trial, protocol: Protocol, file: TextIO) -> Iterator[list[str]]:
+def recorded_lists(
+    evaluation_set: EvaluationSet, settings: QuerySettings, file: TextIO
+) -> Iterator[list[str]]:
     """Yield the served lists, and write each as a line of JSON with the request that gives it."""
-    cases = trial.cases
+    cases = evaluation_set.cases
     user_ids = cases.dataset.log.user_ids.gather(cases.users)
-    served = answers(trial.ranker, protocol.queries(cases))
-    rows = zip(user_ids, cases.target_ids, protocol.queries(cases), served, strict=True)
+    served = answers(evaluation_set.ranker, settings.queries(cases))
+    rows = zip(user_ids, cases.target_ids, settings.queries(cases), served, strict=True)
     for user_id, target, query, answer in rows:
         events = zip(query.item_ids, query.timestamps, strict=True)
         request = {

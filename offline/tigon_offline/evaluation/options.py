@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.query import Mode
-from tigon_offline.settings import Options
+from tigon_offline.config.settings import Options
 
 Seen = Literal["kept", "removed"]
 

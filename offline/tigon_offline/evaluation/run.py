@@ -6,27 +6,27 @@ from typing import TextIO
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tigon_models.bundle import Bundle
+from tigon_models.bundle.files import Bundle
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
-from tigon_offline.dataset import Dataset
-from tigon_offline.evaluation.analyses import analyse
+from tigon_offline.data.dataset import Dataset
+from tigon_offline.evaluation.analyses.run import analyse
 from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
+from tigon_offline.evaluation.evaluation_set import (
+    COLD,
+    EvaluationSet,
+    K,
+    QuerySettings,
+    register_missing,
+    shared_targets,
+)
 from tigon_offline.evaluation.listing import Listing, recorded_lists
 from tigon_offline.evaluation.notes import describe_events, log_notes, model_notes
 from tigon_offline.evaluation.options import EvaluationOptions, Seen
 from tigon_offline.evaluation.results import Evaluation, ModelSummary
 from tigon_offline.evaluation.scores import MODEL, OTHER, score_groups
 from tigon_offline.evaluation.serving import served_lists
-from tigon_offline.evaluation.trial import (
-    COLD,
-    K,
-    Protocol,
-    Trial,
-    register_missing,
-    shared_targets,
-)
-from tigon_offline.progress import Reporter
+from tigon_offline.runtime.progress import Reporter
 
 
 def evaluate(
@@ -42,45 +42,56 @@ def evaluate(
     """Of the catalogue's first `listed_items` rows, a model is given those that it lacks."""
     reporter = reporter or Reporter(quiet=True)
     bundles = {MODEL: bundle} | ({OTHER: against} if against else {})
-    whole = {name: Trial.of(_open(each, options), dataset) for name, each in bundles.items()}
-    trials = dict(zip(whole, shared_targets(*whole.values()), strict=True)) if against else whole
-    available = len(trials[MODEL].cases)
-    trials = {name: trial.sample(options.max_targets) for name, trial in trials.items()}
-    trial = trials[MODEL]
+    whole = {
+        name: EvaluationSet.of(_open(each, options), dataset) for name, each in bundles.items()
+    }
+    evaluation_sets = (
+        dict(zip(whole, shared_targets(*whole.values()), strict=True)) if against else whole
+    )
+    available = len(evaluation_sets[MODEL].cases)
+    evaluation_sets = {
+        name: evaluation_set.sample(options.max_targets)
+        for name, evaluation_set in evaluation_sets.items()
+    }
+    evaluation_set = evaluation_sets[MODEL]
 
     with threadpool_limits(options.threads):
         notes, summaries = [], {}
         catalogue = dataset.catalogue.take(np.arange(listed_items))
-        for name, each in trials.items():
+        for name, each in evaluation_sets.items():
             registered, refused = register_missing(each.ranker, catalogue)
             summaries[name] = _summary(each.ranker, options, registered)
             prefix = "" if name == MODEL else "Other model: "
             notes += [prefix + note for note in model_notes(each, options, refused)]
-        notes += log_notes(trial, options)
-        if any(len(each.unseen) > available for each in trials.values()):
-            counts = " and ".join(f"{len(each.unseen):,}" for each in trials.values())
+        notes += log_notes(evaluation_set, options)
+        if any(len(each.unseen) > available for each in evaluation_sets.values()):
+            counts = " and ".join(f"{len(each.unseen):,}" for each in evaluation_sets.values())
             notes.append(f"The models may be scored on {counts} targets, and share {available:,}.")
 
         listings = {
-            seen: _listings(trials, options, seen, lists, reporter)
+            seen: _listings(evaluation_sets, options, seen, lists, reporter)
             for seen in options.seen_settings
         }
-        groups = {n: cases for n, cases in trial.groups.items() if n == COLD or cases.any()}
+        groups = {
+            n: cases for n, cases in evaluation_set.groups.items() if n == COLD or cases.any()
+        }
         scores = {
-            seen: score_groups({n: x.ranks for n, x in each.items()}, groups, trial.cases.users)
+            seen: score_groups(
+                {n: x.ranks for n, x in each.items()}, groups, evaluation_set.cases.users
+            )
             for seen, each in listings.items()
         }
         analyses = None
         if options.analyses:
-            analyses = analyse(whole[MODEL], trial, listings, options, reporter)
+            analyses = analyse(whole[MODEL], evaluation_set, listings, options, reporter)
     return Evaluation(
         model=summaries[MODEL],
         against=summaries.get(OTHER),
         now=options.now,
-        events=describe_events(trial),
+        events=describe_events(evaluation_set),
         available_targets=available,
-        targets=len(trial.cases),
-        users=len(np.unique(trial.cases.users)),
+        targets=len(evaluation_set.cases),
+        users=len(np.unique(evaluation_set.cases.users)),
         notes=notes,
         scores=scores,
         analyses=analyses,
@@ -109,33 +120,35 @@ def _summary(ranker: Ranker, options: EvaluationOptions, registered: int) -> Mod
 
 
 def _listings(
-    trials: dict[str, Trial],
+    evaluation_sets: dict[str, EvaluationSet],
     options: EvaluationOptions,
     seen: Seen,
     file: TextIO | None,
     reporter: Reporter,
 ) -> dict[str, Listing]:
     removed, gives_now = seen == "removed", options.now == "given"
-    protocol = Protocol(
+    settings = QuerySettings(
         exclude_seen=removed, mode=options.mode, beam=options.beam, gives_now=gives_now
     )
-    trial = trials[MODEL]
+    evaluation_set = evaluation_sets[MODEL]
     systems: dict[str, Iterator[list[str]]] = {
-        name: recorded_lists(each, protocol, file)
+        name: recorded_lists(each, settings, file)
         if file and name == MODEL
-        else served_lists(each.ranker, protocol.queries(each.cases))
-        for name, each in trials.items()
+        else served_lists(each.ranker, settings.queries(each.cases))
+        for name, each in evaluation_sets.items()
     }
-    if options.baselines and len(training := trial.training_log):
+    if options.baselines and len(training := evaluation_set.training_log):
         for name in BASELINES:
-            systems[name] = baseline_lists(name, training, trial.cases, k=K, exclude_seen=removed)
-    targets = trial.cases.target_ids
+            systems[name] = baseline_lists(
+                name, training, evaluation_set.cases, k=K, exclude_seen=removed
+            )
+    targets = evaluation_set.cases.target_ids
     listings: dict[str, Listing] = {}
     with reporter.stage(f"Seen {seen}") as advance:
 
         def show(fraction: float, detail: str = "") -> None:
             # The baselines are quick, so only the models move the bar.
-            advance(min((len(listings) + fraction) / len(trials), 1))
+            advance(min((len(listings) + fraction) / len(evaluation_sets), 1))
 
         for name, lists in systems.items():
             listings[name] = Listing.of(lists, targets, show)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tigon_models.arrays import Ints, Mask
-from tigon_offline.evaluation.intervals import Change, Estimate, mean_interval, paired_bootstrap
+from tigon_offline.evaluation.intervals import Difference, Estimate, mean_interval, paired_bootstrap
 from tigon_offline.evaluation.metrics import ndcg, recall
 
 MODEL, OTHER = "model", "other model"
@@ -18,7 +18,7 @@ METRICS = {
 class GroupScores:
     targets: int
     systems: dict[str, dict[str, Estimate]]  # by system, then metric; empty without targets
-    difference: dict[str, Change]  # MODEL less OTHER by metric, if there is another model
+    difference: dict[str, Difference]  # MODEL less OTHER by metric, if there is another model
 
 
 def score_groups(

@@ -8,26 +8,26 @@ import numpy as np
 from safetensors.torch import save
 
 from tigon_models.arrays import Floats, unit_rows
-from tigon_models.bundle import BundleWriter
-from tigon_models.catalogue.approximate import ApproximateIndex
+from tigon_models.bundle.files import BundleWriter
+from tigon_models.bundle.manifest import Manifest, RankingDefaults, modes_of
 from tigon_models.catalogue.attribute_index import build_attribute_index
 from tigon_models.catalogue.attribute_table import build_attribute_table
-from tigon_models.catalogue.quantised_scan import SCAN_FILE
-from tigon_models.catalogue.registered_index import EXACT_COLD_LIMIT
 from tigon_models.engines.base import HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
 from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
-from tigon_models.gaps import UNKNOWN
-from tigon_models.manifest import Manifest, RankingDefaults, modes_of
+from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.ranking.fusion import Fusion
+from tigon_models.search.approximate import ApproximateIndex
+from tigon_models.search.quantised_scan import SCAN_FILE
+from tigon_models.search.registered_index import EXACT_COLD_LIMIT
+from tigon_models.semantic_ids.trie import fit_widths
 from tigon_models.text.embedder import ENCODER_FOLDER
-from tigon_models.trie import fit_widths
+from tigon_offline.data.statistics import recent_popularity, signal_tables
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
 from tigon_offline.export.scan_graph import export_scan
-from tigon_offline.log_statistics import recent_popularity, signal_tables
-from tigon_offline.preparation import Prepared
 from tigon_offline.training.batches import Examples
+from tigon_offline.training.preparation import Prepared
 from tigon_offline.training.trainer import Trained
 
 SAMPLE_QUERIES = 256
@@ -41,8 +41,8 @@ def write_contents(
     manifest = _manifest(prepared, trained)
     writer.manifest(manifest)
     _write_catalogue(writer, prepared)
-    directions = unit_rows(trained.vectors)
-    writer.array("directions", directions)
+    unit_vectors = unit_rows(trained.vectors)
+    writer.array("directions", unit_vectors)
     writer.array("lengths", np.linalg.norm(trained.vectors, axis=1))
     writer.array("texts", unit_rows(trained.scaled_embeddings))
 
@@ -61,13 +61,13 @@ def write_contents(
     writer.array("sample_queries", queries)
     limits = prepared.config.ranking.exact_search_limit, EXACT_COLD_LIMIT
     for name, rows, limit in zip(
-        ("warm", "cold"), np.split(directions, [warm]), limits, strict=True
+        ("warm", "cold"), np.split(unit_vectors, [warm]), limits, strict=True
     ):
         if manifest.network.dense_head and len(rows) > limit:
             index = ApproximateIndex.build(rows, queries, gpu=prepared.config.device != "cpu")
             writer.array(f"approximate/{name}", index.to_array())
     if manifest.network.dense_head and warm <= limits[0]:
-        export_scan(directions[:warm], writer.path / SCAN_FILE)
+        export_scan(unit_vectors[:warm], writer.path / SCAN_FILE)
     return manifest
 
 
@@ -83,7 +83,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
         dimensions=prepared.dimensions,
         gaps=prepared.gaps,
         embedding=prepared.embedding_source,
-        coder=prepared.coder.kind,
+        coder=prepared.tokenizer.kind,
         trie_nodes=[len(level.code) for level in levels],
         trie_fanouts=[level.fanout for level in levels],
         defaults=RankingDefaults(
@@ -107,7 +107,7 @@ def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     writer.arrays("attributes", build_attribute_table(catalogue.iter_attributes()))
     writer.arrays("attribute_index", build_attribute_index(catalogue.iter_attributes()))
     writer.array("codes", prepared.codes)
-    writer.arrays("coder", prepared.coder.arrays())
+    writer.arrays("coder", prepared.tokenizer.arrays())
     for name, path in prepared.encoder_files.items():
         (writer.path / ENCODER_FOLDER).mkdir(exist_ok=True)
         shutil.copyfile(path, writer.path / ENCODER_FOLDER / name)

@@ -38,10 +38,10 @@ scan (float[batch, width] queries) => (float[batch, items] cosines, float[batch,
 """
 
 
-def export_scan(directions: Floats, path: Path) -> None:
-    step = np.abs(directions).max() / np.float32(127)
+def export_scan(unit_vectors: Floats, path: Path) -> None:
+    step = np.abs(unit_vectors).max() / np.float32(127)
     model = parser.parse_model(_GRAPH)
-    vectors = np.ascontiguousarray(np.round(directions / step).astype(np.int8).T)
+    vectors = np.ascontiguousarray(np.round(unit_vectors / step).astype(np.int8).T)
     model.graph.initializer.append(numpy_helper.from_array(vectors, "vectors"))
     model.graph.initializer.append(numpy_helper.from_array(np.array(step), "vector_step"))
     path.write_bytes(model.SerializeToString())

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tigon_models.arrays import Floats, Ints, unit_rows
-from tigon_models.coders import relative_distances
+from tigon_models.semantic_ids.quantizers import relative_distances
 
 
 def kmeans(points: Floats, count: int, iterations: int, rng: np.random.Generator) -> Floats:
@@ -51,16 +51,16 @@ def _first_centroids(points: Floats, count: int, rng: np.random.Generator) -> Fl
     In many dimensions, a centroid that starts at a point is far from all others and stays alone.
     """
     mean = points.mean(axis=0)
-    directions = unit_rows(points[rng.permutation(len(points))[: 16 * count]] - mean)
+    unit_vectors = unit_rows(points[rng.permutation(len(points))[: 16 * count]] - mean)
     chosen = np.empty(count, dtype=np.int64)
-    distances = np.full(len(directions), np.inf)
-    weights = np.ones(len(directions))
+    distances = np.full(len(unit_vectors), np.inf)
+    weights = np.ones(len(unit_vectors))
     for cluster in range(count):
-        chosen[cluster] = rng.choice(len(directions), p=weights / weights.sum())
-        offsets = directions - directions[chosen[cluster]]
+        chosen[cluster] = rng.choice(len(unit_vectors), p=weights / weights.sum())
+        offsets = unit_vectors - unit_vectors[chosen[cluster]]
         distances = np.minimum(distances, np.einsum("pw,pw->p", offsets, offsets))
         weights = distances + 1e-12  # all may be zero
-    return np.asarray(mean + directions[chosen], dtype=np.float32)
+    return np.asarray(mean + unit_vectors[chosen], dtype=np.float32)
 
 
 def equal_shares(points: int, clusters: int) -> Ints:

@@ -10,11 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tigon_models.arrays import Floats, Ints, Mask
-from tigon_models.coders import FieldEmbeddings
 from tigon_models.errors import InputError
-from tigon_offline.dataset import Log
-from tigon_offline.precision import autocast
-from tigon_offline.tokenizers.config import TokenizerConfig
+from tigon_models.semantic_ids.quantizers import FieldEmbeddings
+from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.data.dataset import Log
+from tigon_offline.runtime.precision import autocast
 from tigon_offline.tokenizers.steps import Budget, Curves, optimise, seeded
 
 UNKNOWN, MASK = -1, -2  # the last two rows of each field's table

@@ -9,12 +9,12 @@ import torch
 from scipy import sparse
 
 from tigon_models.arrays import Floats, Ints, Mask, unit_rows
-from tigon_models.coders import Coder, Quantizer
 from tigon_models.errors import InputError
-from tigon_offline.dataset import Log
-from tigon_offline.log_statistics import co_occurrence
+from tigon_models.semantic_ids.quantizers import Quantizer, Tokenizer
+from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.statistics import co_occurrence
 from tigon_offline.tokenizers.collisions import add_collision_code
-from tigon_offline.tokenizers.config import TokenizerConfig
 from tigon_offline.tokenizers.famae import fit_famae
 from tigon_offline.tokenizers.gaoq import fit_gaoq
 from tigon_offline.tokenizers.residual_kmeans import fit_residual_kmeans
@@ -31,7 +31,7 @@ class SemanticIds:
 
     codes: Ints  # [items, levels]
     sizes: tuple[int, ...]  # [levels]
-    coder: Coder
+    tokenizer: Tokenizer
     statistics: dict[str, Any]  # JSON
 
 
@@ -91,15 +91,15 @@ def fit_tokenizer(
         )
         moved = int((warm_codes[:, :-1] != prefixes).any(axis=1).sum())
 
-    coder = Coder(mean, scale, quantizer, field_embeddings)
+    tokenizer = Tokenizer(mean, scale, quantizer, field_embeddings)
     reserved = int(warm_codes[:, -1].max()) + 1
     sizes = (*sizes, reserved + 1)
     codes = np.full((len(warm), len(sizes)), reserved)
     codes[warm] = warm_codes
-    codes[~warm, :-1] = coder.prefixes(embeddings[~warm], fields[~warm])
+    codes[~warm, :-1] = tokenizer.prefixes(embeddings[~warm], fields[~warm])
     statistics = code_statistics(warm_codes, sizes) | {"moved_items": moved, "curves": curves}
     on_progress(1.0)
-    return SemanticIds(codes, sizes, coder, statistics)
+    return SemanticIds(codes, sizes, tokenizer, statistics)
 
 
 def _standardise(vectors: Floats, *, per_dimension: bool) -> tuple[Floats, Floats]:

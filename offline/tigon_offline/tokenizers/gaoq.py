@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from tigon_models.arrays import Floats, Ints, unit_rows
-from tigon_models.coders import TreeQuantizer
+from tigon_models.semantic_ids.quantizers import TreeQuantizer
+from tigon_offline.config.tokenizer import TokenizerConfig
 from tigon_offline.tokenizers.clustering import capped_kmeans, equal_shares, members_of
-from tigon_offline.tokenizers.config import TokenizerConfig
 
 
 def fit_gaoq(

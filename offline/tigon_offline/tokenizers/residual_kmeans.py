@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tigon_models.arrays import Floats
-from tigon_models.coders import ResidualQuantizer, nearest
+from tigon_models.semantic_ids.quantizers import ResidualQuantizer, nearest
 from tigon_offline.tokenizers.clustering import kmeans
 
 SAMPLE_PER_CODE = 256

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tigon_models.arrays import Floats
-from tigon_models.coders import ResidualQuantizer
-from tigon_offline.precision import autocast
-from tigon_offline.tokenizers.config import TokenizerConfig
+from tigon_models.semantic_ids.quantizers import ResidualQuantizer
+from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.runtime.precision import autocast
 from tigon_offline.tokenizers.steps import Budget, Curves, optimise, seeded
 
 DECAY = 0.95

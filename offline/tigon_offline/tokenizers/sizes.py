@@ -3,7 +3,7 @@
 import math
 
 from tigon_models.errors import InputError
-from tigon_offline.tokenizers.config import TokenizerConfig
+from tigon_offline.config.tokenizer import TokenizerConfig
 
 
 def prefix_sizes(config: TokenizerConfig, items: int) -> tuple[int, ...]:

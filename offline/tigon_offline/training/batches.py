@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask
-from tigon_models.gaps import START, GapScheme
-from tigon_offline.dataset import Log
+from tigon_models.networks.gaps import START, GapScheme
+from tigon_offline.data.dataset import Log
 
 BATCHES_SORTED_TOGETHER = 50
 

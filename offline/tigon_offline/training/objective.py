@@ -18,7 +18,7 @@ SHAPE_STEP = 256  # few distinct shapes let the matrix library reuse its kernels
 
 
 @dataclass(frozen=True)
-class Touched:
+class SampledClasses:
     """The items that a step projects, once each. They are the dense softmax's classes too."""
 
     rows: Ints  # sorted
@@ -32,7 +32,7 @@ class NegativeSampler:
         self._classes = np.flatnonzero(counts)
         self._negatives = negatives
 
-    def touched(self, batch: Batch, rng: np.random.Generator) -> Touched:
+    def classes(self, batch: Batch, rng: np.random.Generator) -> SampledClasses:
         own = np.concatenate([batch.items.ravel(), batch.targets])
         if self._negatives is None or self._negatives >= len(self._classes):
             rows, missed = np.union1d(own, self._classes), 0.0
@@ -43,7 +43,7 @@ class NegativeSampler:
         events = np.count_nonzero(batch.segments) + batch.segments.max(axis=1).sum()
         chances = 1 - missed * np.exp(-shares * events)
         bias = np.where(shares > 0, -np.log(np.maximum(chances, 1e-12)), MASKED)
-        return Touched(rows, bias.astype(np.float32))
+        return SampledClasses(rows, bias.astype(np.float32))
 
 
 def encode_batch(
@@ -71,7 +71,7 @@ class Objective(nn.Module):
         self._masks_seen = masks_seen
 
     def forward(
-        self, batch: Batch, touched: Touched, residuals: Tensor | None
+        self, batch: Batch, classes: SampledClasses, residuals: Tensor | None
     ) -> dict[str, Tensor]:
         """Return each head's mean loss. `residuals` are the touched rows'."""
         network, device = self.generator.network, self._items.codes.device
@@ -80,15 +80,15 @@ class Objective(nn.Module):
         def tensor(array: Ints | Floats) -> Tensor:
             return torch.from_numpy(array).to(device)
 
-        padding = -len(touched.rows) % SHAPE_STEP
-        rows = tensor(np.pad(touched.rows, (0, padding)))
+        padding = -len(classes.rows) % SHAPE_STEP
+        rows = tensor(np.pad(classes.rows, (0, padding)))
         if residuals is not None:
             residuals = nn.functional.pad(residuals, (0, 0, 0, padding))
         if config.text_input or config.dense_head:
             vectors = self._items.vectors(rows, residuals)
         else:
             vectors = torch.zeros(len(rows), config.width, device=device)
-        encoded = encode_batch(network, self._items, batch, touched.rows, vectors)
+        encoded = encode_batch(network, self._items, batch, classes.rows, vectors)
         weights = tensor(batch.weights / max(batch.weights.sum(), 1))
 
         losses = {}
@@ -96,12 +96,12 @@ class Objective(nn.Module):
             banned = None
             if self._masks_seen:
                 predictions, seen = batch.seen()
-                banned = tensor(predictions), tensor(touched.rows.searchsorted(seen))
+                banned = tensor(predictions), tensor(classes.rows.searchsorted(seen))
             losses["dense"] = cross_entropy(
                 encoded.query.float() / config.temperature,
                 normalize(vectors, dim=1),
-                tensor(np.pad(touched.bias, (0, padding), constant_values=MASKED)),
-                tensor(touched.rows.searchsorted(batch.targets)),
+                tensor(np.pad(classes.bias, (0, padding), constant_values=MASKED)),
+                tensor(classes.rows.searchsorted(batch.targets)),
                 weights,
                 banned,
             )

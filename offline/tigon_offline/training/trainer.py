@@ -14,22 +14,22 @@ from torch.nn.parallel import DistributedDataParallel
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.errors import InputError
-from tigon_models.gaps import UNKNOWN
 from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Network
+from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.networks.generator import Generator
-from tigon_offline.config import TrainingConfig
-from tigon_offline.dataset import Log
-from tigon_offline.precision import autocast
-from tigon_offline.preparation import Prepared
-from tigon_offline.progress import Advance
+from tigon_offline.config.schema import TrainingConfig
+from tigon_offline.data.dataset import Log
+from tigon_offline.runtime.checkpoints import Checkpoint, Checkpoints, grouped
+from tigon_offline.runtime.distributed import ProcessGroup
+from tigon_offline.runtime.precision import autocast
+from tigon_offline.runtime.progress import Advance
 from tigon_offline.training.batches import Examples
-from tigon_offline.training.checkpoints import Checkpoints, Snapshot, grouped
-from tigon_offline.training.cold_calibration import choose_hidden, fit_cold_offset
+from tigon_offline.training.cold_offset import choose_hidden, fit_cold_offset
 from tigon_offline.training.items import BETAS, ItemTable
 from tigon_offline.training.objective import NegativeSampler, Objective
-from tigon_offline.training.team import Team
-from tigon_offline.training.validation import Probe, clearly_worse
+from tigon_offline.training.preparation import Prepared
+from tigon_offline.training.validation import Validator, clearly_worse
 
 CHECKS = 10
 CHECKED_EVENTS = 1500
@@ -37,7 +37,7 @@ REVEAL_AT = 0.7  # of the schedule: the items hidden for calibration join the tr
 
 
 @dataclass
-class Position:
+class TrainerState:
     """How far a run has come."""
 
     step: int = 0
@@ -59,7 +59,7 @@ class Trained:
     generator: Generator  # on the CPU
     vectors: Floats  # [items, width]
     scaled_embeddings: Floats
-    position: Position
+    position: TrainerState
 
 
 def plan_steps(config: TrainingConfig, pairs: int, processes: int) -> tuple[int, int]:
@@ -96,14 +96,22 @@ def parameter_groups(network: Network, config: TrainingConfig) -> list[dict[str,
 
 
 class Trainer:
-    def __init__(self, prepared: Prepared, team: Team, checkpoints: Checkpoints) -> None:
-        self._prepared, self._team, self._checkpoints = prepared, team, checkpoints
+    def __init__(
+        self, prepared: Prepared, process_group: ProcessGroup, checkpoints: Checkpoints
+    ) -> None:
+        self._prepared, self._process_group, self._checkpoints = (
+            prepared,
+            process_group,
+            checkpoints,
+        )
         self._config = config = prepared.config.training
         self._seed = seed = prepared.config.seed
         warm = prepared.warm_count
         torch.manual_seed(seed)
-        network = build_network(prepared.config.network, prepared.dimensions).to(team.device)
-        self.generator = Generator(network, prepared.codes[:warm]).to(team.device)
+        network = build_network(prepared.config.network, prepared.dimensions).to(
+            process_group.device
+        )
+        self.generator = Generator(network, prepared.codes[:warm]).to(process_group.device)
         self.items = ItemTable(
             network, prepared.embeddings, prepared.field_numbers, prepared.codes, warm
         )
@@ -111,7 +119,7 @@ class Trainer:
         self._objective: torch.nn.Module = Objective(
             self.generator, self.items, masks_seen=masks_seen
         )
-        if team.size > 1:
+        if process_group.size > 1:
             self._objective = DistributedDataParallel(
                 self._objective, broadcast_buffers=False, find_unused_parameters=True
             )
@@ -123,7 +131,9 @@ class Trainer:
         )
 
         log = prepared.training_log
-        self._batch_size, self._steps = plan_steps(config, len(log) - len(log.user_ids), team.size)
+        self._batch_size, self._steps = plan_steps(
+            config, len(log) - len(log.user_ids), process_group.size
+        )
         self._counts = np.bincount(log.items, minlength=len(prepared.codes))
         self._counts[warm:] = 0
         rng = np.random.default_rng(seed)
@@ -131,17 +141,17 @@ class Trainer:
         validation = rng.permutation(prepared.split.validation)
         self._validation = validation[prepared.log.items[validation] < warm]
         self._hidden = choose_hidden(self._counts, share if len(self._validation) else 0, rng)
-        self._probe = Probe(
+        self._validator = Validator(
             self.generator, self.items, self._examples_of(prepared.log), prepared.exclude_seen
         )
-        self.position = Position(hiding=bool(self._hidden.any()))
+        self.position = TrainerState(hiding=bool(self._hidden.any()))
         self._best: dict[str, Tensor] = {}  # weights, and their validation scores
         self._losses: dict[str, list[float]] = defaultdict(list)
 
     def run(self, seconds: float | None, advance: Advance) -> Trained:
         """Train until the steps or the seconds run out, or validation says to stop."""
-        if snapshot := self._checkpoints.load("training"):
-            self._restore(snapshot)
+        if checkpoint := self._checkpoints.load("training"):
+            self._restore(checkpoint)
         position = self.position
         self._begin_phase()
         started = time.monotonic() - position.seconds
@@ -151,7 +161,9 @@ class Trainer:
             position.seconds = time.monotonic() - started
             progress = (position.step + 1) / self._steps
             if seconds is not None:
-                progress = self._team.agree(max(progress, position.seconds / max(seconds, 1e-3)))
+                progress = self._process_group.broadcast(
+                    max(progress, position.seconds / max(seconds, 1e-3))
+                )
             progress = min(progress + position.skipped, 1.0)
             if position.hiding and progress >= REVEAL_AT:
                 self._reveal()
@@ -169,12 +181,12 @@ class Trainer:
                     position.skipped += REVEAL_AT - progress
             advance(progress, detail)
             if progress < 1 and position.seconds - saved_at >= self._config.checkpoint_seconds:
-                self._checkpoints.save("training", self._snapshot())
+                self._checkpoints.save("training", self._checkpoint())
                 saved_at = position.seconds
         if position.worse_checks:
             self._load_weights(self._best)
         self.generator.eval()
-        rows = torch.arange(len(self.items.codes), device=self._team.device)
+        rows = torch.arange(len(self.items.codes), device=self._process_group.device)
         vectors = self.items.current_vectors(rows).cpu().numpy()
         return Trained(self.generator.cpu(), vectors, self.items.scaled.cpu().numpy(), position)
 
@@ -199,31 +211,33 @@ class Trainer:
     def _reveal(self) -> None:
         position = self.position
         self.generator.eval()
-        position.cold_offset = fit_cold_offset(self._probe, self._validation, self._hidden)
+        position.cold_offset = fit_cold_offset(self._validator, self._validation, self._hidden)
         position.hiding, position.epoch, position.batch = False, position.epoch + 1, 0
         self._best, position.worse_checks = {}, 0
         self._begin_phase()
 
     def _step(self, rate: float) -> None:
-        position, team = self.position, self._team
+        position, process_group = self.position, self._process_group
         if position.batch >= len(self._lines):
             position.epoch, position.batch = position.epoch + 1, 0
             self._lines = self._epoch_lines()
-        batch = self._examples.batch(self._lines[(position.batch + team.rank) % len(self._lines)])
+        batch = self._examples.batch(
+            self._lines[(position.batch + process_group.rank) % len(self._lines)]
+        )
         # Each step has its own seed, so a resumed run is the run that was interrupted.
-        rng = np.random.default_rng([self._seed, position.step, team.rank, 1])
+        rng = np.random.default_rng([self._seed, position.step, process_group.rank, 1])
         torch.manual_seed(int(rng.integers(2**31)))
         withheld = rng.random(len(batch.request)) < self._config.withhold_now
         batch = replace(batch, request=np.where(withheld, UNKNOWN, batch.request))
-        touched = self._sampler.touched(batch, rng)
-        rows = torch.from_numpy(touched.rows).to(team.device)
+        classes = self._sampler.classes(batch, rng)
+        rows = torch.from_numpy(classes.rows).to(process_group.device)
         if (residuals := self.items.residuals_of(rows)) is not None:
             residuals.requires_grad_()
 
         if not self.generator.training:
             self.generator.train()
-        with autocast(team.device):
-            losses = self._objective(batch, touched, residuals)
+        with autocast(process_group.device):
+            losses = self._objective(batch, classes, residuals)
         (losses.get("dense", 0) + self._config.sid_weight * losses.get("sid", 0)).backward()
         for name, loss in losses.items():
             self._losses[name].append(loss.item())
@@ -236,14 +250,15 @@ class Trainer:
         if residuals is not None and residuals.grad is not None:
             # A cold item gets no residual, as a registered one has none.
             gradients = (
-                residuals.grad * torch.from_numpy(touched.bias > -1).to(team.device)[:, None]
+                residuals.grad
+                * torch.from_numpy(classes.bias > -1).to(process_group.device)[:, None]
             )
             self.items.residuals.update(
-                *team.average_rows(rows, gradients), rate * self._config.residual_rate
+                *process_group.average_rows(rows, gradients), rate * self._config.residual_rate
             )
         position.step += 1
-        position.batch += team.size
-        position.examples += int(batch.weights.sum()) * team.size
+        position.batch += process_group.size
+        position.examples += int(batch.weights.sum()) * process_group.size
 
     def _check(self) -> str:
         position = self.position
@@ -252,7 +267,7 @@ class Trainer:
         events = self._validation[~self._hidden[self._prepared.log.items[self._validation]]]
         if len(events):
             self.generator.eval()
-            scores = self._probe.quality(np.sort(events[:CHECKED_EVENTS]))
+            scores = self._validator.quality(np.sort(events[:CHECKED_EVENTS]))
             point["validation"] = float(scores.mean())
             self._compare_with_best(scores)
         position.curves.append({"step": position.step, "seconds": position.seconds, **point})
@@ -260,9 +275,9 @@ class Trainer:
 
     def _compare_with_best(self, scores: Floats) -> None:
         best = self._best["scores"].cpu().numpy() if self._best else None
-        worse = self._team.agree(best is not None and clearly_worse(scores, best))
+        worse = self._process_group.broadcast(best is not None and clearly_worse(scores, best))
         self.position.worse_checks = self.position.worse_checks + 1 if worse else 0
-        if self._team.agree(best is None or bool(scores.mean() >= best.mean())):
+        if self._process_group.broadcast(best is None or bool(scores.mean() >= best.mean())):
             self._best = {"scores": torch.from_numpy(scores)}
             self._best |= {name: tensor.clone() for name, tensor in self._weights().items()}
 
@@ -273,7 +288,7 @@ class Trainer:
         for name, tensor in self._weights().items():
             tensor.copy_(weights[name])
 
-    def _snapshot(self) -> Snapshot:
+    def _checkpoint(self) -> Checkpoint:
         moments = self._optimizer.state_dict()["state"]
         groups = {
             "network": self.generator.network.state_dict(),
@@ -284,11 +299,11 @@ class Trainer:
         arrays: dict[str, Floats] = {}
         for name, tensors in groups.items():
             arrays |= grouped(name, {key: value.cpu().numpy() for key, value in tensors.items()})
-        return Snapshot(arrays, asdict(self.position))
+        return Checkpoint(arrays, asdict(self.position))
 
-    def _restore(self, snapshot: Snapshot) -> None:
+    def _restore(self, checkpoint: Checkpoint) -> None:
         def tensors(name: str) -> dict[str, Tensor]:
-            return {key: torch.tensor(array) for key, array in snapshot.group(name).items()}
+            return {key: torch.tensor(array) for key, array in checkpoint.group(name).items()}
 
         self.generator.network.load_state_dict(tensors("network"))
         self.items.residuals.load_state_dict(tensors("residuals"))
@@ -298,4 +313,4 @@ class Trainer:
             number, name = key.split(".")
             moments[int(number)][name] = tensor
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
-        self.position = Position(**snapshot.values)
+        self.position = TrainerState(**checkpoint.values)

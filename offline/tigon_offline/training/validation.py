@@ -9,30 +9,30 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from tigon_models.arrays import Floats, Ints
-from tigon_models.gaps import UNKNOWN
 from tigon_models.networks.base import MASKED, Encoded
+from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.networks.generator import Generator
 from tigon_offline.training.batches import Batch, Examples
 from tigon_offline.training.items import ItemTable
 from tigon_offline.training.objective import encode_batch
 
-MAX_RIVALS = 30_000
+MAX_NEGATIVES = 30_000
 LINES = 128
 
 
 @dataclass(frozen=True)
-class Probe:
+class Validator:
     generator: Generator
     items: ItemTable
     examples: Examples  # of the whole log
     excludes_seen: bool
 
-    def rivals(self) -> Ints:
+    def negatives(self) -> Ints:
         """The warm items that a target is ranked against: all, or an even sample of very many."""
         warm = self.items.warm_count
-        return np.arange(0, warm, -(-warm // MAX_RIVALS))
+        return np.arange(0, warm, -(-warm // MAX_NEGATIVES))
 
-    def directions(self, rows: Ints) -> Tensor:
+    def unit_vectors(self, rows: Ints) -> Tensor:
         return normalize(self.items.current_vectors(self._tensor(rows)), dim=1)
 
     def encode(self, events: Ints) -> Iterator[tuple[Batch, Encoded]]:
@@ -44,9 +44,9 @@ class Probe:
             vectors = self.items.current_vectors(self._tensor(rows))
             yield batch, encode_batch(self.generator.network, self.items, batch, rows, vectors)
 
-    def cosines(self, batch: Batch, encoded: Encoded, rows: Ints, directions: Tensor) -> Tensor:
+    def cosines(self, batch: Batch, encoded: Encoded, rows: Ints, unit_vectors: Tensor) -> Tensor:
         """Return [lines, rows], with MASKED for what a list would exclude. `rows` is sorted."""
-        cosines = encoded.query.float() @ directions.T
+        cosines = encoded.query.float() @ unit_vectors.T
         if self.excludes_seen:
             lines, seen = batch.seen()
             columns = np.minimum(rows.searchsorted(seen), len(rows) - 1)
@@ -58,15 +58,19 @@ class Probe:
     def quality(self, events: Ints) -> Floats:
         """Score each event, whose item is warm: by its NDCG at any depth, or its likelihood."""
         scores = []
-        rivals = self.rivals()
-        directions = self.directions(rivals) if self.generator.network.config.dense_head else None
+        negatives = self.negatives()
+        unit_vectors = (
+            self.unit_vectors(negatives) if self.generator.network.config.dense_head else None
+        )
         for batch, encoded in self.encode(events):
-            if directions is None:
+            if unit_vectors is None:
                 targets = self._tensor(batch.targets)[:, None]
                 scores.append(self.generator.score(*encoded[1:], targets)[:, 0])
             else:
-                own = (encoded.query * self.directions(batch.targets)).sum(dim=1, keepdim=True)
-                ranks = (self.cosines(batch, encoded, rivals, directions) > own + 1e-5).sum(dim=1)
+                own = (encoded.query * self.unit_vectors(batch.targets)).sum(dim=1, keepdim=True)
+                ranks = (self.cosines(batch, encoded, negatives, unit_vectors) > own + 1e-5).sum(
+                    dim=1
+                )
                 scores.append(1 / torch.log2(ranks + 2))
         return torch.cat(scores).cpu().numpy()
 

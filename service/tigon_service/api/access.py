@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from tigon_service.errors import Refusal
+from tigon_service.errors import ApiError
 from tigon_service.settings import Settings
 
 Need = Literal["nothing", "read", "change"]
@@ -46,8 +46,8 @@ class Access:
             return
         remedy = f"send `Authorization: Bearer` with TIGON_{'ADMIN' if needs_admin else 'API'}_KEY"
         if is_reader:
-            raise Refusal(403, "forbidden", f"Authorization: this key can only read; {remedy}")
-        raise Refusal(401, "unauthorized", f"Authorization: missing or wrong; {remedy}")
+            raise ApiError(403, "forbidden", f"Authorization: this key can only read; {remedy}")
+        raise ApiError(401, "unauthorized", f"Authorization: missing or wrong; {remedy}")
 
 
 def _digest(key: bytes) -> bytes:
@@ -69,7 +69,7 @@ def _check_origin(headers: Mapping[bytes, bytes]) -> None:
     if origin is None and headers.get(b"sec-fetch-site") != b"cross-site":
         return
     if origin is None or not _is_own_page(origin.decode("latin-1"), headers.get(b"host", b"")):
-        raise Refusal(
+        raise ApiError(
             403,
             "cross_origin",
             "Origin: without keys, only Tigon's own pages at localhost or an IP address may "

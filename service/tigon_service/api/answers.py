@@ -14,8 +14,8 @@ from tigon_models.catalogue.items import Item
 from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import Recommendation, Source
 from tigon_models.ranker import Ranker
-from tigon_service.editing import placement_warning
-from tigon_service.errors import ClientGone, Refusal
+from tigon_service.errors import ApiError, ClientGone
+from tigon_service.items.editing import placement_warning
 
 
 class RankedItem(TypedDict):
@@ -101,27 +101,27 @@ def show_item(ranker: Ranker, item: Item) -> CatalogueItem:
     return shown
 
 
-def as_refusal(error: Exception) -> Refusal | None:
+def as_api_error(error: Exception) -> ApiError | None:
     """Return how to answer an error; None if it is a bug."""
     match error:
-        case Refusal():
+        case ApiError():
             return error
         case RequestError():
-            return Refusal(404 if error.code == "unknown_item" else 422, error.code, str(error))
+            return ApiError(404 if error.code == "unknown_item" else 422, error.code, str(error))
         case BundleError():
-            return Refusal(409, "bad_bundle", str(error))
+            return ApiError(409, "bad_bundle", str(error))
         case ClientDisconnect():
             return ClientGone()
         case HTTPException(status_code=404):
-            return Refusal(404, "not_found", "path: no such route; /docs lists them")
+            return ApiError(404, "not_found", "path: no such route; /docs lists them")
         case HTTPException(status_code=405):
-            return Refusal(405, "method_not_allowed", "method: not for this route; see Allow")
+            return ApiError(405, "method_not_allowed", "method: not for this route; see Allow")
         case HTTPException():
-            return Refusal(error.status_code, "invalid_request", error.detail)
+            return ApiError(error.status_code, "invalid_request", error.detail)
     return None
 
 
-def error_response(refusal: Refusal, headers: dict[str, str]) -> Response:
+def error_response(refusal: ApiError, headers: dict[str, str]) -> Response:
     if refusal.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     if refusal.status == 503:

@@ -10,14 +10,14 @@ from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
 from tigon_service.api.bodies import invalid
-from tigon_service.api.gateway import Gateway
-from tigon_service.api.items import add_item_routes
-from tigon_service.api.operations import add_operation_routes
-from tigon_service.api.ranking import add_ranking_routes
+from tigon_service.api.middleware import Gateway
+from tigon_service.api.routes.items import add_item_routes
+from tigon_service.api.routes.operations import add_operation_routes
+from tigon_service.api.routes.ranking import add_ranking_routes
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.spec import Routes
 from tigon_service.dashboard.routes import add_dashboard_routes
-from tigon_service.worker import Worker
+from tigon_service.serving.worker import Worker
 
 
 class _App(FastAPI):

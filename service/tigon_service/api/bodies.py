@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from starlette.requests import Request
 
 from tigon_models.errors import RequestError
-from tigon_service.errors import ClientGone, Refusal
+from tigon_service.errors import ApiError, ClientGone
 
 _PARSED_ON_THE_LOOP = 32 * 2**10
 _LONGEST_NAME = 80
@@ -81,7 +81,7 @@ def _parse(schema: TypeAdapter[Any], body: bytes) -> Any:
 
 def _check_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
-        raise Refusal(
+        raise ApiError(
             413,
             "too_large",
             f"body: over {max_bytes} bytes; send less at a time, or raise TIGON_MAX_BODY_BYTES",

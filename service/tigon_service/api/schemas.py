@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 
 from tigon_models.query import Mode
 from tigon_models.timestamps import parse_timestamp
-from tigon_service.settings import Limits
+from tigon_service.settings import RequestLimits
 
 _CLOSED = ConfigDict(extra="forbid")
 _OPEN = ConfigDict(extra="allow")
@@ -91,7 +91,7 @@ class Schemas:
     item_patch: TypeAdapter[Any]
 
 
-def build_schemas(limits: Limits) -> Schemas:
+def build_schemas(limits: RequestLimits) -> Schemas:
     """The limits are settings, so the types that carry them are made here."""
     longest = limits.max_id_length
 

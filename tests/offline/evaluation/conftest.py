@@ -1,6 +1,6 @@
 import pytest
 
-from tigon_offline.reading.load import read_dataset
+from tigon_offline.data.reading.load import read_dataset
 
 
 @pytest.fixture(scope="session")

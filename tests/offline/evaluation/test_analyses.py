@@ -9,21 +9,21 @@ import torch
 
 import tigon
 from benchmarks import temporal
-from tests.planted import TINY, open_ranker
-from tigon_models.gaps import DAY, HOUR
+from tests.support.planted import TINY, open_ranker
 from tigon_models.ranking.plan import history_batch, plan_query
-from tigon_offline.evaluation.analyses import popularity_groups, same_category
-from tigon_offline.evaluation.cold_generation import (
+from tigon_models.timestamps import DAY, HOUR
+from tigon_offline.data.reading.load import read_dataset
+from tigon_offline.evaluation.analyses.cold_generation import (
     BEAMS,
     OpenSearch,
     open_network,
     with_free_last_codes,
 )
+from tigon_offline.evaluation.analyses.run import popularity_groups, same_category
+from tigon_offline.evaluation.evaluation_set import EvaluationSet
+from tigon_offline.evaluation.report.page import as_html
+from tigon_offline.evaluation.report.text import as_text
 from tigon_offline.evaluation.results import NotApplicable
-from tigon_offline.evaluation.trial import Trial
-from tigon_offline.reading.load import read_dataset
-from tigon_offline.report.page import as_html
-from tigon_offline.report.text import as_text
 
 SWEPT_EVENTS = 500
 ANALYSES = {"quiet": True, "seen": "removed", "analyses": True, "max_targets": 40}
@@ -123,7 +123,7 @@ def test_open_probabilities_are_an_unmasked_softmax_over_every_semantic_id(datas
     catalogue, manifest = ranker.catalogue, ranker.bundle.manifest
     codes = with_free_last_codes(np.array(ranker.bundle.array("codes")), manifest.warm_count)
     search = OpenSearch(network := open_network(ranker), codes)
-    plan = plan_query(next(Trial.of(ranker, dataset).cases.queries()), catalogue, manifest)
+    plan = plan_query(next(EvaluationSet.of(ranker, dataset).cases.queries()), catalogue, manifest)
     encoding = search.engine.encode(history_batch([plan], catalogue, manifest))
 
     def plain(semantic_id):
@@ -151,20 +151,24 @@ def test_the_same_category_rate_of_a_planted_log(shop_model):
     steps = [(printer, 0), (other, HOUR - 1), (tent, DAY), (tent, 3 * DAY), (printer, 5 * DAY)]
     rows = [("user", item, start + time) for item, time in [*steps, ("unlisted", 90 * DAY)]]
     events = pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")
-    trial = Trial.of(open_ranker(shop_model), read_dataset(events)[0])
-    found = same_category(trial, None)
+    evaluation_set = EvaluationSet.of(open_ranker(shop_model), read_dataset(events)[0])
+    found = same_category(evaluation_set, None)
     assert found.pairs == {"under 1 hour": 1, "1 hour to 1 day": 1, "1 day to 1 week": 2}
     assert [rate.value for rate in found.rates.values()] == [1, 0, 0.5]
-    assert [rate.value for rate in same_category(trial, "brand").rates.values()] == [0, 0, 1]
+    assert [rate.value for rate in same_category(evaluation_set, "brand").rates.values()] == [
+        0,
+        0,
+        1,
+    ]
 
 
 def test_popular_targets_have_more_training_events_than_the_other_warm_ones(
     dataset, held_out_model
 ):
-    trial = Trial.of(open_ranker(held_out_model), dataset)
-    groups = popularity_groups(trial)
-    counts = np.bincount(trial.training_log.items, minlength=len(dataset.catalogue))
-    of_targets = counts[dataset.log.items[trial.cases.targets]]
+    evaluation_set = EvaluationSet.of(open_ranker(held_out_model), dataset)
+    groups = popularity_groups(evaluation_set)
+    counts = np.bincount(evaluation_set.training_log.items, minlength=len(dataset.catalogue))
+    of_targets = counts[dataset.log.items[evaluation_set.cases.targets]]
     boundary = np.quantile(counts[counts > 0], 0.8)
     assert of_targets[groups["popular"]].min() >= boundary >= of_targets[groups["unpopular"]].max()
-    assert np.array_equal(groups["popular"] | groups["unpopular"], trial.groups["warm"])
+    assert np.array_equal(groups["popular"] | groups["unpopular"], evaluation_set.groups["warm"])

@@ -6,13 +6,13 @@ import pytest
 from typer.testing import CliRunner
 
 import tigon
-from tests.planted import open_ranker, train_tiny
+from tests.support.planted import open_ranker, train_tiny
 from tigon.cli.main import app
 from tigon_models.errors import InputError, RequestError
-from tigon_models.gaps import DAY
-from tigon_offline.config import SplitConfig
-from tigon_offline.evaluation.trial import Protocol, Trial
-from tigon_offline.splits import hide_items, split_log
+from tigon_models.timestamps import DAY
+from tigon_offline.config.schema import SplitConfig
+from tigon_offline.data.splits import hide_items, split_log
+from tigon_offline.evaluation.evaluation_set import EvaluationSet, QuerySettings
 
 QUICK = {"quiet": True, "seen": "removed", "baselines": False, "max_targets": 100}
 
@@ -47,12 +47,16 @@ def test_figures_are_those_of_lists_that_a_client_gets(shop, shop_model, tmp_pat
 
 @pytest.mark.parametrize("model", ["shop_model", "held_out_model", "dense_model"])
 def test_baselines_get_exactly_the_events_that_the_model_trained_on(model, dataset, request):
-    trial = Trial.of(open_ranker(request.getfixturevalue(model)), dataset)
-    config = SplitConfig(**trial.trained_on["split"])
+    evaluation_set = EvaluationSet.of(open_ranker(request.getfixturevalue(model)), dataset)
+    config = SplitConfig(**evaluation_set.trained_on["split"])
     split = split_log(dataset.log, config)
-    assert np.array_equal(trial.unseen, split.validation if config.kind == "none" else split.test)
+    assert np.array_equal(
+        evaluation_set.unseen, split.validation if config.kind == "none" else split.test
+    )
     split, _ = hide_items(split, dataset.catalogue, config.hidden_items)
-    assert np.array_equal(trial.training_log.timestamps, split.log.timestamps[split.training])
+    assert np.array_equal(
+        evaluation_set.training_log.timestamps, split.log.timestamps[split.training]
+    )
 
 
 def test_hidden_items_are_misses_until_they_are_registered(shop, held_out_model):
@@ -104,12 +108,16 @@ def test_training_events_are_refused(shop, held_out_model):
 def test_models_are_compared_on_the_targets_that_neither_saw(
     shop, dataset, held_out_model, dense_model
 ):
-    trials = [Trial.of(open_ranker(model), dataset) for model in (held_out_model, dense_model)]
-    shared = np.intersect1d(*(trial.unseen for trial in trials))
-    assert 0 < len(shared) < min(len(trial.unseen) for trial in trials)
+    evaluation_sets = [
+        EvaluationSet.of(open_ranker(model), dataset) for model in (held_out_model, dense_model)
+    ]
+    shared = np.intersect1d(*(evaluation_set.unseen for evaluation_set in evaluation_sets))
+    assert 0 < len(shared) < min(len(evaluation_set.unseen) for evaluation_set in evaluation_sets)
     first, second = (
-        trial.take(np.isin(trial.unseen, shared)).sample(100).ranks(Protocol(exclude_seen=True))
-        for trial in trials
+        evaluation_set.take(np.isin(evaluation_set.unseen, shared))
+        .sample(100)
+        .ranks(QuerySettings(exclude_seen=True))
+        for evaluation_set in evaluation_sets
     )
 
     result = tigon.evaluate(held_out_model, shop.events, against=dense_model, **QUICK)

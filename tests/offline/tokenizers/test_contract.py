@@ -11,10 +11,10 @@ import safetensors.numpy
 import torch
 from pydantic import ValidationError
 
-from tigon_models.coders import load_coder
 from tigon_models.errors import BundleError, InputError
-from tigon_offline.dataset import Log
-from tigon_offline.tokenizers.config import TokenizerConfig
+from tigon_models.semantic_ids.quantizers import load_tokenizer
+from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.data.dataset import Log
 from tigon_offline.tokenizers.fit import code_statistics, fit_tokenizer
 from tigon_offline.tokenizers.sizes import prefix_sizes
 
@@ -86,11 +86,11 @@ def test_warm_codes_are_unique_and_cold_items_end_in_the_reserved_code(config):
 
 def test_a_stored_coder_gives_a_new_item_the_same_prefix_alone_or_in_company(config):
     ids, data = fitted(config), planted()
-    stored = safetensors.numpy.load(safetensors.numpy.save(ids.coder.arrays()))
-    coder = load_coder(ids.coder.kind, stored)
-    assert coder.kind == config.kind
+    stored = safetensors.numpy.load(safetensors.numpy.save(ids.tokenizer.arrays()))
+    tokenizer = load_tokenizer(ids.tokenizer.kind, stored)
+    assert tokenizer.kind == config.kind
     for item in np.flatnonzero(~data["warm"]):
-        prefix = coder.prefixes(data["embeddings"][[item]], data["fields"][[item]])
+        prefix = tokenizer.prefixes(data["embeddings"][[item]], data["fields"][[item]])
         assert prefix.tolist() == [ids.codes[item, :-1].tolist()]
 
 
@@ -108,8 +108,8 @@ def test_cold_items_and_their_events_leave_no_trace(config):
     first, second = fitted(config), fit_tokenizer(config, **data | {"log": with_cold_events})
     assert np.array_equal(first.codes[warm], second.codes[warm])
     assert first.statistics == second.statistics
-    for name, array in first.coder.arrays().items():
-        assert array.tobytes() == second.coder.arrays()[name].tobytes(), name
+    for name, array in first.tokenizer.arrays().items():
+        assert array.tobytes() == second.tokenizer.arrays()[name].tobytes(), name
 
 
 def test_the_seed_matters_and_the_inputs_and_global_generator_are_untouched(config):
@@ -171,12 +171,14 @@ def test_timestamps_matter_only_with_the_time_loss():
     stretched = replace(log, timestamps=log.timestamps**2)
     for weight in (0, 0.1):
         config = small(source="famae", time_loss_weight=weight)
-        same = np.array_equal(fitted(config).coder.mean, fit(config, log=stretched).coder.mean)
+        same = np.array_equal(
+            fitted(config).tokenizer.mean, fit(config, log=stretched).tokenizer.mean
+        )
         assert same == (weight == 0)
 
 
 def test_field_values_that_no_warm_item_has_share_the_unknown_embedding():
-    embed = fitted(small(source="famae")).coder.field_embeddings.embed
+    embed = fitted(small(source="famae")).tokenizer.field_embeddings.embed
     known, *unknown = embed(np.array([[0, 1], [0, 0], [0, 6], [0, 99], [0, -5]]))
     assert all(np.array_equal(unknown[0], other) for other in unknown)
     assert not np.array_equal(known, unknown[0])
@@ -221,10 +223,10 @@ def test_unusable_inputs_are_named():
 
 
 def test_a_coder_from_another_release_or_with_arrays_missing_is_refused():
-    arrays = fitted(small()).coder.arrays()
+    arrays = fitted(small()).tokenizer.arrays()
     with pytest.raises(BundleError, match="unknown to this release"):
-        load_coder("lattice", arrays)
+        load_tokenizer("lattice", arrays)
     with pytest.raises(BundleError, match="format 2"):
-        load_coder("kmeans", arrays | {"format": np.array([2])})
+        load_tokenizer("kmeans", arrays | {"format": np.array([2])})
     with pytest.raises(BundleError, match="clusters"):
-        load_coder("gaoq", arrays)
+        load_tokenizer("gaoq", arrays)

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from tigon_models.arrays import unit_rows
-from tigon_offline.dataset import Log
-from tigon_offline.tokenizers.config import TokenizerConfig
+from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.data.dataset import Log
 from tigon_offline.tokenizers.famae import FAMAE, draw_masks, fit_famae, iter_windows
 from tigon_offline.tokenizers.steps import Budget
 

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tigon_models.arrays import unit_rows
-from tigon_models.coders import BLOCK, nearest
+from tigon_models.semantic_ids.quantizers import BLOCK, nearest
+from tigon_offline.config.tokenizer import TokenizerConfig
 from tigon_offline.tokenizers.clustering import assign, capped_kmeans, equal_shares, kmeans
 from tigon_offline.tokenizers.collisions import add_collision_code
-from tigon_offline.tokenizers.config import TokenizerConfig
 from tigon_offline.tokenizers.gaoq import fit_gaoq, match_to_anchors, orthogonal_anchors
 from tigon_offline.tokenizers.residual_kmeans import fit_residual_kmeans
 from tigon_offline.tokenizers.rqvae import RQVAE, Codebook, fit_rqvae

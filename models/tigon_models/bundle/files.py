@@ -1,0 +1,138 @@
+"""A bundle: one trained version, as a folder of checksummed files and no pickle."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tigon_models.bundle.manifest import Manifest, modes_of
+from tigon_models.errors import BundleError
+
+FORMAT = 1
+CHECKSUMS_FILE = "SHA256SUMS"
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Bundle:
+    """Reads a bundle. Arrays are memory-mapped, so workers share them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.version = path.name
+
+    def document(self, name: str) -> Any:
+        return json.loads((self.path / f"{name}.json").read_bytes())
+
+    def array(self, name: str) -> NDArray[Any]:
+        return np.asarray(np.load(self.path / "arrays" / f"{name}.npy", mmap_mode="r"))
+
+    def arrays(self, group: str) -> dict[str, NDArray[Any]]:
+        names = (path.stem for path in (self.path / "arrays" / group).glob("*.npy"))
+        return {name: self.array(f"{group}/{name}") for name in names}
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        try:
+            values = self.document("manifest")
+            if (found := values.pop("format")) != FORMAT:
+                raise BundleError(
+                    f"{self.path} has bundle format {found}, and this release reads {FORMAT}: "
+                    "upgrade Tigon"
+                )
+            return Manifest.from_json(values)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise self._damaged(f"manifest.json can't be read ({error})") from error
+
+    def verify(self) -> None:
+        """Raise BundleError unless every file is as it was written."""
+        self.manifest  # noqa: B018 - a newer format may be checked in another way
+        try:
+            *lines, seal = (self.path / CHECKSUMS_FILE).read_text("utf-8").splitlines(keepends=True)
+            if seal != _seal_line(lines):
+                raise ValueError("it is incomplete or was changed")
+            for line in lines:
+                checksum, name = line.rstrip("\n").split("  ", 1)
+                if file_checksum(self.path / name) != checksum:
+                    raise self._damaged(f"{name} doesn't match its checksum")
+        except OSError as error:
+            raise self._damaged(f"{Path(error.filename).name}: {error.strerror}") from error
+        except ValueError as error:
+            raise self._damaged(f"{CHECKSUMS_FILE} can't be used: {error}") from error
+
+    def _damaged(self, cause: str) -> BundleError:
+        return BundleError(
+            f"bundle {self.path} is damaged: {cause}; restore it, roll back or train again"
+        )
+
+    def describe(self) -> dict[str, Any]:
+        manifest = self.manifest
+        return {
+            "version": self.version,
+            "recipe": manifest.recipe,
+            "created_at": manifest.created_at,
+            "encoder": manifest.embedding.name,
+            "text_columns": list(manifest.embedding.text_columns),
+            "warm_items": manifest.warm_count,
+            "code_sizes": list(manifest.dimensions.code_sizes),
+            "history": manifest.dimensions.history,
+            "gap_edges": list(manifest.gaps.edges) if manifest.network.gap_tokens else [],
+            "uses_now": manifest.network.request_time,
+            "modes": list(modes_of(manifest.network)),
+            "ranks_cold_items": manifest.network.dense_head,
+            "defaults": asdict(manifest.defaults),
+            "trained_on": manifest.trained_on,
+            "metrics": manifest.metrics,
+        }
+
+
+def _seal_line(lines: list[str]) -> str:
+    """A last line that vouches for the others, so that a cut-off list can't pass."""
+    return f"# {hashlib.sha256(''.join(lines).encode()).hexdigest()}\n"
+
+
+class BundleWriter:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def document(self, name: str, value: object) -> None:
+        (self.path / f"{name}.json").write_text(json.dumps(value), "utf-8")
+
+    def array(self, name: str, values: NDArray[Any]) -> None:
+        path = self.path / "arrays" / f"{name}.npy"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, np.ascontiguousarray(values) if values.ndim else values, allow_pickle=False)
+
+    def arrays(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for name, values in arrays.items():
+            self.array(f"{group}/{name}", np.asarray(values))
+
+    def manifest(self, manifest: Manifest) -> None:
+        self.document("manifest", {"format": FORMAT, **asdict(manifest)})
+
+    def seal(self) -> None:
+        """Write the checksums, and put every file on the disk."""
+        checksums = self.path / CHECKSUMS_FILE
+        files = sorted(p for p in self.path.rglob("*") if p.is_file() and p != checksums)
+        lines = [f"{file_checksum(p)}  {p.relative_to(self.path).as_posix()}\n" for p in files]
+        checksums.write_text("".join([*lines, _seal_line(lines)]), "utf-8")
+        for path in [*self.path.rglob("*"), self.path]:
+            flush_to_disk(path)

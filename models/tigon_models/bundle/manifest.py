@@ -1,0 +1,70 @@
+"""What a bundle says about itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
+from tigon_models.networks.gaps import GapScheme
+from tigon_models.query import Mode
+from tigon_models.ranking.fusion import Fusion
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingSource:
+    """Where item embeddings come from: an encoder, the catalogue itself, or nowhere."""
+
+    kind: Literal["onnx", "hashed", "given", "none"]
+    name: str
+    fingerprint: str  # equal only where the same attributes give the same embedding
+    width: int
+    text_columns: Sequence[str] = ()
+    max_tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankingDefaults:
+    """What a query gets for the fields that it leaves out."""
+
+    mode: Mode
+    beam: int
+    level_widths: Sequence[int] | None  # of the default beam; otherwise every level has `beam`
+    exclude_seen: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    recipe: str
+    created_at: int
+    item_count: int
+    warm_count: int  # the first rows, in trie order; the catalogue's cold items follow
+    network: NetworkConfig
+    dimensions: Dimensions
+    gaps: GapScheme
+    embedding: EmbeddingSource
+    coder: str
+    trie_nodes: Sequence[int]
+    trie_fanouts: Sequence[int]
+    defaults: RankingDefaults
+    fusion: Fusion
+    trained_on: dict[str, Any]
+    metrics: dict[str, Any]
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Manifest":
+        parts = {
+            "network": NetworkConfig,
+            "dimensions": Dimensions,
+            "gaps": GapScheme,
+            "embedding": EmbeddingSource,
+            "defaults": RankingDefaults,
+            "fusion": Fusion,
+        }
+        return cls(**values | {name: part(**values[name]) for name, part in parts.items()})
+
+
+def modes_of(network: NetworkConfig) -> tuple[Mode, ...]:
+    """The modes that a network's heads can serve, the best first."""
+    if network.sid_head and network.dense_head:
+        return "hybrid", "liger", "generative", "dense"
+    return ("generative",) if network.sid_head else ("dense",)

@@ -1,0 +1,1 @@
+"""What the events say about each item: popularity, trends and co-occurrence."""

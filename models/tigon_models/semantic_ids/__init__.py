@@ -1,0 +1,1 @@
+"""Items' codes: how a new item gets them, and the trie that the beam walks."""

@@ -1,0 +1,64 @@
+"""The settings that settle what a file leaves open."""
+
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import ConfigDict, Field, field_validator
+
+from tigon_offline.config.settings import Options
+
+TIME_UNITS = ("s", "ms", "us", "ns", "excel")
+
+
+class InputOptions(Options):
+    """The `[input]` table of a config. Whatever is left unset is worked out from the files."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    user_column: str | None = None
+    item_column: str | None = None
+    time_column: str | None = None
+    event_type_column: str | None = None
+    event_types: tuple[str, ...] = ()  # empty keeps every event
+    header: tuple[str, ...] = ()  # column names for a delimited log that has no header row
+
+    date_order: Literal["day-first", "month-first"] | None = None
+    time_format: str | None = None  # one of TIME_UNITS, or a strftime layout
+    time_zone: str = "UTC"  # of times that name no zone
+
+    catalogue_id_column: str | None = None
+    embedding_column: str | None = None
+    text_columns: tuple[str, ...] | None = None
+    field_columns: tuple[str, ...] | None = None
+    ignore_columns: tuple[str, ...] = ()
+    decimal: Literal["point", "comma"] | None = None
+
+    encoding: str | None = None
+    events_sheet: str | None = None
+    items_sheet: str | None = None
+    missing_ids: tuple[str, ...] = ()  # spellings of "no ID", such as NULL or guest
+    max_skipped_share: float = Field(default=0.2, ge=0, le=1)
+
+    @field_validator("time_format")
+    @classmethod
+    def _check_time_format(cls, value: str | None) -> str | None:
+        if value is not None and value not in TIME_UNITS and "%" not in value:
+            raise ValueError(f"must be {', '.join(TIME_UNITS)} or a layout such as %d/%m/%Y %H:%M")
+        return value
+
+    @field_validator("time_zone")
+    @classmethod
+    def _check_time_zone(cls, value: str) -> str:
+        try:
+            return value if value == "UTC" else ZoneInfo(value).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("must be a zone's name, such as Europe/Berlin") from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError("must be an encoding's name, such as cp1251 or shift_jis") from None
+        return value

@@ -1,0 +1,126 @@
+"""Recipes: named sets of settings, which a file and then single settings may override."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tigon_models.errors import InputError
+from tigon_models.networks.gaps import PAPER_EDGES
+from tigon_offline.config.schema import Config
+
+_T5 = {
+    "gap_edges": PAPER_EDGES,
+    "tokenizer.neighbour_weight": 0.0,
+    "network.backbone": "t5",
+    "network.code_input": True,
+    "network.item_residual": False,
+    "network.field_input": False,
+    "network.gap_tokens": False,
+    "network.request_time": False,
+    "training.batch_size": 256,
+    "training.steps": 200_000,
+    "training.learning_rate": 3e-4,
+    "training.weight_decay": 0.035,
+    "training.decay": "cosine",
+    "training.negatives": None,
+    "training.mask_seen": False,
+    "training.calibration_share": 0.0,
+}
+_GENERATOR_ALONE = {"network.text_input": False, "network.dense_head": False}
+_LIGER = _T5 | {
+    "history": 20,
+    "tokenizer.kind": "rqvae",
+    "network.layers": 6,
+    "network.heads": 6,
+    "network.head_width": 64,
+    "network.feed_forward": 1024,
+    "network.dropout": 0.2,
+    "network.input_dropout": 0.5,
+    "network.projection": "mlp",
+    "network.temperature": 0.07,
+    "training.sid_weight": 1.0,
+}
+_RESID = _T5 | {
+    **_GENERATOR_ALONE,
+    "history": 32,
+    "tokenizer.kind": "gaoq",
+    "tokenizer.source": "famae",
+    "tokenizer.time_loss_weight": 0.0,
+    "network.layers": 4,
+    "network.heads": 4,
+    "network.head_width": 32,
+    "network.feed_forward": 512,
+    "network.dropout": 0.1,
+    "training.learning_rate": 1e-3,
+    "training.sid_weight": 1.0,
+    "ranking.beam": 50,
+}
+RECIPES: dict[str, dict[str, Any]] = {
+    "tigon": {},
+    "tiger": _LIGER | _GENERATOR_ALONE,
+    "liger": _LIGER | {"ranking.mode": "liger"},
+    "resid": _RESID,
+    "chronosid": _RESID | {"network.gap_tokens": True, "tokenizer.time_loss_weight": 0.1},
+    "liger-chrono": _LIGER | {"ranking.mode": "liger", "network.gap_tokens": True},
+}
+
+
+def build_config(
+    settings: Mapping[str, object] | None = None, file: str | PathLike[str] | None = None
+) -> Config:
+    """Lay a TOML file over its recipe, and `settings` (dotted or nested) over both."""
+    given = _flatten(_read_toml(Path(file)) if file else {}) | _flatten(settings or {})
+    recipe = given.get("recipe", "tigon")
+    if not isinstance(recipe, str) or recipe not in RECIPES:
+        raise InputError(f"recipe: there is no {recipe!r}; choose from {', '.join(RECIPES)}")
+    defaults = dict(RECIPES[recipe])
+    if "training.epochs" in given:
+        defaults.pop("training.steps", None)
+    if given.get("network.sid_head") is False or given.get("network.dense_head") is False:
+        defaults.pop("ranking.mode", None)
+    return Config.from_settings(_nest(defaults | given))
+
+
+def parse_setting(assignment: str) -> tuple[str, object]:
+    """Read KEY=VALUE. The value is TOML, `unset`, or else plain text."""
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not (key and equals):
+        raise InputError(f"--set {assignment}: write KEY=VALUE, such as training.epochs=5")
+    try:
+        return key, None if text == "unset" else tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, text
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _nest(flat: Mapping[str, object]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        table, dot, name = key.partition(".")
+        if not dot:
+            nested[key] = value
+        elif isinstance(nested.setdefault(table, {}), dict):
+            nested[table][name] = value
+        else:
+            raise InputError(f"{key}: `{table}` is also given a value of its own")
+    return nested

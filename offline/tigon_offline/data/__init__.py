@@ -1,0 +1,1 @@
+"""Logs and catalogues: read, fetched or simulated, and split."""

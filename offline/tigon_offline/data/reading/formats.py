@@ -1,0 +1,173 @@
+"""Open a file or a data frame as a `Table`, recognising its format by its content."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import fastexcel
+import orjson
+import polars as pl
+
+from tigon_models.errors import InputError
+from tigon_offline.data.reading.contents import Content, Text, as_text, head, unpack, whole
+from tigon_offline.data.reading.delimited import read_delimited
+from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.table import (
+    HEADER_SEARCH_ROWS,
+    MALFORMED,
+    Expectation,
+    Table,
+    column_names,
+)
+
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def open_file(path: Path, expectation: Expectation, *, thorough: bool) -> Table | None:
+    """Return None for an empty file. `thorough` is slower, and copes with irregular text."""
+    name, content = str(path), unpack(path)
+    start = head(content)
+    if start.startswith(b"PAR1"):
+        return Table(name=name, form="Parquet", frame=pl.scan_parquet(content, glob=False))
+    if start.startswith(b"ARROW1"):
+        return Table(name=name, form="Arrow", frame=pl.scan_ipc(content, glob=False))
+    if start.startswith(_WORKBOOK_MAGIC):
+        return _read_workbook(content, name, expectation)
+    # A pipe can't be opened again, so it gets the thorough reading at once.
+    thorough = thorough or not path.is_file()
+    text = as_text(content, name, expectation.encoding, thorough=thorough)
+    first_lines = text.first_lines
+    if not first_lines.strip():
+        return None
+    if re.match(r'\s*\[\s*\{\s*"', first_lines):
+        table = _read_json_array(text, name)
+    elif re.match(r'\s*(?:(?:#|//|```).*\s+)*\{\s*["}]', first_lines):
+        table = _read_json_lines(text, name, thorough=thorough)
+    else:
+        table = read_delimited(text, name, expectation, thorough=thorough)
+    if text.encoding == "Windows-1252":
+        table.warnings.append(
+            f"{name} is not UTF-8 and was read as Windows-1252; if that is wrong, give --encoding"
+        )
+    return table
+
+
+def open_frame(frame: Any, name: str) -> Table:
+    """Take a Polars or pandas frame. pandas is never imported: it is not a dependency."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return Table(name=name, form="Polars", frame=frame.lazy())
+    if any(level is not None and level not in frame.columns for level in frame.index.names):
+        frame = frame.reset_index()
+    names = column_names([str(column) for column in frame.columns])
+    columns = {column: _from_pandas(frame.iloc[:, n]) for n, column in enumerate(names)}
+    return Table(name=name, form="pandas", frame=pl.LazyFrame(columns))
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    try:
+        return pl.Series(pl.from_pandas(column))
+    except (ImportError, TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        # pyarrow is absent, or the column mixes types. Text loses nothing, and is parsed later.
+        cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+        return pl.Series([None if gap else _as_cell(cell) for cell, gap in cells], dtype=pl.String)
+
+
+def _as_cell(value: Any) -> str:
+    return str(value.tolist() if hasattr(value, "tolist") else value)
+
+
+def _read_workbook(content: Content, name: str, expectation: Expectation) -> Table | None:
+    try:
+        workbook = fastexcel.read_excel(content)
+        if expectation.sheet is not None and expectation.sheet not in workbook.sheet_names:
+            raise InputError(
+                f"{name}: no sheet {expectation.sheet!r} ({expectation.sheet_flag}) among "
+                f"{listing(workbook.sheet_names)}"
+            )
+        sheets = {
+            title: pl.DataFrame(
+                workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            )
+            for title in ([expectation.sheet] if expectation.sheet else workbook.sheet_names)
+        }
+    except fastexcel.FastExcelError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{name} can't be read as a workbook ({cause}); save it again") from None
+    ranks = {
+        title: [expectation.rank(row) for row in cells.head(HEADER_SEARCH_ROWS).iter_rows()]
+        for title, cells in sheets.items()
+        if cells.height
+    }
+    if not ranks:
+        return None
+    best_fit = max(max(rows)[0] for rows in ranks.values())
+    title, *rivals = [title for title, rows in ranks.items() if max(rows)[0] == best_fit]
+    if rivals and best_fit:
+        raise InputError(
+            f"{name}: the sheets {listing([title, *rivals])} all have fitting columns; "
+            f"choose with {expectation.sheet_flag}"
+        )
+    header = ranks[title].index(max(ranks[title]))
+    cells = sheets[title]
+    cells.columns = column_names(cells.row(header))
+    return Table(
+        name=name,
+        form=f"workbook, sheet {title!r}",
+        frame=cells.slice(header + 1).lazy(),
+        lines=lambda rows: [header + row + 2 for row in rows],
+    )
+
+
+def _read_json_array(text: Text, name: str) -> Table:
+    try:
+        records = orjson.loads(whole(text.content).decode("utf-8-sig"))
+    except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{name} is not valid JSON ({error})") from None
+    lines = (orjson.dumps(r if isinstance(r, dict) else {MALFORMED: True}) for r in records)
+    frame = _scan_json(b"\n".join(lines), regular=True)
+    return Table(name=name, form="JSON array", frame=frame)
+
+
+def _read_json_lines(text: Text, name: str, *, thorough: bool) -> Table:
+    content = text.content
+    if thorough:
+        content = b"\n".join(map(_regular_json, whole(content).split(b"\n")))
+    frame = _scan_json(content, regular=thorough)
+    lines = partial(_filled_lines, content)
+    return Table(name=name, form="JSON Lines", frame=frame, unit="line", lines=lines)
+
+
+def _scan_json(content: Content, *, regular: bool) -> pl.LazyFrame:
+    try:
+        schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
+    except pl.exceptions.SchemaError:
+        if not regular:
+            raise
+        # Some key holds objects here and lists there. As text, every value can be read.
+        records = map(orjson.loads, filter(bytes.strip, whole(content).splitlines()))
+        schema = pl.Schema({key: pl.String() for record in records for key in record})
+    frame = pl.scan_ndjson(content, schema=schema)
+    return frame.with_columns(pl.col(MALFORMED).is_not_null()) if MALFORMED in schema else frame
+
+
+def _regular_json(line: bytes) -> bytes:
+    """Keep a line that is one JSON object, and mark any other as malformed."""
+    line = line.strip().removesuffix(b",")
+    if not line or line.startswith((b"#", b"//", b"```")):
+        return b""
+    # Python's json module writes NaN for a missing number.
+    for attempt in (line, re.sub(rb"(?<=[:,\[])\s*(NaN|-?Infinity)(?=\s*[,}\]])", b"null", line)):
+        try:
+            if isinstance(orjson.loads(attempt), dict):
+                return attempt
+        except orjson.JSONDecodeError:
+            continue
+    return orjson.dumps({MALFORMED: True})
+
+
+def _filled_lines(content: Content, rows: list[int]) -> list[int]:
+    """Return each record's line. Polars passes over blank ones."""
+    lines = pl.scan_lines(content, name="text").with_row_index("line", offset=1)
+    filled = lines.filter(pl.col("text").str.contains(r"\S")).head(max(rows) + 1)
+    return filled.select("line").collect().to_series().gather(rows).to_list()

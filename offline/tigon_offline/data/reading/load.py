@@ -1,0 +1,116 @@
+"""Join a log and its catalogue into a `Dataset`."""
+
+import numpy as np
+import polars as pl
+
+from tigon_models.arrays import Ints
+from tigon_models.errors import InputError
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.dataset import Catalogue, Dataset, Log
+from tigon_offline.data.reading.coded import Coded, positions
+from tigon_offline.data.reading.events import read_events
+from tigon_offline.data.reading.findings import Findings, count_of
+from tigon_offline.data.reading.identifiers import loosely, without_decimals
+from tigon_offline.data.reading.items import read_items
+from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.ordering import order_events
+from tigon_offline.data.reading.report import ReadingReport
+from tigon_offline.data.reading.roles import choose_fields, choose_text
+from tigon_offline.data.reading.side_by_side import side_by_side
+from tigon_offline.data.reading.sources import TableSource
+from tigon_offline.data.reading.times import MICROSECONDS
+
+__all__ = ["ReadingReport", "TableSource", "read_dataset"]
+
+_DEFAULTS = InputOptions()
+
+
+def read_dataset(
+    events: TableSource, items: TableSource | None = None, options: InputOptions = _DEFAULTS
+) -> tuple[Dataset, ReadingReport]:
+    """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
+
+    Users are sorted by ID (as numbers, if all are), as are the items that only the log names,
+    so the order of the rows matters only between one user's events at one instant.
+    """
+    findings = Findings()
+    read = read_events(events, options, findings)
+    columns = dict(read.columns)
+    (user_ids, users), (logged_ids, logged) = side_by_side(Coded.ranks, read.users, read.items)
+
+    if items is None or (isinstance(items, list | tuple) and not items):
+        item_ids, attributes, vectors, listed = logged_ids, pl.DataFrame(), None, 0
+    else:
+        given = read_items(items, columns["item"], options, findings)
+        columns |= given.columns
+        item_ids, rows = _match(logged_ids, given.ids, findings)
+        logged, listed = rows.astype(np.int32).take(logged), len(given.ids)
+        attributes = given.attributes
+        if attributes.width:
+            attributes = pl.concat([attributes, attributes.clear(len(item_ids) - listed)])
+        vectors = given.embeddings(len(item_ids), findings)
+        del given
+    catalogue = Catalogue(
+        item_ids.alias("item_id"),
+        attributes,
+        choose_text(attributes, options),
+        choose_fields(attributes, options),
+        vectors,
+    )
+
+    offsets, item_rows, timestamps = order_events(users, logged, read.microseconds)
+    timestamps //= MICROSECONDS
+    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, item_rows, timestamps), catalogue)
+    return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
+
+
+def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl.Series, Ints]:
+    """Return the catalogue's IDs then those only the log has, and each logged ID's position."""
+    rows = positions(logged, listed)
+    if rows.has_nulls():
+        rows = _reconcile_decimals(logged, listed, rows, findings)
+    strays = logged.filter(rows.is_null())
+    if len(strays):
+        _report_strays(strays, len(logged), listed, findings)
+    numbers = rows.fill_null(0).to_numpy().astype(np.int64)
+    numbers[rows.is_null().to_numpy()] = len(listed) + np.arange(len(strays))
+    return pl.concat([listed, strays]), numbers
+
+
+def _reconcile_decimals(
+    logged: pl.Series, listed: pl.Series, rows: pl.Series, findings: Findings
+) -> pl.Series:
+    """Match 17850.0 in one file with 17850 in the other."""
+    whole = without_decimals(listed)
+    whole = whole.set(whole.is_duplicated(), None)
+    matches = positions(without_decimals(logged), whole)
+    if (gained := rows.is_null() & matches.is_not_null()).any():
+        first = gained.arg_true()[0]
+        findings.warnings.append(
+            f"{count_of(int(gained.sum()), 'item ID')} matched to the catalogue by ignoring "
+            f"decimals ({logged[first]!r} to {listed[matches[first]]!r})"
+        )
+    return rows.fill_null(matches)
+
+
+def _report_strays(strays: pl.Series, logged: int, listed: pl.Series, findings: Findings) -> None:
+    loose = loosely(listed)
+    near = positions(loosely(strays), loose.set(~loose.is_first_distinct(), None))
+    hint = ""
+    if near.count():
+        first = near.is_not_null().arg_true()[0]
+        hint = (
+            f"; {near.count():,} differ from a catalogue ID only in zeros, case or commas "
+            f"({strays[first]!r} and {listed[near[first]]!r}), so export both columns as text"
+        )
+    examples = listing(strays.head(4).to_list(), 3)
+    if len(strays) == logged:
+        raise InputError(
+            f"the catalogue has none of the log's items: the log has {examples} and the catalogue "
+            f"{listing(listed.head(4).to_list(), 3)}"
+            + (hint or "; name the ID columns with --item-column and --catalogue-id-column")
+        )
+    findings.warnings.append(
+        f"no catalogue row for {len(strays):,} of the log's {logged:,} items ({examples}), "
+        f"which are kept without attributes{hint}"
+    )

@@ -1,0 +1,117 @@
+"""From what the user names (files, folders, globs, frames) to tables."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import polars as pl
+
+from tigon_models.errors import InputError
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.formats import open_file, open_frame
+from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.table import Expectation, Table
+
+
+class PandasFrame(Protocol):
+    @property
+    def iloc(self) -> Any: ...
+
+
+_Single: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
+TableSource: TypeAlias = _Single | Sequence[_Single]
+Part = TypeVar("Part")
+
+_DATA_FILE = re.compile(
+    r"(\.(csv|tsv|tab|psv|txt|dat|jsonl?|ndjson|parquet|pq|arrow|feather|xls[xmb]?|ods|inter|item"
+    r"|gz|bz2|xz|zip)|^[^.]*\d[^.]*)$",
+    re.IGNORECASE,
+)
+
+
+def read_parts(
+    source: TableSource,
+    what: str,
+    expectation: Expectation,
+    findings: Findings,
+    read: Callable[[Table], Part],
+) -> list[Part]:
+    """Apply `read` to each table of the source, in order."""
+    parts = []
+    members = list(_members(source, findings))
+    for number, member in enumerate(members, start=1):
+        frame_name = f"{what} frame" + (f" {number}" if len(members) > 1 else "")
+        name = str(member) if isinstance(member, Path) else frame_name
+        for thorough in (False, True):
+            try:
+                if isinstance(member, Path):
+                    table = open_file(member, expectation, thorough=thorough)
+                else:
+                    table = open_frame(member, name)
+                if table is None:
+                    findings.warnings.append(f"{name} is empty")
+                else:
+                    parts.append(read(table))
+                    findings.notes.append(f"{name}: {table.form}")
+                    findings.warnings.extend(table.warnings)
+                break
+            except pl.exceptions.PolarsError as error:
+                if thorough:
+                    cause = str(error).splitlines()[0]
+                    raise InputError(f"{name} can't be read: {cause}") from None
+    if not parts:
+        raise InputError(f"no {what} to read: {members[0] if members else 'the list'} is empty")
+    return parts
+
+
+def _members(source: TableSource, findings: Findings) -> Iterator[object]:
+    if isinstance(source, str | os.PathLike):
+        yield from _files(os.fspath(source), findings)
+    elif isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "iloc"):
+        yield source
+    elif isinstance(source, list | tuple):
+        for member in source:
+            yield from _members(member, findings)
+    else:
+        raise InputError(
+            f"expected a path or a Polars or pandas frame, but got a {type(source).__name__}"
+        )
+
+
+def _files(pattern: str, findings: Findings) -> list[Path]:
+    if "://" in pattern:
+        raise InputError(f"{pattern}: only local files can be read; download it first")
+    path = Path(os.path.expanduser(pattern))  # noqa: PTH111 - Path's raises for `~$book.xlsx`
+    if path.is_dir():
+        return _folder_files(path, findings)
+    if path.exists():
+        return [path]
+    matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 - Path's takes no absolute glob
+    if not matches:
+        raise InputError(f"{pattern}: no such file or folder")
+    found = [Path(match) for match in matches if not Path(match).name.startswith(("_", "~$"))]
+    files = {file for match in found for file in _files(str(match), findings)}
+    return sorted(files, key=_natural_order)
+
+
+def _folder_files(folder: Path, findings: Findings) -> list[Path]:
+    # Spark's _SUCCESS, dot files and Excel's lock files are never data.
+    visible = [
+        path
+        for path in sorted(folder.rglob("*"), key=_natural_order)
+        if path.is_file()
+        and not any(step.startswith((".", "_", "~$")) for step in path.relative_to(folder).parts)
+    ]
+    if others := [path.name for path in visible if not _DATA_FILE.search(path.name)]:
+        findings.warnings.append(f"{folder}: not data files, so not read: {listing(others, 5)}")
+    if len(others) == len(visible):
+        raise InputError(f"{folder} holds no CSV, JSON Lines, Parquet or xlsx files")
+    return [path for path in visible if _DATA_FILE.search(path.name)]
+
+
+def _natural_order(path: Path) -> str:
+    """Put part-2 before part-10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))

@@ -1,0 +1,76 @@
+"""One file or data frame, whatever its format was."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from tigon_offline.data.reading.findings import PLACES_SHOWN, Skipped
+
+HEADER_SEARCH_ROWS = 100
+# A Boolean column that a reader adds when some rows could not be split into their cells.
+MALFORMED = "\0malformed"
+
+
+def _from_one(rows: list[int]) -> list[int]:
+    return [row + 1 for row in rows]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    name: str
+    form: str  # the format, in words
+    frame: pl.LazyFrame
+    unit: str = "row"
+    lines: Callable[[list[int]], list[int]] = _from_one  # where in the file these rows are
+    separator: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.frame.collect_schema() if name != MALFORMED]
+
+    @property
+    def malformed(self) -> pl.Expr:
+        return pl.col(MALFORMED) if MALFORMED in self.frame.collect_schema() else pl.lit(False)
+
+    def collect(self, *columns: pl.Expr) -> pl.DataFrame:
+        """Stream the file, keeping only these columns."""
+        # Polars notices a line with too many cells only when it parses every column.
+        flags = pl.QueryOptFlags(projection_pushdown=self.separator is None)
+        return self.frame.select(columns).collect(engine="streaming", optimizations=flags)
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.lines([row])[0]}"
+
+    def skipped(self, reason: str, rows: pl.Series) -> Skipped:
+        lines = self.lines(rows.head(PLACES_SHOWN).to_list())
+        return Skipped(self.name, reason, len(rows), self.unit, lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expectation:
+    """What the caller is looking for in a file."""
+
+    fit: Callable[[Sequence[str]], int]  # how well these cells would do as the header; 0 is not
+    header: tuple[str, ...] = ()
+    sheet: str | None = None
+    sheet_flag: str
+    encoding: str | None = None
+
+    def rank(self, cells: Sequence[str | None]) -> tuple[int, int]:
+        """Order candidate headers. A title row such as "Product" fits too, but is narrower."""
+        names = [name for cell in cells if cell and (name := cell.strip())]
+        return self.fit(names), len(names)
+
+
+def column_names(cells: Sequence[str | None]) -> list[str]:
+    """Tidy a header row into distinct names. A blank one is named as pandas would name it."""
+    names: list[str] = []
+    for position, cell in enumerate(cells):
+        name = " ".join((cell or "").replace("\ufeff", "").split()) or f"Unnamed: {position}"
+        # The same plain name, so that two `user_id` columns are seen to be ambiguous.
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names

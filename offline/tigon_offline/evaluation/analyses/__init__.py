@@ -1,0 +1,1 @@
+"""The papers' analyses of where a model does well."""

@@ -1,0 +1,1 @@
+"""Fits the hybrid mode's scorer."""

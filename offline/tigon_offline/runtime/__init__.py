@@ -1,0 +1,1 @@
+"""What a long run needs around it: progress, a time budget, processes and checkpoints."""

@@ -1,0 +1,113 @@
+"""What every request passes through: its ID, access, errors, metrics and its log line."""
+
+import itertools
+import logging
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from time import perf_counter
+
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Match
+from starlette.types import Message, Receive, Scope, Send
+
+from tigon_service.api.access import Access, need
+from tigon_service.api.answers import as_api_error, error_response
+from tigon_service.errors import ApiError
+from tigon_service.serving.worker import Worker
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_USABLE_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+
+
+class Gateway:
+    """An ASGI app around FastAPI's. POSTs to the `direct` paths skip its middleware and router."""
+
+    def __init__(self, app: FastAPI, worker: Worker, direct: Mapping[str, Handler]) -> None:
+        self._app = app
+        self._direct = direct
+        self._access = Access(worker.settings)
+        self._metrics = worker.metrics
+        self._log_reads = worker.settings.access_log
+        self._id_prefix = secrets.token_hex(6).encode()
+        self._numbers = itertools.count(1)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started = perf_counter()
+        method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+        if method == "HEAD":  # as some probes send; the server leaves out the body
+            scope = {**scope, "method": "GET"}
+        request_id = headers.get(b"x-request-id")
+        if request_id is None or not _USABLE_REQUEST_ID.fullmatch(request_id):
+            request_id = b"%b-%d" % (self._id_prefix, next(self._numbers))
+        status = 0
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id)]
+            await send(message)
+
+        needed = need(method, path)
+        handler = self._direct.get(path) if method == "POST" else None
+        refusal = bug = None
+        try:
+            self._access.check(needed, headers)
+            if handler is None:
+                await self._app(scope, receive, send_with_id)
+            else:
+                response = await handler(Request(scope, receive))
+                await response(scope, receive, send_with_id)
+        except Exception as error:
+            if (refusal := as_api_error(error)) is None:
+                message = f"an internal error; look for {request_id.decode()} in the log"
+                refusal, bug = ApiError(500, "internal_error", message), error
+            if not status:
+                allow = {"Allow": self._allowed(scope)} if refusal.status == 405 else {}
+                await error_response(refusal, allow)(scope, receive, send_with_id)
+
+        seconds = perf_counter() - started
+        route = path if handler else self._route(scope)
+        method = method if method in _METHODS else "OTHER"
+        code = refusal.code if refusal else None
+        self._metrics.count_request(route, method, status, seconds, code)
+        if refusal or needed == "change" or self._log_reads:
+            fields = {
+                "request_id": request_id.decode(),
+                "method": method,
+                "route": route,
+                "status": status,
+                "milliseconds": round(seconds * 1000, 3),
+            }
+            if refusal:
+                fields |= {"code": code, "error": str(refusal)}
+            level = logging.ERROR if bug else logging.WARNING if status >= 500 else logging.INFO
+            logger.log(level, "Request", extra={"fields": fields}, exc_info=bug)
+
+    def _matches(self, scope: Scope, method: str) -> list[str]:
+        """Return the templates of the routes that take this path with this method."""
+        asked = {"type": "http", "method": method, "path": scope["path"], "headers": []}
+        return [
+            getattr(route, "path_format", "other").removesuffix("/{path}")
+            for route in self._app.routes
+            if route.matches(asked)[0] is Match.FULL
+        ]
+
+    def _route(self, scope: Scope) -> str:
+        for method in (scope["method"], "GET", "POST"):
+            if templates := self._matches(scope, method):
+                return templates[0]
+        return "other"
+
+    def _allowed(self, scope: Scope) -> str:
+        return ", ".join(method for method in _METHODS if self._matches(scope, method))

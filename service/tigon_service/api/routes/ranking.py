@@ -1,0 +1,76 @@
+"""The routes that answer with ranked lists."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from functools import partial
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter
+
+from tigon_models.errors import RequestError
+from tigon_service.api.answers import (
+    BatchResults,
+    Recommendations,
+    json_response,
+    show_recommendation,
+)
+from tigon_service.api.bodies import read_body, until_gone
+from tigon_service.api.middleware import Handler
+from tigon_service.api.queries import query_of, selection_of
+from tigon_service.api.schemas import Schemas
+from tigon_service.api.spec import Routes
+from tigon_service.serving.batcher import Answer, Question, Similar
+from tigon_service.serving.worker import Worker
+
+_EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30:00Z"}], "k": 10}
+
+
+def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[str, Handler]:
+    """Return the handlers by path, for the gateway to call directly."""
+    batcher, max_bytes = worker.batcher, worker.settings.max_body_bytes
+    post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations, errors=(503,))
+
+    async def read(request: Request, schema: TypeAdapter[Any]) -> Any:
+        batcher.check_room()  # under overload, don't even parse
+        return await read_body(request, schema, max_bytes)
+
+    def ask(request: Request, questions: Sequence[Question]) -> Awaitable[list[Answer]]:
+        return batcher.submit(questions, partial(until_gone, request))
+
+    @post("/recommend", body=schemas.recommend, example=_EXAMPLE)
+    async def recommend(request: Request) -> Response:
+        """Rank the next items for one history. Unknown history items are skipped and listed."""
+        query = query_of(await read(request, schemas.recommend))
+        return json_response(_shown((await ask(request, [query]))[0]))
+
+    @post(
+        "/recommend/batch",
+        body=schemas.batch,
+        example={"requests": [_EXAMPLE]},
+        answer=BatchResults,
+    )
+    async def recommend_batch(request: Request) -> Response:
+        """Answer several requests. If one is invalid, the error names it and none is answered."""
+        queries = [query_of(body) for body in (await read(request, schemas.batch))["requests"]]
+        return await asyncio.to_thread(_batch_response, await ask(request, queries))
+
+    @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(404, 503))
+    async def similar(request: Request) -> Response:
+        """Rank the items nearest to one item, which is itself left out."""
+        body = await read(request, schemas.similar)
+        question = Similar(body["item_id"], selection_of(body))
+        return json_response(_shown((await ask(request, [question]))[0]))
+
+    return {"/recommend": recommend, "/recommend/batch": recommend_batch, "/similar": similar}
+
+
+def _shown(answer: Answer, place: str = "") -> Recommendations:
+    if isinstance(answer, RequestError):
+        raise RequestError(f"{place}{answer}", code=answer.code)
+    return show_recommendation(answer)
+
+
+def _batch_response(answers: list[Answer]) -> Response:
+    results = [_shown(answer, f"requests[{index}].") for index, answer in enumerate(answers)]
+    return json_response({"results": results})

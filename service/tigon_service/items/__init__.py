@@ -1,0 +1,1 @@
+"""Changes to the catalogue, and the stores that keep them."""

@@ -1,0 +1,170 @@
+"""The store for production: a hash of records and a stream of changes, in Redis."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tigon_models.errors import InputError
+from tigon_service.errors import StoreError
+from tigon_service.items.stores.base import (
+    STORE_FORMAT,
+    Delta,
+    HistoryLost,
+    LogTrimmed,
+    Snapshot,
+    StorePosition,
+    Write,
+    check_continuity,
+    check_format,
+    fold,
+    new_token,
+)
+from tigon_service.items.stores.encoding import HEADER_BYTES, header
+
+DEFAULT_PREFIX = "tigon"
+_ITEM_FIELD = b"item:"
+
+# The head shares the records' hash, so that neither can be lost or evicted without the other.
+# ARGV: format, a fresh epoch, the reader's epoch, the reader's sequence + 1.
+# Returns format, epoch, sequence, commit, the next entry's parent, then fields and records.
+_READ = """
+local head = redis.call('HMGET', KEYS[1], 'format', 'epoch', 'sequence', 'commit')
+if not head[1] then
+    head = {ARGV[1], ARGV[2], '0', ''}
+    redis.call('DEL', KEYS[2])
+    redis.call('HSET', KEYS[1], 'format', head[1], 'epoch', head[2], 'sequence', 0, 'commit', '')
+end
+head[5] = false
+if head[1] ~= ARGV[1] or head[2] ~= ARGV[3] then return head end
+local entries = redis.call('XRANGE', KEYS[2], ARGV[4], '+')
+if #entries == 0 or #entries ~= head[3] - ARGV[4] + 1 then return head end
+head[5] = entries[1][2][4]
+local seen = {}
+for _, entry in ipairs(entries) do
+    local field = entry[2][2]
+    if not seen[field] then
+        seen[field] = true
+        head[#head + 1] = field
+        head[#head + 1] = redis.call('HGET', KEYS[1], field)
+    end
+end
+return head
+"""
+
+# ARGV: epoch, the new commit, log length, then (field, expected header, record) for each write.
+_COMMIT = f"""
+local head = redis.call('HMGET', KEYS[1], 'epoch', 'sequence', 'commit')
+if head[1] ~= ARGV[1] then return 0 end
+for i = 4, #ARGV, 3 do
+    local record = redis.call('HGET', KEYS[1], ARGV[i]) or ''
+    if string.sub(record, 1, {HEADER_BYTES}) ~= ARGV[i + 1] then return 0 end
+end
+local sequence = tonumber(head[2])
+for i = 4, #ARGV, 3 do
+    sequence = sequence + 1
+    local id = string.format('%d-0', sequence)
+    redis.call('XADD', KEYS[2], 'MAXLEN', ARGV[3], id, 'field', ARGV[i], 'parent', head[3])
+    if ARGV[i + 2] == '' then
+        redis.call('HDEL', KEYS[1], ARGV[i])
+    else
+        redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 2])
+    end
+end
+redis.call('HSET', KEYS[1], 'sequence', string.format('%d', sequence), 'commit', ARGV[2])
+return 1
+"""
+_BEFORE_ANY_STORE = StorePosition("", 0, "")
+_SCAN_COUNT = 500
+
+
+class RedisStore:
+    """`url` is redis-py's, with one more option: `prefix`, which names the keys."""
+
+    def __init__(self, url: str, *, timeout: float, log_length: int) -> None:
+        try:
+            parts = urlsplit(url)
+            options = dict(parse_qsl(parts.query))
+            prefix = options.pop("prefix", DEFAULT_PREFIX)
+            self._client = redis.Redis.from_url(
+                f"{url.partition('?')[0]}?{urlencode(options)}",
+                socket_timeout=timeout,
+                socket_connect_timeout=timeout,
+                retry=Retry(NoBackoff(), 0),  # callers answer 503, or poll again
+                protocol=2,
+            )
+            self._client.connection_pool.make_connection()  # rejects unknown options
+        except (ValueError, TypeError, redis.RedisError):
+            # The parser's own message can quote a password.
+            raise InputError(
+                "store: expected redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB][?prefix=NAME] with "
+                "redis-py's options; percent-encode any of / ? # @ in the password"
+            ) from None
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path} ({prefix})"
+        self._keys = [f"{prefix}:records", f"{prefix}:log"]
+        self._log_length = log_length
+        self._read_script = self._client.register_script(_READ)
+        self._commit_script = self._client.register_script(_COMMIT)
+
+    def snapshot(self) -> Snapshot:
+        # A scan doesn't block Redis, and the log then supplies what changed under it.
+        start, _, _ = self._read(_BEFORE_ANY_STORE)
+        with self._reporting():
+            scan = self._client.hscan_iter(self._keys[0], _ITEM_FIELD + b"*", _SCAN_COUNT)
+            records: dict[str, Any] = {_item_id(field): record for field, record in scan}
+        try:
+            delta = self.changes(start)
+        except (LogTrimmed, HistoryLost):
+            raise StoreError(
+                f"the store at {self.name} changed faster than it could be read; "
+                "retry, or raise TIGON_STORE_LOG_LENGTH"
+            ) from None
+        fold(records, delta.records)
+        return Snapshot(delta.position, records)
+
+    def changes(self, since: StorePosition) -> Delta:
+        head, next_parent, records = self._read(since)
+        check_continuity(since, head, next_parent)
+        return Delta(head, records)
+
+    def commit(self, epoch: str, writes: Sequence[Write]) -> bool:
+        arguments: list[str | int | bytes] = [epoch, new_token(), self._log_length]
+        for item_id, expected, encoded in writes:
+            arguments += [_ITEM_FIELD + item_id.encode(), header(expected), encoded or b""]
+        with self._reporting():
+            return bool(self._commit_script(self._keys, arguments))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _read(
+        self, since: StorePosition
+    ) -> tuple[StorePosition, str | None, dict[str, bytes | None]]:
+        with self._reporting():
+            found, epoch, sequence, commit, parent, *pairs = self._read_script(
+                self._keys, [STORE_FORMAT, new_token(), since.epoch, since.sequence + 1]
+            )
+        check_format(self.name, int(found))
+        return (
+            StorePosition(epoch.decode(), int(sequence), commit.decode()),
+            None if parent is None else parent.decode(),
+            dict(zip(map(_item_id, pairs[::2]), pairs[1::2], strict=True)),
+        )
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            raise StoreError(
+                f"the store at {self.name} can't be used ({str(error).rstrip('.')}); "
+                "check Redis and the URL, then retry"
+            ) from error
+
+
+def _item_id(field: Any) -> str:
+    return str(field[len(_ITEM_FIELD) :], "utf-8")

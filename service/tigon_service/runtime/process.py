@@ -1,0 +1,81 @@
+"""The life of one serving process: load, serve on a socket, drain."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+
+import uvicorn
+
+from tigon_models.bundle.directory import ModelDirectory
+from tigon_service.api.app import create_app
+from tigon_service.errors import StoreError
+from tigon_service.items.replica import Replica
+from tigon_service.items.stores.urls import open_store
+from tigon_service.serving.worker import Worker
+from tigon_service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+# Ranking lets go of the GIL dozens of times. By default it could wait 5 ms to get it back from
+# a background thread, each time.
+_SWITCH_SECONDS = 0.0001
+_STORE_RETRY_SECONDS = 1.0
+
+
+class _Server(uvicorn.Server):
+    on_ready: Callable[[], None]
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        asyncio.get_running_loop().call_soon(self.on_ready)
+
+
+def run_worker(
+    settings: Settings,
+    listener: socket.socket,
+    on_ready: Callable[[], None],
+    *,
+    wait_for_store: bool = False,
+) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
+    ModelDirectory(settings.model_dir).current()  # before a mistyped path gets a store
+    gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
+    worker = Worker(settings, _replicate(settings, wait_for_store))
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    server = _Server(
+        uvicorn.Config(
+            create_app(worker),
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=settings.keep_alive_seconds,
+            timeout_graceful_shutdown=settings.drain_seconds,
+        )
+    )
+    server.on_ready = on_ready
+    # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    server.run([listener])
+
+
+def _replicate(settings: Settings, wait: bool) -> Replica:
+    """No worker serves without the store's items: it would recommend deleted ones."""
+    while True:
+        try:
+            replica = Replica(open_store(settings))
+        except StoreError as error:
+            if not wait:
+                raise
+            logger.error("Waiting for the store before serving: %s", error)
+            time.sleep(_STORE_RETRY_SECONDS)
+        else:
+            return replica

@@ -1,0 +1,1 @@
+"""One worker: its model version and the queue in front of it."""

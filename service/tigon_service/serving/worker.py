@@ -1,0 +1,144 @@
+"""One serving process: its replica, its model, its queues and the threads that feed them."""
+
+import asyncio
+import gc
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+
+from threadpoolctl import threadpool_limits
+
+from tigon_models.catalogue.items import ItemRecord
+from tigon_models.errors import BundleError
+from tigon_models.ranker import Ranker
+from tigon_service.errors import Overloaded, StoreError
+from tigon_service.items.editing import Editor, Records
+from tigon_service.items.replica import Replica
+from tigon_service.monitoring.metrics import Metrics
+from tigon_service.serving.batcher import Batcher
+from tigon_service.serving.versions import LiveModel
+from tigon_service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_GAUGE_SECONDS = 0.2
+_STOPPING_SECONDS = 5  # a swap that takes longer is abandoned
+_WRITER_THREADS = 2
+
+
+class Worker:
+    def __init__(self, settings: Settings, replica: Replica) -> None:
+        self.settings = settings
+        self.metrics = Metrics()
+        self.replica = replica
+        replica.on_resync = lambda reason: self.metrics.resyncs.labels(reason).inc()
+        self.model = LiveModel(settings, replica, self.metrics)
+        self._limit_threads()
+        self.batcher = Batcher(
+            lambda: self.model.ranker,
+            self.metrics,
+            self._executor("rank", 1),
+            batch_size=settings.batch_size,
+            queue_size=settings.queue_size,
+        )
+        # Apart, so that hiding an item never waits for a long import to be embedded.
+        self._registering = self._executor("register", _WRITER_THREADS)
+        self._editing = self._executor("edit", _WRITER_THREADS)
+        self._writes_waiting = dict.fromkeys((self._registering, self._editing), 0)
+        self._stopping = threading.Event()
+
+    @property
+    def ranker(self) -> Ranker:
+        return self.model.ranker
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Follow the store and the model directory for as long as the server is up."""
+        self._sync()  # loading the model took a while
+        self.refresh_gauges()
+        threads = [
+            self._repeat(self._sync, self.settings.store_poll_seconds),
+            self._repeat(self._swap_if_outdated, self.settings.model_poll_seconds),
+            # A scrape reaches one worker, which reads what the others last wrote.
+            self._repeat(self.refresh_gauges, _GAUGE_SECONDS),
+        ]
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            for thread in threads:
+                thread.join(_STOPPING_SECONDS)
+            self.replica.store.close()
+
+    async def write(
+        self,
+        item_ids: Sequence[str],
+        edit: Callable[[Editor, Records], Mapping[str, ItemRecord]],
+        *,
+        registers: bool = False,
+    ) -> None:
+        """Commit an edit, off the event loop. On return, this worker's ranker has it."""
+        executor = self._registering if registers else self._editing
+        if self._writes_waiting[executor] >= self.settings.queue_size:
+            raise Overloaded("write")
+        asked_at = time.monotonic()
+
+        def commit() -> None:
+            started = time.perf_counter()
+            editor = Editor(self.ranker, max_item_bytes=self.settings.max_item_bytes)
+            self.replica.update(item_ids, lambda stored: edit(editor, stored), asked_at=asked_at)
+            if editor.embedding_seconds:
+                self.metrics.stage("embed").observe(editor.embedding_seconds)
+            storing = time.perf_counter() - started - editor.embedding_seconds
+            self.metrics.stage("store").observe(storing)
+
+        self._writes_waiting[executor] += 1
+        try:
+            await asyncio.get_running_loop().run_in_executor(executor, commit)
+        finally:
+            self._writes_waiting[executor] -= 1
+
+    def refresh_gauges(self) -> None:
+        """Not for the event loop: counting cold items waits for a ranking in progress."""
+        metrics, ranker = self.metrics, self.ranker
+        manifest = ranker.bundle.manifest
+        metrics.workers.set(1)
+        metrics.queue_depth.set(self.batcher.depth)
+        metrics.items.set(ranker.catalogue.item_count)
+        metrics.cold_items.set(ranker.catalogue.cold_count)
+        metrics.replica_lag.set(self.replica.lag)
+        metrics.model_age.set(time.time() - manifest.created_at)
+        metrics.show_model(ranker.bundle.version, manifest.recipe)
+
+    def _sync(self) -> None:
+        with suppress(StoreError):  # the replica logs it, and its lag shows it
+            self.replica.sync()
+
+    def _swap_if_outdated(self) -> None:
+        if self.model.is_outdated():
+            with suppress(BundleError):  # logged and counted
+                self.model.reload()
+            gc.collect()  # the old model's arrays may hang on a reference cycle
+
+    def _repeat(self, step: Callable[[], None], seconds: float) -> threading.Thread:
+        def loop() -> None:
+            self._limit_threads()
+            while not self._stopping.wait(seconds):
+                try:
+                    step()
+                except Exception:
+                    logger.exception("A background step failed, and will be tried again")
+
+        thread = threading.Thread(target=loop, name=step.__name__, daemon=True)
+        thread.start()
+        return thread
+
+    def _executor(self, name: str, threads: int) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(threads, name, initializer=self._limit_threads)
+
+    def _limit_threads(self) -> None:
+        """BLAS and OpenMP take every core by default, and OpenMP's limit is per thread."""
+        threadpool_limits(self.settings.threads)

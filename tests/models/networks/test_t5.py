@@ -1,0 +1,99 @@
+"""Our T5 against `transformers`', and the input that the papers describe."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.support.random_networks import (
+    CHRONOSID,
+    FULL_T5,
+    LIGER,
+    SMALL,
+    random_generator,
+    random_histories,
+)
+from tests.support.reference_t5 import reference_t5
+from tigon_models.networks.base import Histories
+
+# Long enough for the farthest position bucket.
+LONG = replace(SMALL, history=48)
+FIRST_TOKENS = torch.tensor([1, 6, 10])  # after PAD: 5, 4 and 3 codes
+EOS = 13
+
+pytestmark = pytest.mark.usefixtures("no_gradients")
+
+
+@pytest.fixture
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def histories_for(network, lengths):
+    return Histories(*map(torch.tensor, random_histories(network, lengths)))
+
+
+def our_log_probabilities(network, encoded, targets):
+    context, cache, steps = network.decoding_context(*encoded[1:]), [], []
+    for level in range(targets.shape[1]):
+        latest = targets[:, level - 1 : level] if level else None
+        logits, cache = network.next_code_logits(context, cache, level, latest)
+        steps.append(logits[:, 0])
+    return steps
+
+
+def assert_same_outputs(network, histories, codes, **reference_inputs):
+    targets = torch.tensor(codes[[0, 11, 29]])
+    encoded = network.encode(histories)
+    theirs = reference_t5(network)(**reference_inputs, labels=targets + FIRST_TOKENS)
+    present = encoded.memory_bias == 0
+    torch.testing.assert_close(
+        encoded.memory[present], theirs.encoder_last_hidden_state[present], atol=1e-4, rtol=1e-4
+    )
+    expected = theirs.logits.log_softmax(dim=-1)
+    for level, ours in enumerate(our_log_probabilities(network, encoded, targets)):
+        tokens = FIRST_TOKENS[level] + torch.arange(SMALL.code_sizes[level])
+        torch.testing.assert_close(ours, expected[:, level, tokens], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("config", [LIGER, CHRONOSID, FULL_T5], ids=["liger", "chronosid", "full"])
+def test_logits_equal_those_of_transformers(config):
+    generator, codes = random_generator(config, LONG)
+    histories = histories_for(generator.network, [48, 1, 7])
+    states, bias = generator.network.embed(histories)
+    mask = (bias == 0).long()
+    assert_same_outputs(
+        generator.network, histories, codes, inputs_embeds=states, attention_mask=mask
+    )
+
+
+def test_chronosid_reads_a_gap_token_then_three_codes_for_each_event():
+    generator, codes = random_generator(CHRONOSID)
+    histories = histories_for(generator.network, [6, 2, 5])
+    gap_tokens = histories.gaps[:, :, None] + EOS + 1
+    tokens = torch.cat([gap_tokens, histories.codes + FIRST_TOKENS], dim=2).flatten(1)
+    assert generator.network.embed(histories)[0].shape[1] == tokens.shape[1] == 4 * 6
+    mask = histories.segments.repeat_interleave(4, dim=1)
+    assert_same_outputs(generator.network, histories, codes, input_ids=tokens, attention_mask=mask)
+
+
+@pytest.mark.parametrize(("gap_tokens", "size"), [(False, 12 + 2), (True, 12 + 2 + 6)])
+def test_the_vocabulary_is_pad_the_codes_eos_and_the_gap_tokens(gap_tokens, size):
+    generator, _ = random_generator(replace(CHRONOSID, gap_tokens=gap_tokens))
+    reference = reference_t5(generator.network).config
+    assert (reference.vocab_size, reference.pad_token_id, reference.eos_token_id) == (size, 0, EOS)
+
+
+def test_liger_sums_code_text_item_position_and_code_position():
+    network = random_generator(LIGER)[0].network
+    histories = histories_for(network, [4, 2])
+    states = network.embed(histories)[0]
+    event, position, level = 3, 1, 2  # the second history's second event
+    parts = (
+        network.tokens.weight[histories.codes[1, event, level] + FIRST_TOKENS[level]],
+        histories.vectors[1, event],
+        network.item_positions.weight[position],
+        network.slot_positions[level],
+    )
+    torch.testing.assert_close(states[1, 3 * event + level], network.input_norm(sum(parts)))

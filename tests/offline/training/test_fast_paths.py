@@ -1,0 +1,143 @@
+"""Training's hand-written operations and the log's tables, each against a plain reference."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from tigon_models.arrays import best_first
+from tigon_models.networks.dropout import Dropout
+from tigon_models.ranking.signals import DAYS_PER_ROW, TREND_DAYS
+from tigon_models.timestamps import DAY
+from tigon_offline import log_statistics
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.statistics import (
+    co_occurrence,
+    recent_popularity,
+    repeat_share,
+    signal_tables,
+)
+from tigon_offline.training.items import BETAS, Residuals
+from tigon_offline.training.softmax import cross_entropy
+
+ITEMS = 15
+
+
+def log_of(*histories, days=None):
+    items = np.concatenate(histories)
+    users = pl.Series([str(number) for number in range(len(histories))])
+    days = np.arange(len(items)) if days is None else np.array(days)
+    return Log(users, np.cumsum([0, *map(len, histories)]), items, (20_000 + days) * DAY + 5)
+
+
+@pytest.fixture
+def log():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 12, size=30)
+    days = np.concatenate([np.sort(rng.integers(60, size=length)) for length in lengths])
+    return log_of(*(rng.integers(ITEMS - 1, size=length) for length in lengths), days=days)
+
+
+def loss_and_gradients(loss_of, bans):
+    torch.manual_seed(0)
+    queries, items = torch.randn(7, 5, requires_grad=True), torch.randn(11, 5, requires_grad=True)
+    targets, weights = torch.arange(7), torch.rand(7) * (torch.arange(7) != 2)
+    banned = (torch.tensor([0, 0, 4]), torch.tensor([3, 9, 1])) if bans else None
+    loss = loss_of(queries, items, torch.randn(11), targets, weights, banned)
+    (3 * loss).backward()
+    return loss, queries.grad, items.grad
+
+
+def plain_cross_entropy(queries, items, bias, targets, weights, banned):
+    logits = queries @ items.T + bias
+    if banned:
+        logits = logits.index_put(banned, torch.tensor(-math.inf))
+    return torch.nn.functional.cross_entropy(logits, targets, reduction="none") @ weights
+
+
+@pytest.mark.parametrize("bans", [False, True])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.1)])
+def test_cross_entropy_and_its_gradients(bans, bfloat16, tolerance):
+    fast = torch.autocast("cpu", torch.bfloat16, enabled=bfloat16)(cross_entropy)
+    torch.testing.assert_close(
+        loss_and_gradients(fast, bans),
+        loss_and_gradients(plain_cross_entropy, bans),
+        atol=tolerance,
+        rtol=tolerance / 2,
+    )
+
+
+def test_lazy_adam_is_an_adam_for_each_row_with_one_variance():
+    rng, residuals = np.random.default_rng(0), Residuals(6, 4)
+    gradients_by_row = [[] for _ in range(6)]
+    for _ in range(12):
+        rows = np.sort(rng.choice(5, 2, replace=False))  # the last row is never touched
+        gradients = rng.standard_normal((2, 4), dtype=np.float32)
+        residuals.update(torch.tensor(rows), torch.tensor(gradients), 0.1)
+        for row, gradient in zip(rows, gradients, strict=True):
+            gradients_by_row[row].append(gradient)
+    for row, gradients in enumerate(gradients_by_row):
+        value, momentum, variance = np.zeros(4), 0, 0
+        for step, gradient in enumerate(gradients, start=1):
+            momentum = BETAS[0] * momentum + (1 - BETAS[0]) * gradient
+            variance = BETAS[1] * variance + (1 - BETAS[1]) * np.mean(gradient**2)
+            scale = math.sqrt(variance / (1 - BETAS[1] ** step))
+            value -= 0.1 * momentum / (1 - BETAS[0] ** step) / scale
+        np.testing.assert_allclose(residuals.values[row], value, atol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_keeps_the_mean_and_rests_in_evaluation(rate):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(rate), torch.ones(333, 301)
+    dropped = dropout(ones)
+    assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.02)
+    assert torch.equal(dropout.eval()(ones), ones)
+
+
+@pytest.mark.parametrize("size", [0, 5, 300])
+@pytest.mark.parametrize("count", [0, 1, 10, 400])
+def test_best_first_is_the_start_of_a_sort(size, count):
+    scores = np.random.default_rng(0).standard_normal(size, dtype=np.float32)
+    assert best_first(scores, count).tolist() == np.argsort(-scores)[:count].tolist()
+
+
+def test_co_occurrence_counts_near_pairs_within_each_history(log):
+    expected = np.zeros((ITEMS, ITEMS))
+    for history in np.split(log.items, log.offsets[1:-1]):
+        for place, earlier in enumerate(history):
+            for between, later in enumerate(history[place + 1 :][: log_statistics.WINDOW]):
+                expected[earlier, later] += 0.8**between
+                expected[later, earlier] += 0.8**between / 2
+    np.testing.assert_allclose(co_occurrence(log, ITEMS).toarray(), expected, rtol=1e-5)
+
+
+def test_each_item_keeps_its_strongest_neighbours(log, monkeypatch):
+    monkeypatch.setattr(log_statistics, "NEIGHBOURS", 4)
+    tables, pairs = signal_tables(log, ITEMS), co_occurrence(log, ITEMS).toarray()
+    for row, neighbours in enumerate(tables["neighbours"][:-1]):
+        assert pairs[row, neighbours].tolist() == sorted(pairs[row], reverse=True)[:4]
+        scales = tables["affinities"][row] / pairs[row, neighbours]
+        np.testing.assert_allclose(scales, scales[0], rtol=1e-5)
+    assert not tables["affinities"][-1].any()  # an item without events
+
+
+def test_trends_are_decayed_counts_at_the_end_of_each_day_with_events(log):
+    tables, days = signal_tables(log, ITEMS), log.timestamps // DAY
+    entries = [divmod(int(key), DAYS_PER_ROW) for key in tables["trend_keys"][1:]]
+    assert entries == sorted(set(zip(log.items.tolist(), days.tolist(), strict=True)))
+    for (row, day), trends in zip(entries, tables["trends"].T[1:], strict=True):
+        ages = day - days[(log.items == row) & (days <= day)]
+        np.testing.assert_allclose(trends, np.exp(-ages / TREND_DAYS).sum(axis=1), rtol=1e-4)
+
+
+def test_recent_events_outweigh_more_old_ones():
+    log = log_of([0] * 6, [1] * 3, [2], days=[0] * 6 + [100] * 4)
+    assert best_first(recent_popularity(log, 4), 4).tolist() == [1, 2, 0, 3]
+
+
+def test_the_repeat_share_counts_within_each_history():
+    assert repeat_share(log_of([0, 1, 0, 0], [1, 2], [2])) == 2 / 4

@@ -1,0 +1,85 @@
+"""Keys, and what is allowed without them."""
+
+import pytest
+
+from tests.support.processes import Service
+from tests.support.shop import INK, refused
+from tigon_models.errors import InputError
+from tigon_service.api.access import Access
+from tigon_service.errors import ApiError
+from tigon_service.settings import Settings
+
+READER, ADMIN, WRONG = "reader-key-for-tests", "admin-key-for-tests", "wrong-key-for-tests"
+PUBLIC = {"/healthz", "/readyz", "/metrics"}
+READING_POSTS = {"/recommend", "/recommend/batch", "/similar"}
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
+    with Service(shop_model, "--access-log", api_key=READER, admin_key=ADMIN) as service:
+        paths = service.client.get("/openapi.json").json()["paths"]
+        assert paths.keys() > PUBLIC | READING_POSTS
+        for path, method in [(name, verb) for name, verbs in paths.items() for verb in verbs]:
+            responses = [
+                service.client.request(method, path.format(item_id="x"), headers=bearer(key))
+                for key in (None, WRONG, READER, ADMIN)
+            ]
+            refusals = [r.status_code if r.status_code in (401, 403) else 0 for r in responses]
+            if path in PUBLIC:
+                assert refusals == [0, 0, 0, 0], path
+                continue
+            is_read = method == "get" or path in READING_POSTS
+            assert refusals == [401, 401, 0 if is_read else 403, 0], (method, path)
+            assert refused(responses[0], 401).startswith("Authorization")
+            assert responses[0].headers["www-authenticate"] == "Bearer"
+        assert "unauthorized" in service.log()
+        assert "key-for-tests" not in service.log() + service.client.get("/metrics").text
+
+
+def test_one_key_alone_still_guards_changes():
+    for name, key in (("api_key", READER), ("admin_key", ADMIN)):
+        access = Access(Settings(model_dir="unused", **{name: key}))
+        access.check("change", {b"authorization": f"bearer {key}".encode()})
+        with pytest.raises(ApiError):
+            access.check("change", {})
+    access.check("read", {})
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://shop.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "http://rebound.example:8000", "Host": "rebound.example:8000"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ],
+    ids=str,
+)
+def test_without_keys_another_sites_page_changes_nothing(client, headers):
+    headers = headers | {"Content-Type": "text/plain"}
+    refused(client.post("/items", json={"items": [{"item_id": "planted"}]}, headers=headers), 403)
+    refused(client.delete(f"/items/{INK}", headers=headers), 403)
+    refused(client.post("/model/reload", headers=headers), 403)
+    assert client.get("/items/planted").status_code == 404
+    assert client.get(f"/items/{INK}").status_code == 200
+
+
+def test_without_keys_the_services_own_page_may_change_things(service):
+    assert service.client.post("/model/reload", headers={"Origin": service.url}).status_code == 200
+
+
+def test_serving_beyond_loopback_needs_an_admin_key_or_the_flag():
+    def check(**settings):
+        Settings(model_dir="unused", **settings).check_exposure()
+
+    for host in ("127.0.0.1", "::1", "localhost"):
+        check(host=host)
+    check(host="0.0.0.0", admin_key=ADMIN)
+    check(host="0.0.0.0", allow_open_writes=True)
+    for settings in ({"host": "0.0.0.0"}, {"host": ""}, {"host": "::", "api_key": READER}):
+        with pytest.raises(InputError, match="--allow-open-writes"):
+            check(**settings)

@@ -1,0 +1,45 @@
+"""The OpenAPI spec is true of the service."""
+
+import subprocess
+import sys
+
+from tests.support.processes import Service
+from tests.support.shop import ok
+
+CHECKS = (
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_schema_conformance",
+    "unsupported_method",
+)
+
+
+def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(shop_model, tmp_path):
+    options = "--seed 1 --max-examples 25 --workers 1 --suppress-health-check all --no-color"
+    with Service(shop_model) as service:
+        command = ["run", f"{service.url}/openapi.json", "--checks", ",".join(CHECKS)]
+        result = subprocess.run(
+            [sys.executable, "-m", "schemathesis.cli", *command, *options.split()],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        assert service.metric("tigon_requests_total") > 500
+        assert service.metric("tigon_requests_total", route="/recommend", status="200") > 10
+
+
+def test_every_body_has_an_example_that_is_valid(client):
+    assert "swagger" in client.get("/docs").text
+    examples = [
+        (method, path.format(item_id="sku-1"), operation["requestBody"]["content"])
+        for path, operations in ok(client.get("/openapi.json"))["paths"].items()
+        for method, operation in operations.items()
+        if "requestBody" in operation
+    ]
+    assert len(examples) == 6
+    for method, path, content in examples:
+        response = client.request(method, path, json=content["application/json"]["example"])
+        assert response.is_success or response.json()["error"]["code"] == "unknown_item"
