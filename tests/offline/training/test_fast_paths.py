@@ -11,7 +11,7 @@ from tigon_models.arrays import best_first
 from tigon_models.networks.dropout import Dropout
 from tigon_models.ranking.signals import DAYS_PER_ROW, TREND_DAYS
 from tigon_models.timestamps import DAY
-from tigon_offline import log_statistics
+from tigon_offline.data import statistics
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import (
     co_occurrence,
@@ -73,7 +73,7 @@ def test_lazy_adam_is_an_adam_for_each_row_with_one_variance():
     rng, residuals = np.random.default_rng(0), Residuals(6, 4)
     gradients_by_row = [[] for _ in range(6)]
     for _ in range(12):
-        rows = np.sort(rng.choice(5, 2, replace=False))  # the last row is never touched
+        rows = np.sort(rng.choice(5, 2, replace=False))  # the last row is never sampled
         gradients = rng.standard_normal((2, 4), dtype=np.float32)
         residuals.update(torch.tensor(rows), torch.tensor(gradients), 0.1)
         for row, gradient in zip(rows, gradients, strict=True):
@@ -109,14 +109,14 @@ def test_co_occurrence_counts_near_pairs_within_each_history(log):
     expected = np.zeros((ITEMS, ITEMS))
     for history in np.split(log.items, log.offsets[1:-1]):
         for place, earlier in enumerate(history):
-            for between, later in enumerate(history[place + 1 :][: log_statistics.WINDOW]):
+            for between, later in enumerate(history[place + 1 :][: statistics.WINDOW]):
                 expected[earlier, later] += 0.8**between
                 expected[later, earlier] += 0.8**between / 2
     np.testing.assert_allclose(co_occurrence(log, ITEMS).toarray(), expected, rtol=1e-5)
 
 
 def test_each_item_keeps_its_strongest_neighbours(log, monkeypatch):
-    monkeypatch.setattr(log_statistics, "NEIGHBOURS", 4)
+    monkeypatch.setattr(statistics, "NEIGHBOURS", 4)
     tables, pairs = signal_tables(log, ITEMS), co_occurrence(log, ITEMS).toarray()
     for row, neighbours in enumerate(tables["neighbours"][:-1]):
         assert pairs[row, neighbours].tolist() == sorted(pairs[row], reverse=True)[:4]
