@@ -53,12 +53,12 @@ def train(
     reporter: Reporter | None = None,
     started: float | None = None,
 ) -> TrainingResult | None:
-    """Add a version to a model directory. Under `torchrun`, only the leader returns a result.
+    """Add a version to a model directory. Under `torchrun`, only the main process has a result.
 
     `started`, from `time.monotonic`, is when `max_minutes` began to run.
     """
     require_trainable(dataset)
-    limit = TimeBudget(config.max_minutes, started)
+    budget = TimeBudget(config.max_minutes, started)
     directory = ModelDirectory(out)
     threads = config.threads or torch.get_num_threads()
     torch.set_num_threads(threads)
@@ -75,21 +75,21 @@ def train(
                 elif checkpoints.load("tokenizer") is None:
                     reporter.say("There is no checkpoint to resume, so this run starts afresh.")
                 prepared = prepare(
-                    dataset, config, threads, process_group, checkpoints, limit, reporter
+                    dataset, config, threads, process_group, checkpoints, budget, reporter
                 )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
-                prepared_at = limit.elapsed
+                prepared_at = budget.elapsed
                 with reporter.stage("Training") as advance:
-                    seconds = limit.share_of_rest(1, reserve=reserve)
+                    seconds = budget.share_of_rest(1, reserve=reserve)
                     trained = Trainer(prepared, process_group, checkpoints).run(seconds, advance)
                 if not process_group.is_main:
                     return None
-                limit.resume_at(max(limit.elapsed, prepared_at + trained.position.seconds))
+                budget.resume_at(max(budget.elapsed, prepared_at + trained.state.seconds))
                 with directory.staging() as writer:
-                    verdict = _export(writer, prepared, trained, threads, limit, reporter)
+                    gate = _export(writer, prepared, trained, threads, budget, reporter)
                     version = directory.publish(writer)
                 checkpoints.clear()
-        activate = activate and not (verdict.lost_to and directory.has_current())
+        activate = activate and not (gate.lost_to and directory.has_current())
         if activate:
             directory.activate(version)
     except OSError as error:
@@ -97,8 +97,8 @@ def train(
             f"can't write to {directory.path} ({error.strerror or error}); "
             "its current version, if it has one, is unchanged"
         ) from error
-    stopped_early = trained.position.stopped_early
-    return TrainingResult(directory.path, version, activate, verdict, stopped_early, limit.elapsed)
+    stopped_early = trained.state.stopped_early
+    return TrainingResult(directory.path, version, activate, gate, stopped_early, budget.elapsed)
 
 
 def _run_identity(dataset: Dataset, config: Config) -> str:
@@ -118,7 +118,7 @@ def _export(
     prepared: Prepared,
     trained: Trained,
     threads: int,
-    limit: TimeBudget,
+    budget: TimeBudget,
     reporter: Reporter,
 ) -> GateResult:
     def open_ranker() -> Ranker:
@@ -130,18 +130,18 @@ def _export(
         advance(0.3, "fitting the fused score")
         with threadpool_limits(1):
             if manifest.defaults.mode == "hybrid":
-                fusion = fit_fusion(open_ranker(), cases.sample(FUSION_CASES), limit.alarm(0.5))
+                fusion = fit_fusion(open_ranker(), cases.sample(FUSION_CASES), budget.alarm(0.5))
                 writer.manifest(manifest := replace(manifest, fusion=fusion))
             advance(0.7, "comparing with baselines")
             sample = cases.sample(GATE_CASES)
-            verdict = run_gate(open_ranker(), sample, prepared.training_log, limit.alarm(0.5))
+            gate = run_gate(open_ranker(), sample, prepared.training_log, budget.alarm(0.5))
         advance(1, "checked against PyTorch")
-    writer.manifest(replace(manifest, metrics={"validation": asdict(verdict), "k": K}))
+    writer.manifest(replace(manifest, metrics={"validation": asdict(gate), "k": K}))
     record = {
         "config": prepared.config.model_dump(mode="json"),
         "tokenizer": prepared.tokenizer_statistics,
-        "training": asdict(trained.position),
-        "seconds": limit.elapsed,
+        "training": asdict(trained.state),
+        "seconds": budget.elapsed,
     }
     writer.document("training", record)
-    return verdict
+    return gate

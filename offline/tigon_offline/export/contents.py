@@ -92,9 +92,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
             level_widths=widths,
             exclude_seen=prepared.exclude_seen,
         ),
-        fusion=Fusion(
-            cold_offset=trained.position.cold_offset or 0.0, warm_count=prepared.warm_count
-        ),
+        fusion=Fusion(cold_offset=trained.state.cold_offset or 0.0, warm_count=prepared.warm_count),
         trained_on=prepared.trained_on,
         metrics={},
     )

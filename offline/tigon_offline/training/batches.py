@@ -16,10 +16,10 @@ BATCHES_SORTED_TOGETHER = 50
 
 @dataclass(frozen=True)
 class Batch:
-    items: Ints  # [lines, events], padded on the left
+    items: Ints  # [sequences, events], padded on the left
     gaps: Ints
     segments: Ints  # 0 for padding
-    request: Ints  # [predictions]: one for each line, or for each place in each line
+    request: Ints  # [predictions]: one for each sequence, or for each of its positions
     targets: Ints  # [predictions]
     weights: Floats  # [predictions]; 0 where there is nothing to predict
     every_position: bool
@@ -51,10 +51,12 @@ class Examples:
         return self.log.positions
 
     def epoch(self, size: int, every_position: bool, rng: np.random.Generator) -> Sequence[Ints]:
-        """Return the lines of each batch of about `size` predictions, for `batch`."""
+        """Return the sequences of each batch of about `size` predictions, for `batch`."""
         if every_position:
-            lines = self._pack(rng)
-            return np.array_split(lines, math.ceil(len(lines) / max(1, size // self._history)))
+            sequences = self._pack(rng)
+            return np.array_split(
+                sequences, math.ceil(len(sequences) / max(1, size // self._history))
+            )
         targets = np.flatnonzero((self._positions > 0) & (self.log.items < self._warm_count))
         batches = []
         pool = size * BATCHES_SORTED_TOGETHER
@@ -63,18 +65,18 @@ class Examples:
             batches += np.array_split(part, math.ceil(len(part) / size))
         return [batches[number] for number in rng.permutation(len(batches))]
 
-    def batch(self, lines: Ints) -> Batch:
-        """`lines` is [lines] of target events, or [lines, events] of packed windows."""
-        if lines.ndim == 1:
-            lengths = np.minimum(self._positions[lines], self._history)
+    def batch(self, sequences: Ints) -> Batch:
+        """`sequences` is [sequences] of target events, or [sequences, events] of packed windows."""
+        if sequences.ndim == 1:
+            lengths = np.minimum(self._positions[sequences], self._history)
             back = np.arange(-lengths.max(), 0)
             present = back >= -lengths[:, None]
             return self._assemble(
-                (lines[:, None] + back) * present, present, back == -lengths[:, None], lines
+                (sequences[:, None] + back) * present, present, back == -lengths[:, None], sequences
             )
         # A window's first event is stored as its complement, and padding as the log's length.
-        opens, present = lines < 0, lines != len(self.log)
-        events = np.where(opens, ~lines, lines) * present
+        opens, present = sequences < 0, sequences != len(self.log)
+        events = np.where(opens, ~sequences, sequences) * present
         return self._assemble(events, present, opens, events.ravel() + 1)
 
     def _assemble(self, events: Ints, present: Mask, opens: Mask, targets: Ints) -> Batch:
@@ -92,21 +94,21 @@ class Examples:
         )
 
     def _pack(self, rng: np.random.Generator) -> Ints:
-        """Cut histories into windows, and fit these into lines with little padding."""
+        """Cut histories into windows, and fit these into sequences with little padding."""
         width = self._history
-        lines = np.full((2 * len(self.log) // width + 2, width), len(self.log), dtype=np.int32)
+        sequences = np.full((2 * len(self.log) // width + 2, width), len(self.log), dtype=np.int32)
         used = 0
-        lines_with_room: list[list[int]] = [[] for _ in range(width + 1)]
+        with_room: list[list[int]] = [[] for _ in range(width + 1)]
         for start, length in rng.permutation(self._windows(rng)).tolist():
-            room = next((room for room in range(length, width) if lines_with_room[room]), width)
+            room = next((room for room in range(length, width) if with_room[room]), width)
             if room == width:
-                line, used = used, used + 1
+                sequence, used = used, used + 1
             else:
-                line = lines_with_room[room].pop()
-            lines[line, width - room : width - room + length] = range(start, start + length)
-            lines[line, width - room] = ~start
-            lines_with_room[room - length].append(line)
-        return lines[rng.permutation(used)].astype(np.int64)
+                sequence = with_room[room].pop()
+            sequences[sequence, width - room : width - room + length] = range(start, start + length)
+            sequences[sequence, width - room] = ~start
+            with_room[room - length].append(sequence)
+        return sequences[rng.permutation(used)].astype(np.int64)
 
     def _windows(self, rng: np.random.Generator) -> Ints:
         """Return each window's first event and length. A long history is cut anew each epoch."""

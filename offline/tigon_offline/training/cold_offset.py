@@ -1,4 +1,7 @@
-"""Finds the offset that gives cold items a fair hearing, on items hidden from training."""
+"""Finds the offset that gives cold items a fair hearing, on calibration items.
+
+These are warm items that are kept out of training until then, so that they stand in for cold ones.
+"""
 
 import numpy as np
 import torch
@@ -7,30 +10,30 @@ from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.ranking.fusion import LEADERS, crowding
 from tigon_offline.training.validation import Validator
 
-MIN_HIDDEN_ITEMS = 10
-MAX_HIDDEN_ITEMS = 1000
-MIN_HIDDEN_TARGETS = 100
+MIN_CALIBRATION_ITEMS = 10
+MAX_CALIBRATION_ITEMS = 1000
+MIN_CALIBRATION_TARGETS = 100
 MAX_CASES = 3000
 MAX_EXPOSURE = 2.5  # a cold item is listed at most this much more often than the average item
 
 
-def choose_hidden(counts: Ints, share: float, rng: np.random.Generator) -> Mask:
+def choose_calibration_items(counts: Ints, share: float, rng: np.random.Generator) -> Mask:
     """Pick warm items at random, but not the best sellers, which would be missed the most."""
-    hidden = np.zeros(len(counts), dtype=np.bool_)
+    chosen = np.zeros(len(counts), dtype=np.bool_)
     ordinary = np.flatnonzero((counts > 0) & (counts <= np.quantile(counts[counts > 0], 0.98)))
-    wanted = min(round(share * len(ordinary)), MAX_HIDDEN_ITEMS)
-    if wanted >= MIN_HIDDEN_ITEMS:
-        hidden[rng.choice(ordinary, wanted, replace=False)] = True
-    return hidden
+    wanted = min(round(share * len(ordinary)), MAX_CALIBRATION_ITEMS)
+    if wanted >= MIN_CALIBRATION_ITEMS:
+        chosen[rng.choice(ordinary, wanted, replace=False)] = True
+    return chosen
 
 
 @torch.no_grad()
-def fit_cold_offset(validator: Validator, events: Ints, hidden: Mask) -> float:
-    """Return the offset at which hidden items are found as often as warm ones, within MAX_EXPOSURE.
+def fit_cold_offset(validator: Validator, events: Ints, calibration_items: Mask) -> float:
+    """Return the offset at which calibration items are found as often as warm ones.
 
-    `events` are validation events of warm or hidden items, in a random order.
+    MAX_EXPOSURE caps it. `events` are validation events of either kind, in a random order.
     """
-    cold = np.flatnonzero(hidden)
+    cold = np.flatnonzero(calibration_items)
     warm = np.setdiff1d(validator.negatives(), cold)
     temperature = validator.generator.network.config.temperature
     targets = validator.examples.log.items
@@ -51,8 +54,8 @@ def fit_cold_offset(validator: Validator, events: Ints, hidden: Mask) -> float:
 
     needed, warm_hits, _ = lists(events[:MAX_CASES])
     offset = float(np.quantile(needed, min(MAX_EXPOSURE * len(cold) / len(warm), 0.5)))
-    theirs = events[hidden[targets[events]]][:MAX_CASES]
-    if len(theirs) >= MIN_HIDDEN_TARGETS:
+    theirs = events[calibration_items[targets[events]]][:MAX_CASES]
+    if len(theirs) >= MIN_CALIBRATION_TARGETS:
         needed, _, cold_hits = lists(theirs)
         entries = np.sort(needed[cold_hits])
         par = warm_hits.any(axis=1).mean() * len(theirs)

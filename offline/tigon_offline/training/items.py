@@ -1,4 +1,4 @@
-"""Items during training. A step reads and updates only the rows that it touches."""
+"""Items during training. A step reads and updates only the rows of its sampled classes."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ BLOCK = 8192
 
 
 class Residuals(nn.Module):
-    """A learned vector per item, with an Adam that leaves untouched rows alone."""
+    """A learned vector per item, with a sparse Adam that leaves the other rows alone."""
 
     values: Tensor
     momentum: Tensor

@@ -22,7 +22,7 @@ class SampledClasses:
     """The items that a step projects, once each. They are the dense softmax's classes too."""
 
     rows: Ints  # sorted
-    bias: Floats  # corrects for each one's chance of being here; MASKED if it is no class
+    bias: Floats  # the logQ correction, for each one's chance of being here; MASKED if no class
 
 
 class NegativeSampler:
@@ -73,7 +73,7 @@ class Objective(nn.Module):
     def forward(
         self, batch: Batch, classes: SampledClasses, residuals: Tensor | None
     ) -> dict[str, Tensor]:
-        """Return each head's mean loss. `residuals` are the touched rows'."""
+        """Return each head's mean loss. `residuals` are those of `classes.rows`."""
         network, device = self.generator.network, self._items.codes.device
         config = network.config
 

@@ -73,7 +73,7 @@ def prepare(
     threads: int,
     process_group: ProcessGroup,
     checkpoints: Checkpoints,
-    limit: TimeBudget,
+    budget: TimeBudget,
     reporter: Reporter,
 ) -> Prepared:
     split = split_log(dataset.log, config.split)
@@ -109,13 +109,13 @@ def prepare(
                     log=log,
                     seed=config.seed,
                     device=process_group.device,
-                    seconds=limit.share_of_rest(TOKENIZER_SHARE),
+                    seconds=budget.share_of_rest(TOKENIZER_SHARE),
                     on_progress=advance,
                 )
-            checkpoints.save("tokenizer", _checkpoint(fitted, limit))
+            checkpoints.save("tokenizer", _checkpoint(fitted, budget))
         checkpoint = checkpoints.load("tokenizer")
     assert checkpoint is not None
-    limit.resume_at(checkpoint.values["seconds"])
+    budget.resume_at(checkpoint.values["seconds"])
     codes, sizes = checkpoint.arrays["codes"], checkpoint.values["sizes"]
     if (widths := config.ranking.level_widths) and len(widths) != len(sizes):
         raise InputError(f"ranking.level_widths: give one for each of the {len(sizes)} levels")
@@ -149,8 +149,8 @@ def prepare(
     )
 
 
-def _checkpoint(ids: SemanticIds, limit: TimeBudget) -> Checkpoint:
-    values = {"sizes": list(ids.sizes), "statistics": ids.statistics, "seconds": limit.elapsed}
+def _checkpoint(ids: SemanticIds, budget: TimeBudget) -> Checkpoint:
+    values = {"sizes": list(ids.sizes), "statistics": ids.statistics, "seconds": budget.elapsed}
     return Checkpoint({"codes": ids.codes, **grouped("coder", ids.tokenizer.arrays())}, values)
 
 

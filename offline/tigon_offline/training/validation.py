@@ -17,7 +17,7 @@ from tigon_offline.training.items import ItemTable
 from tigon_offline.training.objective import encode_batch
 
 MAX_NEGATIVES = 30_000
-LINES = 128
+BATCH_SIZE = 128
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,21 @@ class Validator:
 
     def encode(self, events: Ints) -> Iterator[tuple[Batch, Encoded]]:
         """Encode each event's history, with `now` withheld."""
-        for start in range(0, len(events), LINES):
-            batch = self.examples.batch(events[start : start + LINES])
+        for start in range(0, len(events), BATCH_SIZE):
+            batch = self.examples.batch(events[start : start + BATCH_SIZE])
             batch = replace(batch, request=np.full_like(batch.request, UNKNOWN))
             rows = np.unique(batch.items)
             vectors = self.items.current_vectors(self._tensor(rows))
             yield batch, encode_batch(self.generator.network, self.items, batch, rows, vectors)
 
     def cosines(self, batch: Batch, encoded: Encoded, rows: Ints, unit_vectors: Tensor) -> Tensor:
-        """Return [lines, rows], with MASKED for what a list would exclude. `rows` is sorted."""
+        """Return [events, rows], with MASKED for what a list would exclude. `rows` is sorted."""
         cosines = encoded.query.float() @ unit_vectors.T
         if self.excludes_seen:
-            lines, seen = batch.seen()
+            predictions, seen = batch.seen()
             columns = np.minimum(rows.searchsorted(seen), len(rows) - 1)
             found = rows[columns] == seen
-            cosines[self._tensor(lines[found]), self._tensor(columns[found])] = MASKED
+            cosines[self._tensor(predictions[found]), self._tensor(columns[found])] = MASKED
         return cosines
 
     @torch.no_grad()
@@ -59,26 +59,18 @@ class Validator:
         """Score each event, whose item is warm: by its NDCG at any depth, or its likelihood."""
         scores = []
         negatives = self.negatives()
-        unit_vectors = (
-            self.unit_vectors(negatives) if self.generator.network.config.dense_head else None
-        )
+        dense = self.generator.network.config.dense_head
+        unit_vectors = self.unit_vectors(negatives) if dense else None
         for batch, encoded in self.encode(events):
             if unit_vectors is None:
                 targets = self._tensor(batch.targets)[:, None]
                 scores.append(self.generator.score(*encoded[1:], targets)[:, 0])
             else:
                 own = (encoded.query * self.unit_vectors(batch.targets)).sum(dim=1, keepdim=True)
-                ranks = (self.cosines(batch, encoded, negatives, unit_vectors) > own + 1e-5).sum(
-                    dim=1
-                )
+                cosines = self.cosines(batch, encoded, negatives, unit_vectors)
+                ranks = (cosines > own + 1e-5).sum(dim=1)
                 scores.append(1 / torch.log2(ranks + 2))
         return torch.cat(scores).cpu().numpy()
 
     def _tensor(self, array: Ints) -> Tensor:
         return torch.from_numpy(array).to(self.items.codes.device)
-
-
-def clearly_worse(scores: Floats, best: Floats) -> bool:
-    """Whether paired scores fell by more than two standard errors."""
-    changes = scores - best
-    return bool(changes.mean() < -2 * changes.std() / np.sqrt(len(changes)))

@@ -31,7 +31,7 @@ from tigon_offline import pipeline
 from tigon_offline.config.recipes import build_config
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.runtime.progress import Reporter
-from tigon_offline.training import trainer
+from tigon_offline.training import early_stopping, schedule
 
 SAVING_ALWAYS = {"training.checkpoint_seconds": 0}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
@@ -96,7 +96,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_uninterrupted_one(shop, tmp_p
     config = build_config(settings)
     pipeline.train(dataset, tmp_path / "straight", config)
     out = tmp_path / "resumed"
-    for moment in (0.3, 0.8):  # while items are hidden for calibration, and after
+    for moment in (0.3, 0.8):  # before the calibration items join the training, and after
         with pytest.raises(KeyboardInterrupt):
             pipeline.train(dataset, out, config, resume=True, reporter=Interrupter(moment))
     with pytest.raises(InputError, match="other data or settings"):
@@ -212,7 +212,7 @@ def test_max_minutes_fits_schedules_that_would_take_days(stories, tmp_path):
     settings = recipe_settings("tiger") | huge
     result = train_tiny(stories.events, stories.items, tmp_path, settings, max_minutes=0.02)
     assert 0 < record(tmp_path)["step"] < 10**4
-    assert result.stopped_early or record(tmp_path)["checks"] == trainer.CHECKS
+    assert result.stopped_early or record(tmp_path)["checks"] == schedule.CHECKS
 
 
 def test_training_stops_when_validation_worsens_and_keeps_its_best_weights(tmp_path):
@@ -237,10 +237,8 @@ def test_training_stops_when_validation_worsens_and_keeps_its_best_weights(tmp_p
     assert sum(scores) / 4 == pytest.approx(max(curve), abs=0.01)
 
 
-def test_a_run_that_stops_early_still_learns_the_items_hidden_for_calibration(
-    shop, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(trainer, "clearly_worse", lambda scores, best: True)
+def test_a_run_that_stops_early_still_learns_the_calibration_items(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr(early_stopping, "clearly_worse", lambda scores, best: True)
     settings = {"training.steps": 40, "training.calibration_share": 0.05, "training.patience": 1}
     assert train_tiny(shop.events, shop.items, tmp_path, settings).stopped_early
     assert record(tmp_path)["step"] < 30

@@ -1,0 +1,112 @@
+"""One optimisation step: AdamW on the network, and a sparse Adam on the items' residuals."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from tigon_models.errors import InputError
+from tigon_models.networks.base import Network
+from tigon_models.networks.generator import Generator
+from tigon_offline.config.schema import TrainingConfig
+from tigon_offline.runtime.distributed import ProcessGroup
+from tigon_offline.runtime.precision import autocast
+from tigon_offline.training.batches import Batch
+from tigon_offline.training.items import BETAS, ItemTable
+from tigon_offline.training.objective import Objective, SampledClasses
+
+
+def parameter_groups(network: Network, config: TrainingConfig) -> list[dict[str, Any]]:
+    """Group the weights by their share of the learning rate."""
+    rest, fields, tables = [], [], []
+    for name, weights in network.named_parameters():
+        if name in network.token_tables:
+            tables.append(weights)
+        elif ".fields." in name:
+            fields.append(weights)
+        else:
+            rest.append(weights)
+    # AdamW's decay grows with the rate, which would shrink faster tables too.
+    table_decay = config.weight_decay / config.token_rate
+    return [
+        {"params": rest, "share": 1.0},
+        {"params": fields, "share": config.residual_rate},
+        {"params": tables, "share": config.token_rate, "weight_decay": table_decay},
+    ]
+
+
+class Optimiser:
+    def __init__(
+        self,
+        generator: Generator,
+        items: ItemTable,
+        config: TrainingConfig,
+        process_group: ProcessGroup,
+        *,
+        masks_seen: bool,
+    ) -> None:
+        self._generator = generator
+        self._items = items
+        self._config = config
+        self._process_group = process_group
+        self._objective: torch.nn.Module = Objective(generator, items, masks_seen=masks_seen)
+        if process_group.size > 1:
+            self._objective = DistributedDataParallel(
+                self._objective, broadcast_buffers=False, find_unused_parameters=True
+            )
+        self._adamw = torch.optim.AdamW(
+            parameter_groups(generator.network, config),
+            betas=BETAS,
+            weight_decay=config.weight_decay,
+            fused=True,
+        )
+
+    def step(self, batch: Batch, classes: SampledClasses, rate: float) -> dict[str, float]:
+        """Learn from one batch, and return each head's loss."""
+        device = self._process_group.device
+        rows = torch.from_numpy(classes.rows).to(device)
+        if (residuals := self._items.residuals_of(rows)) is not None:
+            residuals.requires_grad_()
+        losses = self._backward(batch, classes, residuals)
+        for group in self._adamw.param_groups:
+            group["lr"] = rate * group["share"]
+        self._adamw.step()
+        self._adamw.zero_grad()
+        if residuals is not None and residuals.grad is not None:
+            # A cold item gets no residual, as a registered one has none.
+            gradients = residuals.grad * torch.from_numpy(classes.bias > -1).to(device)[:, None]
+            rows, gradients = self._process_group.average_rows(rows, gradients)
+            self._items.residuals.update(rows, gradients, rate * self._config.residual_rate)
+        return losses
+
+    def _backward(
+        self, batch: Batch, classes: SampledClasses, residuals: Tensor | None
+    ) -> dict[str, float]:
+        if not self._generator.training:
+            self._generator.train()
+        with autocast(self._process_group.device):
+            losses = self._objective(batch, classes, residuals)
+        (losses.get("dense", 0) + self._config.sid_weight * losses.get("sid", 0)).backward()
+        values = {name: loss.item() for name, loss in losses.items()}
+        if not all(map(math.isfinite, values.values())):
+            raise InputError("training diverged: lower training.learning_rate")
+        return values
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """AdamW's moments. The residuals hold their own."""
+        return {
+            f"{number}.{name}": tensor
+            for number, moments in self._adamw.state_dict()["state"].items()
+            for name, tensor in moments.items()
+        }
+
+    def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in tensors.items():
+            number, name = key.split(".")
+            moments[int(number)][name] = tensor
+        self._adamw.load_state_dict(self._adamw.state_dict() | {"state": moments})

@@ -1,0 +1,25 @@
+"""How long a run is, and what happens at each point of it. Progress runs from 0 to 1."""
+
+import math
+
+import numpy as np
+
+from tigon_offline.config.schema import TrainingConfig
+
+CHECKS = 10  # validation checks, evenly spaced
+CALIBRATE_AT = 0.7  # the cold offset is fitted, and the calibration items join the training
+
+
+def plan_steps(config: TrainingConfig, pairs: int, processes: int) -> tuple[int, int]:
+    """Return the batch size and the number of steps that suit a log with `pairs` targets."""
+    size = min(config.batch_size, max(32, pairs // 16))
+    # Passes fall with the square root of the log's size, so the work grows with that root.
+    epochs = config.epochs or float(np.clip(7 * math.sqrt(130_000 / pairs), 2, 30))
+    return size, config.steps or math.ceil(epochs * pairs / (size * processes))
+
+
+def learning_rate(config: TrainingConfig, progress: float) -> float:
+    """A linear warm-up, then a linear or cosine decay to 1% of the peak."""
+    left = min(1.0, (1 - progress) / (1 - config.warm_up))
+    decay = left if config.decay == "linear" else (1 - math.cos(math.pi * left)) / 2
+    return config.learning_rate * min(progress / config.warm_up, max(decay, 0.01))
