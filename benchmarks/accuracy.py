@@ -73,8 +73,14 @@ class Benchmark:
         rows = [
             ["default, seen removed, all targets", scores(*removed)],
             ["the same, each seed", ", ".join(map(scores, removed))],
-            ["default, seen kept, warm", scores(*(t.ranks(KEPT)[warm] for t in evaluation_sets))],
-            ["`dense`, seen kept, warm", scores(*(t.ranks(dense)[warm] for t in evaluation_sets))],
+            [
+                "default, seen kept, warm",
+                scores(*(each.ranks(KEPT)[warm] for each in evaluation_sets)),
+            ],
+            [
+                "`dense`, seen kept, warm",
+                scores(*(each.ranks(dense)[warm] for each in evaluation_sets)),
+            ],
             ["`liger`, beam 20, seen kept, warm", scores(*(ranks[warm] for ranks in unions))],
             [
                 f"the same, {cold.sum()} cold targets",

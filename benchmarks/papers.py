@@ -50,11 +50,11 @@ def percent(share: Estimate | None) -> str:
 
 
 def union_table(name: str, warm: EvaluationSet, cold: EvaluationSet) -> None:
-    protocols = {"`generative`, beam 20": replace(KEPT, mode="generative", beam=20)}
-    protocols |= {f"`liger`, beam {beam}": replace(KEPT, mode="liger", beam=beam) for beam in BEAMS}
-    protocols["`dense`"] = replace(KEPT, mode="dense")
+    variants = {"`generative`, beam 20": replace(KEPT, mode="generative", beam=20)}
+    variants |= {f"`liger`, beam {beam}": replace(KEPT, mode="liger", beam=beam) for beam in BEAMS}
+    variants["`dense`"] = replace(KEPT, mode="dense")
     rows, above = [], None
-    for label, settings in protocols.items():
+    for label, settings in variants.items():
         warm_ranks, cold_ranks = warm.ranks(settings), cold.ranks(settings)
         change = "" if above is None else gain(warm, warm_ranks, above)
         found = mean_interval(recall(cold_ranks, K), cold.cases.users)

@@ -69,8 +69,8 @@ def test_an_epoch_predicts_each_warm_event_once_from_the_events_before_it(
     log = replace(random_log(), items=np.arange(sum(LENGTHS)))  # an item names its event
     warm = len(log) - 4
     examples, predicted = Examples(log, GAPS, history, warm), []
-    for lines in examples.epoch(16, every_position, np.random.default_rng(seed)):
-        batch = examples.batch(lines)
+    for sequences in examples.epoch(16, every_position, np.random.default_rng(seed)):
+        batch = examples.batch(sequences)
         predictions, seen = batch.seen()
         for prediction in np.flatnonzero(batch.weights):
             predicted.append(target := batch.targets[prediction])

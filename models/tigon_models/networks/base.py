@@ -18,7 +18,7 @@ class Histories(NamedTuple):
     vectors: Tensor  # [batch, events, width]
     codes: Tensor  # [batch, events, levels]
     gaps: Tensor  # [batch, events], the token for the time before each event
-    segments: Tensor  # [batch, events], 0 for padding; training packs several histories in a line
+    segments: Tensor  # [batch, events], 0 for padding; training packs histories into sequences
     request: Tensor  # [predictions], the token for the time up to each request
 
 
@@ -48,7 +48,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def encode(self, histories: Histories, every_position: bool = False) -> Encoded:
-        """Predict after each line's last event or, if the network can, after every event."""
+        """Predict after each sequence's last event or, if the network can, after every event."""
 
     @abstractmethod
     def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:

@@ -100,8 +100,8 @@ class CausalNetwork(Network):
             states = layer(states, distances, mask, not every_position and depth == config.layers)
         states = self.norm(states).reshape(-1, config.width)
         if config.request_time:
-            hidden = self.request_inner(states) + self.request_tokens(histories.request)
-            states = states + self.request_outer(torch.relu(hidden))
+            inner = self.request_inner(states) + self.request_tokens(histories.request)
+            states = states + self.request_outer(torch.relu(inner))
         return Encoded(normalize(states, dim=-1), states[:, None], torch.zeros_like(states[:, :1]))
 
     def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:
@@ -110,9 +110,9 @@ class CausalNetwork(Network):
     def next_code_logits(
         self, context: list[Tensor], cache: list[Tensor], level: int, codes: Tensor | None
     ) -> tuple[Tensor, list[Tensor]]:
-        hidden = self.code_inner[level](context[0])
+        inner = self.code_inner[level](context[0])
         if codes is not None:
             prefix = self.prefixes[level - 1](codes)
             cache = [cache[0] + prefix if cache else prefix]
-            hidden = hidden + cache[0]
-        return self.code_outer[level](torch.relu(hidden)).float(), cache
+            inner = inner + cache[0]
+        return self.code_outer[level](torch.relu(inner)).float(), cache

@@ -48,9 +48,9 @@ class FeedForward(nn.Module):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
-        hidden = self.dropout(torch.relu(self.inner(self.norm(states))))
-        change: Tensor = self.dropout(self.outer(hidden))
-        return states + change
+        inner = self.dropout(torch.relu(self.inner(self.norm(states))))
+        update: Tensor = self.dropout(self.outer(inner))
+        return states + update
 
 
 class Attention(nn.Module):
@@ -81,8 +81,8 @@ class Attention(nn.Module):
         normed = self.norm(states)
         keys, values = source or self.keys_and_values(normed)
         weights = self.dropout(torch.softmax(self._split(self.query(normed)) @ keys + bias, -1))
-        change: Tensor = self.dropout(self.output((weights @ values).transpose(1, 2).flatten(2)))
-        return states + change
+        update: Tensor = self.dropout(self.output((weights @ values).transpose(1, 2).flatten(2)))
+        return states + update
 
     def step(self, states: Tensor, bias: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
         """Let each beam's newest token attend to that beam's few tokens.
@@ -101,5 +101,5 @@ class Attention(nn.Module):
         query = self.query(normed).reshape(-1, 1, self.heads, self.head_width)
         weights = self.dropout(torch.softmax((query * keys).sum(-1, keepdim=True) + bias, dim=1))
         mixed = (weights * values).sum(1).reshape(newest[1].shape)
-        change: Tensor = self.dropout(self.output(mixed))
-        return states + change, present
+        update: Tensor = self.dropout(self.output(mixed))
+        return states + update, present

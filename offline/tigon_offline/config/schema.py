@@ -74,7 +74,7 @@ class TrainingConfig(Settings):
     mask_seen: bool = True
     """Where seen items are excluded by default, leave them out of the dense softmax too."""
     calibration_share: float = Field(0.02, ge=0, le=0.2)
-    """The share of items hidden from most of the schedule, to calibrate cold items' scores."""
+    """The share of items kept out of most of the schedule, to calibrate cold items' scores."""
     patience: PositiveInt = 3
     """Stop after this many validation checks in a row that are clearly worse than the best."""
     checkpoint_seconds: float = Field(60, ge=0)

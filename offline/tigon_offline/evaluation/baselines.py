@@ -23,7 +23,7 @@ def baseline_lists(
         popularity = recent_popularity(training, item_count)
     else:
         popularity = np.bincount(training.items, minlength=item_count).astype(np.float32)
-    leaders = best_first(popularity, item_count)
+    most_popular = best_first(popularity, item_count)
     affinity = None
     if name == "co-occurrence":
         counts = np.maximum(popularity, 1)
@@ -31,15 +31,15 @@ def baseline_lists(
         affinity = sparse.diags_array(counts**-0.5) @ pairs @ sparse.diags_array(counts**-0.25)
     for events in cases.histories():
         seen = set(items[events].tolist()) if exclude_seen else set()
-        rows = leaders[: k + len(seen)].tolist()
+        rows = most_popular[: k + len(seen)].tolist()
         if affinity is not None:
             rows = _votes(affinity, items[events][-VOTERS:], k + len(seen)).tolist() + rows
         yield [cases.item_ids[row] for row in dict.fromkeys(rows) if row not in seen][:k]
 
 
-def _votes(affinity: sparse.csr_array, voters: Ints, count: int) -> Ints:
+def _votes(affinity: sparse.csr_array, recent_items: Ints, count: int) -> Ints:
     """Rank the neighbours of a history's newest items, the newest counting most."""
-    spans = [slice(*affinity.indptr[row : row + 2]) for row in voters[::-1]]
+    spans = [slice(*affinity.indptr[row : row + 2]) for row in recent_items[::-1]]
     neighbours = np.concatenate([affinity.indices[span] for span in spans])
     votes = np.concatenate([affinity.data[span] / age for age, span in enumerate(spans, start=1)])
     rows, slots = np.unique(neighbours, return_inverse=True)

@@ -72,7 +72,7 @@ class EvaluationSet:
 
     @cached_property
     def item_kinds(self) -> Ints:
-        """What each item of the data set is to the model, as a position in KINDS."""
+        """What each item of the data set is to the model, as an index into KINDS."""
         manifest = self.ranker.bundle.manifest
         rows = self.ranker.catalogue.rows_of(self.cases.item_ids)
         kinds = np.searchsorted([manifest.warm_count, manifest.item_count], rows, side="right")
@@ -143,7 +143,7 @@ def register_missing(ranker: Ranker, catalogue: Catalogue) -> tuple[int, int]:
 def shared_targets(
     first: EvaluationSet, second: EvaluationSet
 ) -> tuple[EvaluationSet, EvaluationSet]:
-    """Cut two trials down to the targets that both have, in the same order."""
+    """Cut two evaluation sets down to the targets that both have, in the same order."""
     theirs = _places(second.cases)
     pairs = [(place, theirs[key]) for key, place in _places(first.cases).items() if key in theirs]
     if not pairs:

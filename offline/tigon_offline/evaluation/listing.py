@@ -1,4 +1,4 @@
-"""One system's lists for a trial's cases, reduced to what the scores need as they are made."""
+"""One system's lists for an evaluation set, reduced to what the scores need as they are made."""
 
 import json
 from collections import Counter

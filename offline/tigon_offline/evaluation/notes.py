@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a trial's figures."""
+"""What a reader must know before trusting an evaluation's figures."""
 
 from collections.abc import Iterator
 

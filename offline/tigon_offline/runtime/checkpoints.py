@@ -34,7 +34,7 @@ def grouped(name: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[
 
 
 class Checkpoints:
-    """The leader alone touches the disk, and hands the others what it reads."""
+    """The main process alone touches the disk, and hands the others what it reads."""
 
     def __init__(self, model_directory: Path, run: str, process_group: ProcessGroup) -> None:
         """`run` identifies the settings and the data."""

@@ -12,7 +12,7 @@ from torch import Tensor, distributed
 from tigon_models.engines.base import DeviceName
 from tigon_models.engines.pytorch import torch_device
 
-LEADER_TIMEOUT = timedelta(hours=6)  # the others wait while the leader fits the tokenizer
+MAIN_TIMEOUT = timedelta(hours=6)  # the others wait while the main process fits the tokenizer
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def broadcast(self, value: float) -> float:
-        """Return the leader's value, so that clocks and rounding can't divide the team."""
+        """Return the main process's value, so that clocks and rounding can't divide the group."""
         if self.size == 1:
             return value
         shared = torch.tensor(value, dtype=torch.float64, device=self.device)
@@ -34,7 +34,7 @@ class ProcessGroup:
         return float(shared)
 
     def broadcast_bytes(self, payload: bytes) -> bytes:
-        """Return the leader's bytes."""
+        """Return the main process's bytes."""
         if self.size == 1 or not (length := int(self.broadcast(len(payload)))):
             return payload
         buffer = bytearray(payload if self.is_main else length)
@@ -70,7 +70,7 @@ def join_process_group(device_name: DeviceName) -> Iterator[ProcessGroup]:
     if device.type == "cuda":
         torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
     backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=LEADER_TIMEOUT)
+    distributed.init_process_group(backend, timeout=MAIN_TIMEOUT)
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -20,7 +20,7 @@ class TimeBudget:
         self._started = time.monotonic() - elapsed
 
     def share_of_rest(self, share: float, *, reserve: float = 0.0) -> float | None:
-        """Return a share of the seconds left beyond a reserve, or None if there is no limit."""
+        """Return a share of the seconds left beyond a reserve, or None if there is no budget."""
         if self._seconds is None:
             return None
         left = max(self._seconds - self.elapsed, 0.0)

@@ -100,7 +100,7 @@ def ranks_within(groups: Ints, keys: Floats | Ints) -> Ints:
 
 
 def members_of(groups: Ints) -> dict[int, Ints]:
-    """Return the positions of each group's members, in order."""
+    """Return the indices of each group's members, in order."""
     order = groups.argsort(kind="stable")
     names, starts = np.unique(groups[order], return_index=True)
     return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))

@@ -11,24 +11,24 @@ STRANDED = -1
 
 
 def add_collision_code(
-    prefixes: Ints, sizes: tuple[int, ...], last_codebook: Floats, popularity: Ints, limit: int
+    prefixes: Ints, sizes: tuple[int, ...], last_codebook: Floats, popularity: Ints, capacity: int
 ) -> Ints:
-    """Append a code below `limit` that makes each row unique: [items, n] -> [items, n + 1].
+    """Append a code below `capacity` that makes each row unique: [items, n] -> [items, n + 1].
 
-    A prefix's items are numbered from the most popular. Those past the limit move to the nearest
+    A prefix's items are numbered from the most popular. Any overflow moves to the nearest
     free prefixes that differ only in their last code, and failing that to the emptiest anywhere.
     """
     keys = np.asarray(np.ravel_multi_index(tuple(prefixes.T), sizes), dtype=np.int64)
     by_popularity = np.argsort(-popularity, kind="stable")
-    overflow = by_popularity[ranks_within(keys, -popularity)[by_popularity] >= limit]
+    overflow = by_popularity[ranks_within(keys, -popularity)[by_popularity] >= capacity]
     if len(overflow):
-        _move_to_free_siblings(keys, overflow, sizes[-1], last_codebook, limit)
-        _move_to_emptiest(keys, math.prod(sizes), limit)
+        _move_to_free_siblings(keys, overflow, sizes[-1], last_codebook, capacity)
+        _move_to_emptiest(keys, math.prod(sizes), capacity)
     return np.stack([*np.unravel_index(keys, sizes), ranks_within(keys, -popularity)], axis=1)
 
 
 def _move_to_free_siblings(
-    keys: Ints, overflow: Ints, size: int, codebook: Floats, limit: int
+    keys: Ints, overflow: Ints, size: int, codebook: Floats, capacity: int
 ) -> None:
     used = set(keys.tolist())
     crowded = members_of(keys[overflow])
@@ -37,17 +37,17 @@ def _move_to_free_siblings(
         code = key % size
         by_distance = np.linalg.norm(codebook - codebook[code], axis=1).argsort(kind="stable")
         siblings = [other for other in (key - code + by_distance).tolist() if other not in used]
-        free = siblings[: math.ceil(len(members) / limit)]
-        places = np.repeat(free, limit)[: len(members)]
+        free = siblings[: math.ceil(len(members) / capacity)]
+        places = np.repeat(free, capacity)[: len(members)]
         keys[overflow[members[: len(places)]]] = places
         used.update(free)
 
 
-def _move_to_emptiest(keys: Ints, prefixes: int, limit: int) -> None:
+def _move_to_emptiest(keys: Ints, prefixes: int, capacity: int) -> None:
     stranded = keys == STRANDED
     # So many prefixes are sure to include enough room, and there may be billions in all.
     considered = min(prefixes, len(keys))
     loads = np.bincount(keys[~stranded & (keys < considered)], minlength=considered)
     emptiest = loads.argsort(kind="stable")[: stranded.sum()]
-    ends = np.cumsum(limit - loads[emptiest])
+    ends = np.cumsum(capacity - loads[emptiest])
     keys[stranded] = emptiest[np.searchsorted(ends, np.arange(stranded.sum()), side="right")]

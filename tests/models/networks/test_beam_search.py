@@ -25,10 +25,10 @@ LENGTHS = [5, 1, 3]
 backbones = pytest.mark.parametrize("config", [CAUSAL, FULL_T5], ids=["causal", "t5"])
 
 
-def unpadded(histories, line):
-    length = histories.segments[line].sum()
-    events = (array[line : line + 1, -length:] for array in histories[:-1])
-    return HistoryBatch(*events, histories.request[line : line + 1])
+def unpadded(histories, sequence):
+    length = histories.segments[sequence].sum()
+    events = (array[sequence : sequence + 1, -length:] for array in histories[:-1])
+    return HistoryBatch(*events, histories.request[sequence : sequence + 1])
 
 
 @torch.no_grad()
@@ -62,9 +62,9 @@ def plain_search(network, codes, history, widths):
 def assert_equals_plain_search(generator, codes, widths):
     engine, histories = TorchEngine(generator), random_histories(generator.network, LENGTHS)
     beams = engine.generate(engine.encode(histories), beam_widths(generator, *widths))
-    for line, (rows, scores) in enumerate(zip(*beams, strict=True)):
+    for sequence, (rows, scores) in enumerate(zip(*beams, strict=True)):
         found = scores > LOWEST_LOG_PROBABILITY
-        expected = plain_search(generator.network, codes, unpadded(histories, line), widths)
+        expected = plain_search(generator.network, codes, unpadded(histories, sequence), widths)
         assert rows[found].tolist() == expected[0]
         np.testing.assert_allclose(scores[found], expected[1], atol=1e-4)
     return beams

@@ -118,9 +118,9 @@ def test_without_a_dense_head_it_says_that_it_cannot_rank_cold_items(story_model
     ranker = open_ranker(story_model(recipe))
     requests = [{"mode": mode} for mode in ("hybrid", "liger", "dense")] + [{"min_new_share": 0.5}]
     for fields in requests:
-        with pytest.raises(RequestError, match=r"no dense head.*can't rank cold items") as refusal:
+        with pytest.raises(RequestError, match=r"no dense head.*can't rank cold items") as failure:
             ranker.recommend(query_after("alder-printer", **fields))
-        assert refusal.value.code == "unsupported_mode"
+        assert failure.value.code == "unsupported_mode"
     with pytest.raises(RequestError, match="no dense head"):
         ranker.similar("alder-ink", Selection())
     everything = listed(ranker.recommend(query_after("alder-printer", k=100, exclude_seen=False)))

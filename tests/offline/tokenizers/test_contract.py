@@ -84,7 +84,7 @@ def test_warm_codes_are_unique_and_cold_items_end_in_the_reserved_code(config):
     assert_valid(fitted(config), planted()["warm"])
 
 
-def test_a_stored_coder_gives_a_new_item_the_same_prefix_alone_or_in_company(config):
+def test_a_stored_tokenizer_gives_a_new_item_the_same_prefix_alone_or_in_company(config):
     ids, data = fitted(config), planted()
     stored = safetensors.numpy.load(safetensors.numpy.save(ids.tokenizer.arrays()))
     tokenizer = load_tokenizer(ids.tokenizer.kind, stored)
@@ -222,7 +222,7 @@ def test_unusable_inputs_are_named():
         TokenizerConfig(kind="gaoq", sizes=(32, 40, 19))
 
 
-def test_a_coder_from_another_release_or_with_arrays_missing_is_refused():
+def test_a_tokenizer_from_another_release_or_with_arrays_missing_is_refused():
     arrays = fitted(small()).tokenizer.arrays()
     with pytest.raises(BundleError, match="unknown to this release"):
         load_tokenizer("lattice", arrays)

@@ -55,8 +55,8 @@ def test_a_sampled_softmax_touches_only_the_answers_and_the_negatives():
     answers = torch.tensor([19, 7])
     assert model.field_loss(0, model.tables[0][answers].detach(), answers) < 0.5
     model.field_loss(0, torch.randn(2, 8), answers).backward()
-    touched = model.tables[0].grad.any(dim=1)
-    assert touched[answers].all() and 4 <= touched.sum() <= 6
+    sampled = model.tables[0].grad.any(dim=1)
+    assert sampled[answers].all() and 4 <= sampled.sum() <= 6
 
 
 def test_padding_does_not_change_the_state():

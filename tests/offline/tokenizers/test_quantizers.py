@@ -80,19 +80,19 @@ def test_a_full_cluster_keeps_the_point_with_the_worst_alternative():
 @quick
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 2)), min_size=1, max_size=24))
 def test_only_a_crowded_prefixs_least_popular_items_move(rows):
-    limit, prefixes = 2, np.array(rows)  # 24 items fill 3 x 4 prefixes exactly
+    capacity, prefixes = 2, np.array(rows)  # 24 items fill 3 x 4 prefixes exactly
     codebook = np.arange(4, dtype=np.float32)[:, None]
-    codes = add_collision_code(prefixes, (3, 4), codebook, -np.arange(len(rows)), limit)
+    codes = add_collision_code(prefixes, (3, 4), codebook, -np.arange(len(rows)), capacity)
     assert len(np.unique(codes, axis=0)) == len(rows)
-    assert ((codes >= 0) & (codes < (3, 4, limit))).all()
+    assert ((codes >= 0) & (codes < (3, 4, capacity))).all()
     stayed = (codes[:, :2] == prefixes).all(axis=1)
-    assert stayed.tolist() == [rows[:item].count(row) < limit for item, row in enumerate(rows)]
+    assert stayed.tolist() == [rows[:item].count(row) < capacity for item, row in enumerate(rows)]
 
 
 def test_overflow_goes_to_the_nearest_free_sibling():
     codebook = np.array([[0], [9], [2], [1]], np.float32)
     prefixes = np.array([[1, 0], [1, 0], [1, 0], [1, 3]])
-    codes = add_collision_code(prefixes, (2, 4), codebook, np.array([1, 5, 7, 1]), limit=2)
+    codes = add_collision_code(prefixes, (2, 4), codebook, np.array([1, 5, 7, 1]), capacity=2)
     assert codes.tolist() == [[1, 2, 0], [1, 0, 1], [1, 0, 0], [1, 3, 0]]
 
 

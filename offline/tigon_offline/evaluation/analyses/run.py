@@ -1,4 +1,4 @@
-"""The papers' analyses of one trial."""
+"""The papers' analyses of one evaluation set."""
 
 import math
 import re
@@ -182,9 +182,11 @@ def popularity_groups(evaluation_set: EvaluationSet) -> dict[str, Mask] | NotApp
         return NotApplicable("the log has none of the model's training events to count")
     warm = evaluation_set.item_kinds == KINDS.index(WARM)
     counts = np.bincount(evaluation_set.training_log.items, minlength=len(warm)) * warm
-    leading = math.ceil(POPULAR_SHARE * evaluation_set.ranker.catalogue.warm_count)
-    leaders = (-counts).argsort(kind="stable")[:leading]
-    popular = np.isin(evaluation_set.cases.dataset.log.items[evaluation_set.cases.targets], leaders)
+    popular_count = math.ceil(POPULAR_SHARE * evaluation_set.ranker.catalogue.warm_count)
+    best_sellers = (-counts).argsort(kind="stable")[:popular_count]
+    popular = np.isin(
+        evaluation_set.cases.dataset.log.items[evaluation_set.cases.targets], best_sellers
+    )
     return {
         "popular": evaluation_set.groups[WARM] & popular,
         "unpopular": evaluation_set.groups[WARM] & ~popular,
