@@ -6,10 +6,10 @@ import logging
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable
 
 import uvicorn
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_never, wait_fixed
 
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_service.api.app import create_app
@@ -69,13 +69,14 @@ def run_worker(
 
 def _replicate(settings: Settings, wait: bool) -> Replica:
     """No worker serves without the store's items: it would recommend deleted ones."""
-    while True:
-        try:
-            replica = Replica(open_store(settings))
-        except StoreError as error:
-            if not wait:
-                raise
-            logger.error("Waiting for the store before serving: %s", error)
-            time.sleep(_STORE_RETRY_SECONDS)
-        else:
-            return replica
+    retrying = Retrying(
+        retry=retry_if_exception_type(StoreError) if wait else retry_never,
+        wait=wait_fixed(_STORE_RETRY_SECONDS),
+        before_sleep=_log_waiting,
+    )
+    return retrying(lambda: Replica(open_store(settings)))
+
+
+def _log_waiting(state: RetryCallState) -> None:
+    assert state.outcome is not None
+    logger.error("Waiting for the store before serving: %s", state.outcome.exception())
