@@ -12,7 +12,7 @@ from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
     from tigon_models.ranker import Ranker
-    from tigon_service.items.editing import ItemChange
+    from tigon_service.items.editing import ItemEdit
     from tigon_service.items.replica import Replica
 
 app = typer.Typer(help="Export, import and prune the store's items.", no_args_is_help=True)
@@ -69,9 +69,9 @@ def import_items(
             records = read_backup(file)
         else:
             limit = read_settings(model_dir=model_dir).max_item_bytes
-            changes = _read_catalogue(file)
-            stored = replica.read([change.item_id for change in changes])
-            records = list(Editor(ranker, max_item_bytes=limit).register(changes, stored).values())
+            edits = _read_catalogue(file)
+            stored = replica.read([edit.item_id for edit in edits])
+            records = list(Editor(ranker, max_item_bytes=limit).register(edits, stored).values())
         restored = restore(records, replica, ranker)
     ranker.catalogue.apply(ranker.catalogue.prepare(restored))
     for warning in summarise_warnings(ranker, [record.item_id for record in restored]):
@@ -147,12 +147,12 @@ def _replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def _read_catalogue(file: Path) -> list["ItemChange"]:
+def _read_catalogue(file: Path) -> list["ItemEdit"]:
     from tigon_offline.config.input import InputOptions
     from tigon_offline.data.dataset import Catalogue
     from tigon_offline.data.reading.findings import Findings
     from tigon_offline.data.reading.items import read_items
-    from tigon_service.items.editing import ItemChange
+    from tigon_service.items.editing import ItemEdit
 
     findings = Findings()
     items = read_items(file, "item_id", InputOptions(), findings)
@@ -160,9 +160,9 @@ def _read_catalogue(file: Path) -> list["ItemChange"]:
     for finding in (*findings.warnings, *findings.skipped):
         typer.echo(finding, err=True)
     rows = Catalogue(items.ids, items.attributes).iter_attributes()
-    changes = []
+    edits = []
     for row, (item_id, fields) in enumerate(zip(items.ids, rows, strict=True)):
         if vectors is not None and vectors[row].any():
             fields["embedding"] = vectors[row].tolist()
-        changes.append(ItemChange.from_fields(fields | {"item_id": item_id}, f"item {item_id!r}: "))
-    return changes
+        edits.append(ItemEdit.from_fields(fields | {"item_id": item_id}, f"item {item_id!r}: "))
+    return edits

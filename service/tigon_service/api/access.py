@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from tigon_service.errors import ApiError
 from tigon_service.settings import Settings
 
-Need = Literal["nothing", "read", "change"]
+Need = Literal["nothing", "read", "write"]
 
 _PUBLIC = frozenset({"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard"})
 _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar"})
@@ -23,7 +23,7 @@ def need(method: str, path: str) -> Need:
     if path in _READING_POSTS:
         return "read"
     if method not in ("GET", "HEAD", "OPTIONS"):
-        return "change"
+        return "write"
     return "nothing" if path in _PUBLIC or path.startswith("/dashboard/") else "read"
 
 
@@ -41,7 +41,7 @@ class Access:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         offered = _digest(key.strip()) if scheme.lower() == b"bearer" else b""
         is_reader, is_admin = _matches(offered, self._api_key), _matches(offered, self._admin_key)
-        needs_admin = needed == "change" and self._admin_key is not None
+        needs_admin = needed == "write" and self._admin_key is not None
         if is_admin or (is_reader and not needs_admin):
             return
         remedy = f"send `Authorization: Bearer` with TIGON_{'ADMIN' if needs_admin else 'API'}_KEY"

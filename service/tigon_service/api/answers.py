@@ -15,7 +15,7 @@ from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import Recommendation, Source
 from tigon_models.ranker import Ranker
 from tigon_service.errors import ApiError, ClientGone
-from tigon_service.items.editing import placement_warning
+from tigon_service.items.editing import cold_item_warning
 
 
 class RankedItem(TypedDict):
@@ -96,7 +96,7 @@ def show_item(ranker: Ranker, item: Item) -> CatalogueItem:
         "cold": item.cold,
         "semantic_id": item.semantic_id,
     }
-    if warning := placement_warning(ranker, item):
+    if warning := cold_item_warning(ranker, item):
         shown["warning"] = warning
     return shown
 
@@ -121,10 +121,10 @@ def as_api_error(error: Exception) -> ApiError | None:
     return None
 
 
-def error_response(refusal: ApiError, headers: dict[str, str]) -> Response:
-    if refusal.status == 401:
+def error_response(error: ApiError, headers: dict[str, str]) -> Response:
+    if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    if refusal.status == 503:
+    if error.status == 503:
         headers["Retry-After"] = "1"
-    body: Error = {"error": {"code": refusal.code, "message": str(refusal)}}
-    return json_response(body, refusal.status, headers)
+    body: Error = {"error": {"code": error.code, "message": str(error)}}
+    return json_response(body, error.status, headers)

@@ -10,7 +10,7 @@ from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
 from tigon_service.api.bodies import invalid
-from tigon_service.api.middleware import Gateway
+from tigon_service.api.middleware import RequestMiddleware
 from tigon_service.api.routes.items import add_item_routes
 from tigon_service.api.routes.operations import add_operation_routes
 from tigon_service.api.routes.ranking import add_ranking_routes
@@ -22,7 +22,7 @@ from tigon_service.serving.worker import Worker
 
 class _App(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
-        """Leave every error to the gateway, which gives them one shape."""
+        """Leave every error to the middleware, which gives them one shape."""
         stack = super().build_middleware_stack()
         return stack.app if isinstance(stack, ServerErrorMiddleware) else stack
 
@@ -44,7 +44,7 @@ def create_app(worker: Worker) -> ASGIApp:
     add_operation_routes(routes, worker)
     add_dashboard_routes(app)
     routes.complete_spec()
-    return Gateway(app, worker, direct)
+    return RequestMiddleware(app, worker, direct)
 
 
 async def _pass_on(request: Request, error: Exception) -> NoReturn:

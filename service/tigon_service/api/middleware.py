@@ -26,7 +26,7 @@ _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _USABLE_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 
-class Gateway:
+class RequestMiddleware:
     """An ASGI app around FastAPI's. POSTs to the `direct` paths skip its middleware and router."""
 
     def __init__(self, app: FastAPI, worker: Worker, direct: Mapping[str, Handler]) -> None:
@@ -60,7 +60,7 @@ class Gateway:
 
         needed = need(method, path)
         handler = self._direct.get(path) if method == "POST" else None
-        refusal = bug = None
+        api_error = bug = None
         try:
             self._access.check(needed, headers)
             if handler is None:
@@ -69,19 +69,19 @@ class Gateway:
                 response = await handler(Request(scope, receive))
                 await response(scope, receive, send_with_id)
         except Exception as error:
-            if (refusal := as_api_error(error)) is None:
+            if (api_error := as_api_error(error)) is None:
                 message = f"an internal error; look for {request_id.decode()} in the log"
-                refusal, bug = ApiError(500, "internal_error", message), error
+                api_error, bug = ApiError(500, "internal_error", message), error
             if not status:
-                allow = {"Allow": self._allowed(scope)} if refusal.status == 405 else {}
-                await error_response(refusal, allow)(scope, receive, send_with_id)
+                allow = {"Allow": self._allowed(scope)} if api_error.status == 405 else {}
+                await error_response(api_error, allow)(scope, receive, send_with_id)
 
         seconds = perf_counter() - started
         route = path if handler else self._route(scope)
         method = method if method in _METHODS else "OTHER"
-        code = refusal.code if refusal else None
+        code = api_error.code if api_error else None
         self._metrics.count_request(route, method, status, seconds, code)
-        if refusal or needed == "change" or self._log_reads:
+        if api_error or needed == "write" or self._log_reads:
             fields = {
                 "request_id": request_id.decode(),
                 "method": method,
@@ -89,8 +89,8 @@ class Gateway:
                 "status": status,
                 "milliseconds": round(seconds * 1000, 3),
             }
-            if refusal:
-                fields |= {"code": code, "error": str(refusal)}
+            if api_error:
+                fields |= {"code": code, "error": str(api_error)}
             level = logging.ERROR if bug else logging.WARNING if status >= 500 else logging.INFO
             logger.log(level, "Request", extra={"fields": fields}, exc_info=bug)
 

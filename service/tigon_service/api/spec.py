@@ -48,7 +48,7 @@ class Routes:
         statuses = set(errors)
         if (needed := need(method, path)) != "nothing":
             extra["security"] = [{}, {"key": []}]
-            statuses |= {401, 403, 503} if needed == "change" else {401}
+            statuses |= {401, 403, 503} if needed == "write" else {401}
         if body is not None:
             content = {"schema": self._define(body), "example": example}
             extra["requestBody"] = {"required": True, "content": {"application/json": content}}

@@ -21,7 +21,7 @@ STATE_FIELD = "_tigon"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ItemChange:
+class ItemEdit:
     """One item of a POST or a PATCH."""
 
     item_id: str
@@ -31,7 +31,7 @@ class ItemChange:
     place: str = ""  # the start of its fields' names in messages, such as "items[3]."
 
     @classmethod
-    def from_fields(cls, fields: Attributes, place: str = "") -> "ItemChange":
+    def from_fields(cls, fields: Attributes, place: str = "") -> "ItemEdit":
         """Every field but `item_id`, `hidden` and `embedding` is an attribute."""
         attributes = dict(fields)
         if STATE_FIELD in attributes:
@@ -55,35 +55,35 @@ class Editor:
         self._embedded: dict[str, Floats] = {}  # by text, for when a commit is retried
         self.embedding_seconds = 0.0
 
-    def register(self, changes: Sequence[ItemChange], stored: Records) -> dict[str, ItemRecord]:
+    def register(self, edits: Sequence[ItemEdit], stored: Records) -> dict[str, ItemRecord]:
         """Replace each item wholly. It keeps its age, so that a retry changes nothing."""
         drafts = []
-        for change in changes:
-            old = stored[change.item_id] or ItemRecord(item_id=change.item_id)
-            self._require_vector(change, old)
+        for edit in edits:
+            old = stored[edit.item_id] or ItemRecord(item_id=edit.item_id)
+            self._require_vector(edit, old)
             record = replace(
                 old,
-                attributes={k: v for k, v in change.attributes.items() if v is not None},
+                attributes={k: v for k, v in edit.attributes.items() if v is not None},
                 registered_at=old.registered_at or int(time.time()),
-                hidden=bool(change.hidden),
+                hidden=bool(edit.hidden),
                 deleted=False,
             )
-            drafts.append((change, old, record))
+            drafts.append((edit, old, record))
         return self._finish(drafts)
 
-    def patch(self, changes: Sequence[ItemChange], stored: Records) -> dict[str, ItemRecord]:
+    def patch(self, edits: Sequence[ItemEdit], stored: Records) -> dict[str, ItemRecord]:
         drafts = []
-        for change in changes:
-            old = self._existing(change.item_id, stored, change.place)
-            bundled = self._catalogue.bundled(change.item_id) or {}
+        for edit in edits:
+            old = self._existing(edit.item_id, stored, edit.place)
+            bundled = self._catalogue.bundled(edit.item_id) or {}
             # A null is kept only where it has a bundled value to mask.
             attributes = {
                 name: value
-                for name, value in (old.attributes | change.attributes).items()
+                for name, value in (old.attributes | edit.attributes).items()
                 if value is not None or (old.registered_at is None and name in bundled)
             }
-            hidden = old.hidden if change.hidden is None else change.hidden
-            drafts.append((change, old, replace(old, attributes=attributes, hidden=hidden)))
+            hidden = old.hidden if edit.hidden is None else edit.hidden
+            drafts.append((edit, old, replace(old, attributes=attributes, hidden=hidden)))
         return self._finish(drafts)
 
     def delete(self, item_id: str, stored: Records) -> dict[str, ItemRecord]:
@@ -99,16 +99,16 @@ class Editor:
         return record
 
     def _finish(
-        self, drafts: list[tuple[ItemChange, ItemRecord, ItemRecord]]
+        self, drafts: list[tuple[ItemEdit, ItemRecord, ItemRecord]]
     ) -> dict[str, ItemRecord]:
         """Check every item, and only then embed those whose text changed."""
         records: dict[str, ItemRecord] = {}
         unembedded: dict[str, Attributes] = {}
-        for change, old, record in drafts:
-            self._check_size(change, record)
+        for edit, old, record in drafts:
+            self._check_size(edit, record)
             bundled = self._catalogue.bundled(record.item_id)
-            if change.embedding is not None:
-                record = self._with_embedding(record, self._given_vector(change))
+            if edit.embedding is not None:
+                record = self._with_embedding(record, self._given_vector(edit))
             elif not self._embedder.takes_vectors and not has_given_vector(record):
                 attributes = record.merged(bundled)
                 was_there = not old.deleted and (old.registered_at or bundled is not None)
@@ -122,32 +122,32 @@ class Editor:
             records[item_id] = self._with_embedding(records[item_id], embedding)
         return records
 
-    def _require_vector(self, change: ItemChange, old: ItemRecord) -> None:
+    def _require_vector(self, edit: ItemEdit, old: ItemRecord) -> None:
         embedder = self._embedder
         if (
             embedder.takes_vectors
-            and change.embedding is None
+            and edit.embedding is None
             and old.encoder != embedder.fingerprint
-            and self._catalogue.bundled(change.item_id) is None
+            and self._catalogue.bundled(edit.item_id) is None
         ):
             raise RequestError(
-                f"{change.place}embedding: required, because this model was trained on "
+                f"{edit.place}embedding: required, because this model was trained on "
                 f"given vectors; send {embedder.width} numbers"
             )
 
-    def _check_size(self, change: ItemChange, record: ItemRecord) -> None:
+    def _check_size(self, edit: ItemEdit, record: ItemRecord) -> None:
         size = len(orjson.dumps(record.attributes))
         if size > self._max_item_bytes:
             raise RequestError(
-                f"{change.place}attributes: {size} bytes, and an item may have "
+                f"{edit.place}attributes: {size} bytes, and an item may have "
                 f"{self._max_item_bytes}; shorten them, or raise TIGON_MAX_ITEM_BYTES"
             )
 
-    def _given_vector(self, change: ItemChange) -> Floats:
+    def _given_vector(self, edit: ItemEdit) -> Floats:
         try:
-            return self._embedder.check_vector(change.embedding or ())
+            return self._embedder.check_vector(edit.embedding or ())
         except RequestError as error:
-            raise RequestError(f"{change.place}{error}", code=error.code) from None
+            raise RequestError(f"{edit.place}{error}", code=error.code) from None
 
     def _with_embedding(self, record: ItemRecord, embedding: Floats) -> ItemRecord:
         return replace(record, embedding=embedding, encoder=self._embedder.fingerprint)
@@ -188,7 +188,7 @@ def embed_again(ranker: Ranker, records: Sequence[ItemRecord]) -> dict[str, Item
     }
 
 
-def placement_warning(ranker: Ranker, item: Item) -> str | None:
+def cold_item_warning(ranker: Ranker, item: Item) -> str | None:
     """Say why the model can't tell what a cold item is, if it can't."""
     embedder, columns = ranker.embedder, ranker.bundle.manifest.embedding.text_columns
     if item.semantic_id is None:
@@ -201,10 +201,10 @@ def placement_warning(ranker: Ranker, item: Item) -> str | None:
 
 
 def summarise_warnings(ranker: Ranker, item_ids: Iterable[str]) -> list[str]:
-    """Return a line for each placement warning that some of these items have."""
+    """Return a line for each cold item warning that some of these items have."""
     warned: dict[str, list[str]] = {}
     for item in map(ranker.catalogue.get, item_ids):
-        if item is not None and (warning := placement_warning(ranker, item)):
+        if item is not None and (warning := cold_item_warning(ranker, item)):
             warned.setdefault(warning, []).append(item.item_id)
     return [
         f"item {first!r}" + (f" and {len(others):,} more" if others else "") + f": {warning}"

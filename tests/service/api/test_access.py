@@ -27,12 +27,12 @@ def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
                 service.client.request(method, path.format(item_id="x"), headers=bearer(key))
                 for key in (None, WRONG, READER, ADMIN)
             ]
-            refusals = [r.status_code if r.status_code in (401, 403) else 0 for r in responses]
+            denials = [r.status_code if r.status_code in (401, 403) else 0 for r in responses]
             if path in PUBLIC:
-                assert refusals == [0, 0, 0, 0], path
+                assert denials == [0, 0, 0, 0], path
                 continue
             is_read = method == "get" or path in READING_POSTS
-            assert refusals == [401, 401, 0 if is_read else 403, 0], (method, path)
+            assert denials == [401, 401, 0 if is_read else 403, 0], (method, path)
             assert refused(responses[0], 401).startswith("Authorization")
             assert responses[0].headers["www-authenticate"] == "Bearer"
         assert "unauthorized" in service.log()
@@ -42,9 +42,9 @@ def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
 def test_one_key_alone_still_guards_changes():
     for name, key in (("api_key", READER), ("admin_key", ADMIN)):
         access = Access(Settings(model_dir="unused", **{name: key}))
-        access.check("change", {b"authorization": f"bearer {key}".encode()})
+        access.check("write", {b"authorization": f"bearer {key}".encode()})
         with pytest.raises(ApiError):
-            access.check("change", {})
+            access.check("write", {})
     access.check("read", {})
 
 

@@ -113,18 +113,18 @@ def test_a_password_and_tls_work_through_the_url(needs_redis, tmp_path):
 
         with pytest.raises(StoreError, match="certificate"):
             replicate(url)
-        with pytest.raises(StoreError, match="password") as refusal:
+        with pytest.raises(StoreError, match="password") as caught:
             replicate(f"rediss://:mistyped@127.0.0.1:{port}/0?ssl_ca_certs={certificate}")
-        assert "mistyped" not in str(refusal.value)
+        assert "mistyped" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
     "url", ["postgres://:secret@db", "redis://:secret/1@127.0.0.1", "redis://127.0.0.1?secret=1"]
 )
 def test_a_bad_url_is_refused_without_quoting_it(url):
-    with pytest.raises(InputError, match=r"^store: ") as refusal:
+    with pytest.raises(InputError, match=r"^store: ") as caught:
         open_store(Settings(model_dir="unused", store=url))
-    assert "secret" not in str(refusal.value)
+    assert "secret" not in str(caught.value)
 
 
 def test_a_redis_store_of_a_newer_format_is_refused(redis_url, shared_redis):

@@ -20,7 +20,7 @@ from tigon_service.api.answers import (
 from tigon_service.api.bodies import read_body
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.spec import Routes
-from tigon_service.items.editing import ItemChange, unknown_item
+from tigon_service.items.editing import ItemEdit, unknown_item
 from tigon_service.serving.worker import Worker
 
 _ONE_ITEM = "/items/{item_id:anything}"
@@ -47,14 +47,14 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
             raise RequestError("item_id: broken UTF-8; percent-encode its UTF-8 bytes") from None
         return item_id
 
-    async def read_changes(request: Request) -> list[ItemChange]:
+    async def read_edits(request: Request) -> list[ItemEdit]:
         items = (await read_body(request, schemas.items, settings.max_body_bytes))["items"]
-        changes: dict[str, ItemChange] = {}
+        edits: dict[str, ItemEdit] = {}
         for index, item in enumerate(items):
-            change = ItemChange.from_fields(item, f"items[{index}].")
-            if changes.setdefault(change.item_id, change) is not change:
-                raise RequestError(f"{change.place}item_id: given twice; send each item once")
-        return list(changes.values())
+            edit = ItemEdit.from_fields(item, f"items[{index}].")
+            if edits.setdefault(edit.item_id, edit) is not edit:
+                raise RequestError(f"{edit.place}item_id: given twice; send each item once")
+        return list(edits.values())
 
     async def look_up(item_ids: Sequence[str]) -> list[CatalogueItem]:
         ranker = worker.ranker
@@ -72,10 +72,10 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
     )
     async def register_items(request: Request) -> Response:
         """Add items, replace items of the same IDs, or revive deleted ones. Safe to retry."""
-        changes = await read_changes(request)
-        item_ids = [change.item_id for change in changes]
+        edits = await read_edits(request)
+        item_ids = [edit.item_id for edit in edits]
         await worker.write(
-            item_ids, lambda editor, stored: editor.register(changes, stored), registers=True
+            item_ids, lambda editor, stored: editor.register(edits, stored), registers=True
         )
         return json_response({"items": await look_up(item_ids)})
 
@@ -89,9 +89,9 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
     )
     async def change_items(request: Request) -> Response:
         """Change attributes in bulk. Nothing is embedded unless its text changed."""
-        changes = await read_changes(request)
-        item_ids = [change.item_id for change in changes]
-        await worker.write(item_ids, lambda editor, stored: editor.patch(changes, stored))
+        edits = await read_edits(request)
+        item_ids = [edit.item_id for edit in edits]
+        await worker.write(item_ids, lambda editor, stored: editor.patch(edits, stored))
         return json_response({"items": await look_up(item_ids)})
 
     @add("GET", "/items", answer=CatalogueItems, errors=(422,))
@@ -124,8 +124,8 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
         body = await read_body(request, schemas.item_patch, settings.max_body_bytes)
         if body.setdefault("item_id", item_id) != item_id:
             raise RequestError("item_id: differs from the path's, and an ID can't change")
-        changes = [ItemChange.from_fields(body)]
-        await worker.write([item_id], lambda editor, stored: editor.patch(changes, stored))
+        edits = [ItemEdit.from_fields(body)]
+        await worker.write([item_id], lambda editor, stored: editor.patch(edits, stored))
         return await show_one(item_id)
 
     @add("DELETE", _ONE_ITEM, answer=Deletion, errors=(404, 422))

@@ -27,7 +27,7 @@ _EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30
 
 
 def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[str, Handler]:
-    """Return the handlers by path, for the gateway to call directly."""
+    """Return the handlers by path, for the middleware to call directly."""
     batcher, max_bytes = worker.batcher, worker.settings.max_body_bytes
     post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations, errors=(503,))
 

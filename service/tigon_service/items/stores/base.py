@@ -33,7 +33,7 @@ class Delta:
 
 
 @dataclass(slots=True)
-class Snapshot:
+class StoreSnapshot:
     position: StorePosition
     records: dict[str, bytes]
 
@@ -56,7 +56,7 @@ class Store(Protocol):
     def name(self) -> str:
         """Where the store is, without any password."""
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> StoreSnapshot:
         """Return every record as of one position."""
 
     def changes(self, since: StorePosition) -> Delta:

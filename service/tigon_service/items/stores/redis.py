@@ -16,8 +16,8 @@ from tigon_service.items.stores.base import (
     Delta,
     HistoryLost,
     LogTrimmed,
-    Snapshot,
     StorePosition,
+    StoreSnapshot,
     Write,
     check_continuity,
     check_format,
@@ -110,7 +110,7 @@ class RedisStore:
         self._read_script = self._client.register_script(_READ)
         self._commit_script = self._client.register_script(_COMMIT)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> StoreSnapshot:
         # A scan doesn't block Redis, and the log then supplies what changed under it.
         start, _, _ = self._read(_BEFORE_ANY_STORE)
         with self._reporting():
@@ -124,7 +124,7 @@ class RedisStore:
                 "retry, or raise TIGON_STORE_LOG_LENGTH"
             ) from None
         fold(records, delta.records)
-        return Snapshot(delta.position, records)
+        return StoreSnapshot(delta.position, records)
 
     def changes(self, since: StorePosition) -> Delta:
         head, next_parent, records = self._read(since)

@@ -12,8 +12,8 @@ from tigon_service.errors import StoreError
 from tigon_service.items.stores.base import (
     STORE_FORMAT,
     Delta,
-    Snapshot,
     StorePosition,
+    StoreSnapshot,
     Write,
     check_continuity,
     check_format,
@@ -50,10 +50,10 @@ class SqliteStore:
             self._inode = path.stat().st_ino
             self._create()
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> StoreSnapshot:
         with self._transaction("DEFERRED") as database:
             rows = database.execute("SELECT item_id, record FROM records")
-            return Snapshot(self._head(), {key.decode(): record for key, record in rows})
+            return StoreSnapshot(self._head(), {key.decode(): record for key, record in rows})
 
     def changes(self, since: StorePosition) -> Delta:
         with self._transaction("DEFERRED") as database:
