@@ -17,7 +17,7 @@ from tigon_offline.data.reading.names import EVENT_TYPE, ITEM, TIME, USER, listi
 from tigon_offline.data.reading.side_by_side import side_by_side
 from tigon_offline.data.reading.sources import TableSource, read_parts
 from tigon_offline.data.reading.table import Expectation, Table
-from tigon_offline.data.reading.times import parse_times
+from tigon_offline.data.reading.times.column import parse_times
 
 
 @dataclass(frozen=True)

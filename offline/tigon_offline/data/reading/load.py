@@ -18,7 +18,7 @@ from tigon_offline.data.reading.report import ReadingReport
 from tigon_offline.data.reading.roles import choose_fields, choose_text
 from tigon_offline.data.reading.side_by_side import side_by_side
 from tigon_offline.data.reading.sources import TableSource
-from tigon_offline.data.reading.times import MICROSECONDS
+from tigon_offline.data.reading.times.microseconds import MICROSECONDS
 
 __all__ = ["ReadingReport", "TableSource", "read_dataset"]
 

@@ -52,8 +52,8 @@ class ReadingReport:
         remarks = [f"Skipped {entry}" for entry in self.findings.skipped]
         remarks += [f"Warning: {warning}" for warning in self.warnings()]
         if len(remarks) > _SUMMARY_LINES:
-            hidden = len(remarks) - _SUMMARY_LINES
-            remarks[_SUMMARY_LINES:] = [f"… and {hidden} more, which `tigon inspect` lists"]
+            omitted = len(remarks) - _SUMMARY_LINES
+            remarks[_SUMMARY_LINES:] = [f"… and {omitted} more, which `tigon inspect` lists"]
         return "\n".join([f"Read {self.headline()}", f"Columns: {'; '.join(chosen)}", *remarks])
 
     def warnings(self) -> list[str]:

@@ -1,0 +1,1 @@
+"""Times in any usual spelling, as Unix microseconds. Polars does the parsing."""
