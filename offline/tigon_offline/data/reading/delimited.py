@@ -9,7 +9,7 @@ from functools import partial
 
 import polars as pl
 
-from tigon_offline.data.reading.contents import Content, Text, whole
+from tigon_offline.data.reading.contents import Content, whole
 from tigon_offline.data.reading.findings import count_of
 from tigon_offline.data.reading.names import plain
 from tigon_offline.data.reading.table import (
@@ -19,6 +19,7 @@ from tigon_offline.data.reading.table import (
     Table,
     column_names,
 )
+from tigon_offline.data.reading.text import WINDOWS_1252, Text
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
@@ -37,16 +38,18 @@ class _Header:
         return all(_RECBOLE_TYPE.search(cell) for cell in self.cells)
 
 
-def read_delimited(text: Text, name: str, expectation: Expectation, *, thorough: bool) -> Table:
-    """Scan with Polars. If `thorough`, first rewrite the rows that it refuses."""
+def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: bool) -> Table:
+    """Scan with Polars. If `repair`, first rewrite the rows that it refuses."""
     csv.field_size_limit(_LONGEST_CELL)
     start = text.first_lines
     header = _find_header(start, expectation)
     names = column_names([_RECBOLE_TYPE.sub("", cell) for cell in header.cells])
     above = header.lines_above + header.lines
     warnings: list[str] = []
+    # Rows appended by another program, in its encoding, may come long after the start.
+    checked = whole(text.content) if text.encoding == WINDOWS_1252 else start.encode()
     # Polars would take a quote that follows a space as part of the value.
-    if thorough or f'{header.separator} "' in start.replace('""', ""):
+    if repair or f'{header.separator} "'.encode() in checked.replace(b'""', b""):
         content, stray_quotes = _rewrite(text.content, header)
         frame = _scan(content, [*names, MALFORMED], ",", '"', 0)
         frame = frame.with_columns(pl.col(MALFORMED).is_not_null())

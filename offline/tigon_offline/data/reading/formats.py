@@ -1,16 +1,18 @@
 """Open a file or a data frame as a `Table`, recognising its format by its content."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import fastexcel
 import orjson
 import polars as pl
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.contents import Content, Text, as_text, head, unpack, whole
+from tigon_offline.data.reading.contents import ZIP_MAGIC, Content, head, unpack, whole
 from tigon_offline.data.reading.delimited import read_delimited
 from tigon_offline.data.reading.names import listing
 from tigon_offline.data.reading.table import (
@@ -20,33 +22,45 @@ from tigon_offline.data.reading.table import (
     Table,
     column_names,
 )
+from tigon_offline.data.reading.text import WINDOWS_1252, Text, as_text
 
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+Part = TypeVar("Part")
+
+_WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 
-def open_file(path: Path, expectation: Expectation, *, thorough: bool) -> Table | None:
-    """Return None for an empty file. `thorough` is slower, and copes with irregular text."""
+def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part]) -> Part | None:
+    """Apply `read` to the file's table. Return None for an empty file."""
     name, content = str(path), unpack(path)
     start = head(content)
     if start.startswith(b"PAR1"):
-        return Table(name=name, form="Parquet", frame=pl.scan_parquet(content, glob=False))
+        return read(Table(name=name, form="Parquet", frame=pl.scan_parquet(content, glob=False)))
     if start.startswith(b"ARROW1"):
-        return Table(name=name, form="Arrow", frame=pl.scan_ipc(content, glob=False))
+        return read(Table(name=name, form="Arrow", frame=pl.scan_ipc(content, glob=False)))
     if start.startswith(_WORKBOOK_MAGIC):
-        return _read_workbook(content, name, expectation)
-    # A pipe can't be opened again, so it gets the thorough reading at once.
-    thorough = thorough or not path.is_file()
-    text = as_text(content, name, expectation.encoding, thorough=thorough)
-    first_lines = text.first_lines
-    if not first_lines.strip():
+        table = _read_workbook(content, name, expectation)
+        return None if table is None else read(table)
+    text = as_text(content, name, expectation.encoding)
+    if not text.first_lines.strip():
         return None
+    # Polars is lazy, so a ragged row shows only in `read`. A pipe, which is often several
+    # files joined, is repaired at once.
+    if path.is_file():
+        with suppress(pl.exceptions.PolarsError):
+            return read(_read_text(text, name, expectation, repair=False))
+    return read(_read_text(text.cleaned(), name, expectation, repair=True))
+
+
+def _read_text(text: Text, name: str, expectation: Expectation, *, repair: bool) -> Table:
+    """`repair` is slower: it first rewrites the rows that Polars refuses."""
+    first_lines = text.first_lines
     if re.match(r'\s*\[\s*\{\s*"', first_lines):
         table = _read_json_array(text, name)
     elif re.match(r'\s*(?:(?:#|//|```).*\s+)*\{\s*["}]', first_lines):
-        table = _read_json_lines(text, name, thorough=thorough)
+        table = _read_json_lines(text, name, repair=repair)
     else:
-        table = read_delimited(text, name, expectation, thorough=thorough)
-    if text.encoding == "Windows-1252":
+        table = read_delimited(text, name, expectation, repair=repair)
+    if text.encoding == WINDOWS_1252:
         table.warnings.append(
             f"{name} is not UTF-8 and was read as Windows-1252; if that is wrong, give --encoding"
         )
@@ -102,10 +116,10 @@ def _read_workbook(content: Content, name: str, expectation: Expectation) -> Tab
     if not ranks:
         return None
     best_fit = max(max(rows)[0] for rows in ranks.values())
-    title, *rivals = [title for title, rows in ranks.items() if max(rows)[0] == best_fit]
-    if rivals and best_fit:
+    title, *others = [title for title, rows in ranks.items() if max(rows)[0] == best_fit]
+    if others and best_fit:
         raise InputError(
-            f"{name}: the sheets {listing([title, *rivals])} all have fitting columns; "
+            f"{name}: the sheets {listing([title, *others])} all have fitting columns; "
             f"choose with {expectation.sheet_flag}"
         )
     header = ranks[title].index(max(ranks[title]))
@@ -129,11 +143,11 @@ def _read_json_array(text: Text, name: str) -> Table:
     return Table(name=name, form="JSON array", frame=frame)
 
 
-def _read_json_lines(text: Text, name: str, *, thorough: bool) -> Table:
+def _read_json_lines(text: Text, name: str, *, repair: bool) -> Table:
     content = text.content
-    if thorough:
+    if repair:
         content = b"\n".join(map(_regular_json, whole(content).split(b"\n")))
-    frame = _scan_json(content, regular=thorough)
+    frame = _scan_json(content, regular=repair)
     lines = partial(_filled_lines, content)
     return Table(name=name, form="JSON Lines", frame=frame, unit="line", lines=lines)
 

@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.formats import open_file, open_frame
+from tigon_offline.data.reading.formats import Part, open_frame, read_file
 from tigon_offline.data.reading.names import listing
 from tigon_offline.data.reading.table import Expectation, Table
 
@@ -23,7 +23,6 @@ class PandasFrame(Protocol):
 
 _Single: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
 TableSource: TypeAlias = _Single | Sequence[_Single]
-Part = TypeVar("Part")
 
 _DATA_FILE = re.compile(
     r"(\.(csv|tsv|tab|psv|txt|dat|jsonl?|ndjson|parquet|pq|arrow|feather|xls[xmb]?|ods|inter|item"
@@ -40,28 +39,29 @@ def read_parts(
     read: Callable[[Table], Part],
 ) -> list[Part]:
     """Apply `read` to each table of the source, in order."""
+
+    def read_and_note(table: Table) -> Part:
+        part = read(table)
+        findings.notes.append(f"{table.name}: {table.form}")
+        findings.warnings.extend(table.warnings)
+        return part
+
     parts = []
     members = list(_members(source, findings))
     for number, member in enumerate(members, start=1):
         frame_name = f"{what} frame" + (f" {number}" if len(members) > 1 else "")
         name = str(member) if isinstance(member, Path) else frame_name
-        for thorough in (False, True):
-            try:
-                if isinstance(member, Path):
-                    table = open_file(member, expectation, thorough=thorough)
-                else:
-                    table = open_frame(member, name)
-                if table is None:
-                    findings.warnings.append(f"{name} is empty")
-                else:
-                    parts.append(read(table))
-                    findings.notes.append(f"{name}: {table.form}")
-                    findings.warnings.extend(table.warnings)
-                break
-            except pl.exceptions.PolarsError as error:
-                if thorough:
-                    cause = str(error).splitlines()[0]
-                    raise InputError(f"{name} can't be read: {cause}") from None
+        try:
+            if isinstance(member, Path):
+                part = read_file(member, expectation, read_and_note)
+            else:
+                part = read_and_note(open_frame(member, name))
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{name} can't be read: {str(error).splitlines()[0]}") from None
+        if part is None:
+            findings.warnings.append(f"{name} is empty")
+        else:
+            parts.append(part)
     if not parts:
         raise InputError(f"no {what} to read: {members[0] if members else 'the list'} is empty")
     return parts

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import zipfile
 from datetime import UTC, datetime
 
@@ -88,6 +89,7 @@ FORMS = {
     "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "two encodings": (HEADER + "".join(ROWS[:3])).encode() + "".join(ROWS[3:]).encode("cp1252"),
+    "Windows-1252 padded with NULs": CLEAN.replace(",", "\0,").encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
@@ -118,6 +120,27 @@ def test_each_form_gives_the_clean_events(read, write, form):
 def test_a_legacy_byte_after_the_first_megabyte_is_noticed(read, write):
     filler = "".join(f"u,{'i' * 200},{1705311000 + n}\n" for n in range(6000))
     assert read(write((HEADER + filler + BODY).encode("cp1252"))).events[:5] == EVENTS
+
+
+def test_padded_quotes_in_late_legacy_rows_are_no_part_of_an_id(read, write):
+    filler = "".join(f"u,{'i' * 200},{1705311000 + n}\n" for n in range(6000))
+    path = write((HEADER + filler + 'Zoë, "7",1705311000\n').encode("cp1252"))
+    assert read(path).events[0] == ("Zoë", "7", 1705311000)
+
+
+@pytest.mark.parametrize("form", ["clean", "gzip", "xz"])
+def test_a_misleading_extension_is_ignored(read, write, form):
+    assert read(write(FORMS[form], "events.csv.bz2")).events == EVENTS
+
+
+@pytest.mark.parametrize("form", ["clean", "gzip", "zip", "Windows-1252", "stray quotes"])
+def test_a_pipe(read, form):
+    content = FORMS[form]
+    reader, writer = os.pipe()
+    with os.fdopen(writer, "wb") as pipe:
+        pipe.write(content.encode() if isinstance(content, str) else content)
+    with os.fdopen(reader, "rb"):
+        assert read(f"/dev/fd/{reader}").events == EVENTS
 
 
 def test_a_named_encoding(read, write):
