@@ -1,0 +1,31 @@
+"""Nothing that a release offered is removed or narrowed."""
+
+import pytest
+
+from tests.released import surfaces
+from tests.released.answers import assert_none
+from tests.released.narrowing import narrowings
+from tests.released.release import MAIN_MODEL
+from tests.support.processes import Service
+
+
+@pytest.mark.parametrize("name", surfaces.IN_PROCESS)
+def test_no_flag_setting_or_python_name_is_lost(release, name):
+    today = surfaces.described(surfaces.IN_PROCESS[name])
+    assert_none(narrowings(release.document(f"surfaces/{name}"), today, name))
+
+
+def test_no_route_page_or_metric_is_lost(release, models):
+    with Service(models / MAIN_MODEL) as service:
+        client = service.client
+        for each in release.exchanges(MAIN_MODEL):  # a series shows only once it has been used
+            client.request(each["method"], each["path"], json=each["body"])
+        metrics, pages = surfaces.metrics(client), surfaces.pages(client)
+        routes = surfaces.routes(client.get("/openapi.json").json())
+    assert_none(
+        [
+            *narrowings(surfaces.routes(release.document("surfaces/openapi")), routes, "routes"),
+            *narrowings(release.document("surfaces/pages"), pages, "pages"),
+            *narrowings(release.document("surfaces/metrics"), metrics, "metrics"),
+        ]
+    )
