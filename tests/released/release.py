@@ -5,7 +5,7 @@ import lzma
 import tarfile
 from pathlib import Path
 
-HERE = Path(__file__).parent
+RELEASES = Path(__file__).parent
 MAIN_MODEL = "tigon"  # the stores and the backup were written under this one
 
 
@@ -41,4 +41,4 @@ class Release:
 
 
 def releases():
-    return [Release(path.parent) for path in sorted(HERE.glob("*/models.tar.xz"))]
+    return [Release(path.parent) for path in sorted(RELEASES.glob("*/models.tar.xz"))]

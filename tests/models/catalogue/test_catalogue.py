@@ -3,29 +3,31 @@
 import time
 
 import numpy as np
+import polars as pl
 import pytest
 
+from tests.released.release import MAIN_MODEL, RELEASES, Release
 from tests.support.planted import START, listed, open_ranker, query_after, registered, store
-from tigon_models.catalogue import registered_index, vector_index
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.query import Selection
+from tigon_models.search import registered_index, vector_index
 from tigon_models.timestamps import DAY
 from tigon_offline.data.simulation import BRANDS, HABITS, product_id
 
 QUERIES = [product_id(brand, "Pro", habit.first) for brand in BRANDS[:3] for habit in HABITS]
 
 
-def variants(shop, count, prefix="new"):
+def variants(items, count, prefix="new"):
     """New items that resemble the shop's own."""
-    rows = shop.items.drop("item_id").sample(count, with_replacement=True, seed=0).to_dicts()
+    rows = items.drop("item_id").sample(count, with_replacement=True, seed=0).to_dicts()
     return [
         registered(f"{prefix}-{number}", row | {"title": f"{row['title']} {prefix}{number}"})
         for number, row in enumerate(rows)
     ]
 
 
-def lists(ranker, **fields):
-    return ranker.recommend_many([query_after(item_id, **fields) for item_id in QUERIES])
+def lists(ranker, queries=QUERIES, **fields):
+    return ranker.recommend_many([query_after(item_id, **fields) for item_id in queries])
 
 
 def cold_share(answers):
@@ -37,11 +39,23 @@ def overlap(answers, references):
     return np.mean([len(set(ours) & set(theirs)) / len(theirs) for ours, theirs in pairs])
 
 
-def test_a_large_cold_set_does_not_flood_a_hybrid_list(shop, shop_model):
-    ranker = open_ranker(shop_model)
-    store(ranker, *variants(shop, 2000))
-    shares = {mode: cold_share(lists(ranker, mode=mode, k=20)) for mode in ("liger", "hybrid")}
-    # Relative, because the trained model differs with the CPU's precision.
+def flooded_shares(model, items, queries=QUERIES):
+    ranker = open_ranker(model)
+    store(ranker, *variants(items, 2000))
+    return {m: cold_share(lists(ranker, queries, mode=m, k=20)) for m in ("liger", "hybrid")}
+
+
+def test_a_large_cold_set_does_not_flood_a_hybrid_list(tmp_path):
+    # A stored model, because what training learns differs with the CPU's precision.
+    release = Release(RELEASES / "a92b979")
+    items = pl.read_csv(release.folder / "items.csv")
+    queries = [each for each in items["item_id"] if each.endswith(("printer", "camera", "tent"))]
+    shares = flooded_shares(release.unpack_models(tmp_path) / MAIN_MODEL, items, queries)
+    assert shares["hybrid"] < min(0.25, shares["liger"] / 2)
+
+
+def test_a_newly_trained_model_floods_a_hybrid_list_less_than_a_liger_one(shop, shop_model):
+    shares = flooded_shares(shop_model, shop.items)
     assert shares["hybrid"] < shares["liger"] / 2
 
 
@@ -114,7 +128,7 @@ def test_search_finds_every_word_in_any_case_and_follows_edits(shop_model):
 @pytest.fixture
 def indexed(trained_once, shop_model, shop, monkeypatch):
     """Two rankers of the same weights and items: one searches approximately, one exactly."""
-    exact, records = open_ranker(shop_model), variants(shop, 600)
+    exact, records = open_ranker(shop_model), variants(shop.items, 600)
     store(exact, *records)
     assert exact.catalogue.warm_index.approximate is None
     monkeypatch.setattr(registered_index, "EXACT_COLD_LIMIT", 300)
@@ -149,7 +163,7 @@ def test_approximate_search_follows_edits(indexed, shop, additions):
     warm_only = query_after(QUERIES[0], mode="dense", max_new_share=0)
     gone = [listed(ranker.recommend(query))[0] for query in (cold_only, warm_only)]
     twin = registered("twin", ranker.catalogue.get(gone[0]).attributes)
-    store(ranker, twin, *variants(shop, additions, "later"))
+    store(ranker, twin, *variants(shop.items, additions, "later"))
     store(
         ranker, ItemRecord(item_id=gone[0], deleted=True), ItemRecord(item_id=gone[1], hidden=True)
     )
