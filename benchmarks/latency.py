@@ -16,7 +16,7 @@ from benchmarks.runs import Run, print_table, train_once
 from tests.support.processes import Service, free_port, wait_until
 from tigon_models.query import Query
 from tigon_models.ranker import STAGES, Ranker
-from tigon_models.ranking.plan import history_batch, plan_query
+from tigon_models.ranking.history import network_input, read_history
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.cases import Cases
 
@@ -72,8 +72,7 @@ def stock_generate(ranker: Ranker, queries: list[Query]) -> Callable[[Query], No
     reference, levels = reference_t5(network), len(manifest.dimensions.code_sizes)
 
     def embedded(query: Query) -> torch.Tensor:
-        plan = plan_query(query, ranker.catalogue, manifest)
-        histories = history_batch([plan], ranker.catalogue, manifest)
+        histories = network_input([read_history(query, ranker.model)], ranker.model)
         return network.embed(Histories(*map(torch.tensor, histories)))[0]
 
     @torch.inference_mode()

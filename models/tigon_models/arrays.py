@@ -7,6 +7,9 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+NO_INTS: Ints = np.empty(0, dtype=np.int64)
+NO_FLOATS: Floats = np.empty(0, dtype=np.float32)
+
 
 def unit_rows(vectors: Floats) -> Floats:
     """Scale each row to length one; a zero row stays zero: [..., width] -> [..., width]."""

@@ -1,35 +1,29 @@
 """The one path from a history to a ranked list: evaluation, batch jobs and the service take it."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import modes_of
-from tigon_models.catalogue.cold_items import ColdItemEncoder
-from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
-from tigon_models.engines.base import DeviceName, EngineName
+from tigon_models.engines.base import DeviceName, Encoding, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
-from tigon_models.query import Mode, Query, RankedItem, Recommendation, Selection
-from tigon_models.ranking.composition import Candidates, compose
-from tigon_models.ranking.plan import NO_DENSE_HEAD, Plan, plan_limits, plan_query
-from tigon_models.ranking.popular import Popularity
-from tigon_models.ranking.retrieval import Retriever
+from tigon_models.query import Mode, Query, Recommendation, Selection
+from tigon_models.ranking.history import network_input
+from tigon_models.ranking.model import Model
+from tigon_models.ranking.modes import MODES, Stages, fallback, similar
+from tigon_models.ranking.request import Request, read_request, request_about
 from tigon_models.ranking.stopwatch import STAGES, Stopwatch
-from tigon_models.search.gpu import gpu_search
-from tigon_models.search.quantised_scan import SCAN_FILE, QuantisedScan
-from tigon_models.text.embedder import ENCODER_FOLDER, ItemEmbedder
 
 __all__ = ["STAGES", "Ranker"]
-
-logger = logging.getLogger("tigon")
 
 # These bound a batch's memory, and how long a change to the catalogue waits for the lock.
 MAX_BATCH = 64
 MAX_BEAMS_AT_ONCE = 2048
+
+Answer = Recommendation | RequestError
 
 
 class Ranker:
@@ -45,29 +39,17 @@ class Ranker:
         max_cold_age: int | None = None,
     ) -> None:
         self.bundle = bundle
-        self._manifest = manifest = bundle.manifest
-        self.modes = modes_of(manifest.network)
-        self.default_mode = manifest.defaults.mode
+        self.modes = modes_of(bundle.manifest.network)
+        self.default_mode = bundle.manifest.defaults.mode
         self.engine = open_engine(bundle, engine, device, threads)
-        self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
-        cold_item_encoder = ColdItemEncoder(bundle, self.engine, self.embedder)
-        self.catalogue = LiveCatalogue(bundle, cold_item_encoder, max_cold_age=max_cold_age)
-        self._speed_up_search(threads)
-        self._popularity = Popularity(bundle.array("popularity"))
-        self.retriever = Retriever(bundle, self.engine, self.catalogue, self._popularity)
-
-    def _speed_up_search(self, threads: int) -> None:
-        index = self.catalogue.warm_index
-        if self.engine.name == "onnx" and (scan := self.bundle.path / SCAN_FILE).exists():
-            index.scan = QuantisedScan(scan, threads)
-        if self.engine.device == "cuda" and index.approximate:
-            on_gpu = gpu_search(index.vectors)
-            logger.info("dense search runs on %s", "the GPU" if on_gpu else "the CPU (faiss-cpu)")
-            index.approximate = on_gpu or index.approximate
+        self.model = model = Model(bundle, self.engine, threads=threads, max_cold_age=max_cold_age)
+        self.embedder, self.catalogue = model.embedder, model.catalogue
+        self.stages = {mode: MODES[mode](model) for mode in self.modes}
+        self._similar, self._fallback = similar(model), fallback(model)
 
     def warm_up(self) -> None:
         """Run every mode once, so that the first request pays for no allocation or page fault."""
-        item_ids = self.catalogue.item_ids[: self._manifest.dimensions.history]
+        item_ids = self.catalogue.item_ids[: self.bundle.manifest.dimensions.history]
         for mode in self.modes:
             self.recommend(Query(item_ids=item_ids, timestamps=[0] * len(item_ids), mode=mode))
 
@@ -79,65 +61,61 @@ class Ranker:
 
     def recommend_many(
         self, queries: Sequence[Query], timings: dict[str, float] | None = None
-    ) -> list[Recommendation | RequestError]:
+    ) -> list[Answer]:
         """Answer each query, or give its error. Seconds per stage are added to `timings`."""
-        answers: list[Recommendation | RequestError] = []
+        answers: list[Answer] = []
         watch = Stopwatch({} if timings is None else timings)
         for start in range(0, len(queries), MAX_BATCH):
             with self.catalogue.lock:
                 answers += self._answer(queries[start : start + MAX_BATCH], watch)
         return answers
 
-    def _answer(
-        self, queries: Sequence[Query], watch: Stopwatch
-    ) -> list[Recommendation | RequestError]:
-        answers: list[Recommendation | RequestError] = []
-        groups: dict[tuple[Mode, int], list[tuple[Plan, Recommendation]]] = defaultdict(list)
-        for query in queries:
-            try:
-                plan = plan_query(query, self.catalogue, self._manifest)
-            except RequestError as error:
-                answers.append(error)
-                continue
-            answers.append(answer := self._recommendation([], plan.unknown_items))
-            if len(plan.rows):
-                groups[plan.mode, plan.beam].append((plan, answer))
-            else:
-                popular = self._popularity.candidates(plan.limits)
-                answer.items, answer.fallback = compose(popular, plan.limits, self.catalogue), True
-        watch.lap("prepare")
-        for batch in _batches(groups):
-            pools = self.retriever.pools([plan for plan, _ in batch], watch)
-            for (plan, answer), pool in zip(batch, pools, strict=True):
-                candidates = self.retriever.candidates(plan, pool)
-                answer.items = compose(candidates, plan.limits, self.catalogue)
-            watch.lap("rank")
-        return answers
-
     def similar(self, item_id: str, selection: Selection) -> Recommendation:
         """Return the items whose vectors are nearest to one item's."""
-        if not self._manifest.network.dense_head:
-            raise RequestError(f"item_id: {NO_DENSE_HEAD}", code="unsupported_mode")
         with self.catalogue.lock:
-            anchor = self.catalogue.rows_of([item_id])
-            if anchor[0] == NO_ROW:
-                raise RequestError("item_id: no such item; register it first", code="unknown_item")
-            limits = plan_limits(selection, self.catalogue, ranks_cold=True)
-            limits.eligible[anchor] = False
-            query = self.catalogue.unit_vectors.take(anchor)
-            (warm,) = self.retriever.nearest_warm(query, [limits], 0)
-            rows = np.concatenate([warm, *self.retriever.nearest_cold(query, [limits])])
-            candidates = Candidates(rows, self.retriever.logits(rows, query[0]), 0, len(warm))
-            return self._recommendation(compose(candidates, limits, self.catalogue), [])
+            request = request_about(item_id, selection, self.model)
+            vector = Encoding(self.catalogue.unit_vectors.take(request.history.rows), None)
+            return self._rank(self._similar, [request], vector, Stopwatch({}))[0]
 
-    def _recommendation(self, items: list[RankedItem], unknown: list[str]) -> Recommendation:
-        return Recommendation(items, self.bundle.version, unknown)
+    def _answer(self, queries: Sequence[Query], watch: Stopwatch) -> list[Answer]:
+        answers: dict[int, Answer] = {}
+        groups: dict[tuple[Mode, int], list[tuple[int, Request]]] = defaultdict(list)
+        for place, query in enumerate(queries):
+            try:
+                request = read_request(query, self.model)
+            except RequestError as error:
+                answers[place] = error
+                continue
+            if len(request.history.rows):
+                groups[request.mode, request.beam].append((place, request))
+            else:
+                answers[place] = self._fall_back(request, watch)
+        watch.lap("prepare")
+        for (mode, beam), members in groups.items():
+            size = max(1, MAX_BEAMS_AT_ONCE // beam)
+            for start in range(0, len(members), size):
+                places, requests = zip(*members[start : start + size], strict=True)
+                histories = network_input([request.history for request in requests], self.model)
+                watch.lap("prepare")
+                encoding = self.engine.encode(histories)
+                watch.lap("encode")
+                ranked = self._rank(self.stages[mode], requests, encoding, watch)
+                answers.update(zip(places, ranked, strict=True))
+        return [answers[place] for place in range(len(queries))]
 
+    def _fall_back(self, request: Request, watch: Stopwatch) -> Recommendation:
+        nothing = Encoding(np.zeros((1, 0), dtype=np.float32), None)
+        (answer,) = self._rank(self._fallback, [request], nothing, watch)
+        answer.fallback = True
+        return answer
 
-def _batches(
-    groups: dict[tuple[Mode, int], list[tuple[Plan, Recommendation]]],
-) -> Iterator[list[tuple[Plan, Recommendation]]]:
-    for (_, beam), members in groups.items():
-        size = max(1, MAX_BEAMS_AT_ONCE // beam)
-        for start in range(0, len(members), size):
-            yield members[start : start + size]
+    def _rank(
+        self, stages: Stages, requests: Sequence[Request], encoding: Encoding, watch: Stopwatch
+    ) -> list[Recommendation]:
+        version = self.bundle.version
+        answers = [
+            Recommendation(stages.rank(table), version, table.request.history.unknown_items)
+            for table in stages.candidates(requests, encoding, watch)
+        ]
+        watch.lap("rank")
+        return answers

@@ -20,7 +20,7 @@ from tigon_offline.evaluation.cases import Cases
 from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.gate import GateResult, run_gate
 from tigon_offline.export.contents import write_contents
-from tigon_offline.reranking.fit import fit_fusion
+from tigon_offline.reranking.fit import fit_hybrid
 from tigon_offline.runtime.checkpoints import Checkpoints
 from tigon_offline.runtime.distributed import join_process_group
 from tigon_offline.runtime.progress import Reporter
@@ -28,7 +28,7 @@ from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.preparation import Prepared, prepare
 from tigon_offline.training.trainer import Trained, Trainer
 
-FUSION_CASES = 6000
+FITTED_CASES = 6000
 GATE_CASES = 3000
 EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 20, 1e-4
 
@@ -130,8 +130,8 @@ def _export(
         advance(0.3, "fitting the fused score")
         with threadpool_limits(1):
             if manifest.defaults.mode == "hybrid":
-                fusion = fit_fusion(open_ranker(), cases.sample(FUSION_CASES), budget.alarm(0.5))
-                writer.manifest(manifest := replace(manifest, fusion=fusion))
+                hybrid = fit_hybrid(open_ranker(), cases.sample(FITTED_CASES), budget.alarm(0.5))
+                writer.manifest(manifest := replace(manifest, hybrid=hybrid))
             advance(0.7, "comparing with baselines")
             sample = cases.sample(GATE_CASES)
             gate = run_gate(open_ranker(), sample, prepared.training_log, budget.alarm(0.5))

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tigon_models.bundle.manifest import Manifest, modes_of
+from tigon_models.bundle.migrations import MIGRATIONS
 from tigon_models.errors import BundleError
 
-FORMAT = 1
+FORMAT = 2
 CHECKSUMS_FILE = "SHA256SUMS"
 
 
@@ -53,7 +54,10 @@ class Bundle:
     def manifest(self) -> Manifest:
         try:
             values = self.document("manifest")
-            if (found := values.pop("format")) != FORMAT:
+            found = values.pop("format")
+            while found in MIGRATIONS:
+                values, found = MIGRATIONS[found](values), found + 1
+            if found != FORMAT:
                 raise BundleError(
                     f"{self.path} has bundle format {found}, and this release reads {FORMAT}: "
                     "upgrade Tigon"

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.gaps import GapScheme
 from tigon_models.query import Mode
-from tigon_models.ranking.fusion import Fusion
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +32,17 @@ class RankingDefaults:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Hybrid:
+    """The hybrid mode's candidate sources and features, by name, and its scorer."""
+
+    sources: Sequence[str]
+    features: Sequence[str]
+    weights: Sequence[float]  # of the features, where `now` is unknown
+    weights_with_now: Sequence[float]
+    cold_offset: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     recipe: str
     created_at: int
@@ -46,7 +56,7 @@ class Manifest:
     trie_nodes: Sequence[int]
     trie_fanouts: Sequence[int]
     defaults: RankingDefaults
-    fusion: Fusion
+    hybrid: Hybrid
     trained_on: dict[str, Any]
     metrics: dict[str, Any]
 
@@ -58,7 +68,7 @@ class Manifest:
             "gaps": GapScheme,
             "embedding": EmbeddingSource,
             "defaults": RankingDefaults,
-            "fusion": Fusion,
+            "hybrid": Hybrid,
         }
         return cls(**values | {name: part(**values[name]) for name, part in parts.items()})
 

@@ -1,1 +1,1 @@
-"""From a query and a network's outputs to a ranked list."""
+"""The stages of answering, in order: history, candidates, features, score, select."""

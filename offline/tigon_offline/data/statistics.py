@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tigon_models.arrays import Floats, Ints
-from tigon_models.ranking.signals import DAYS_PER_ROW, TREND_DAYS
+from tigon_models.counts.trends import DAYS_PER_ROW, TREND_DAYS
 from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Log
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tigon_models.arrays import Ints, best_first
-from tigon_models.ranking.signals import VOTERS
+from tigon_models.ranking.features import RECENT_ITEMS
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import co_occurrence, recent_popularity
 from tigon_offline.evaluation.cases import Cases
@@ -33,7 +33,7 @@ def baseline_lists(
         seen = set(items[events].tolist()) if exclude_seen else set()
         rows = most_popular[: k + len(seen)].tolist()
         if affinity is not None:
-            rows = _votes(affinity, items[events][-VOTERS:], k + len(seen)).tolist() + rows
+            rows = _votes(affinity, items[events][-RECENT_ITEMS:], k + len(seen)).tolist() + rows
         yield [cases.item_ids[row] for row in dict.fromkeys(rows) if row not in seen][:k]
 
 

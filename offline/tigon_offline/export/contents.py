@@ -16,7 +16,6 @@ from tigon_models.engines.base import HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
 from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
 from tigon_models.networks.gaps import UNKNOWN
-from tigon_models.ranking.fusion import Fusion
 from tigon_models.search.approximate import ApproximateIndex
 from tigon_models.search.quantised_scan import SCAN_FILE
 from tigon_models.search.registered_index import EXACT_COLD_LIMIT
@@ -26,6 +25,7 @@ from tigon_offline.data.statistics import recent_popularity, signal_tables
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
 from tigon_offline.export.scan_graph import export_scan
+from tigon_offline.reranking.prior import prior_hybrid
 from tigon_offline.training.batches import Examples
 from tigon_offline.training.preparation import Prepared
 from tigon_offline.training.trainer import Trained
@@ -36,7 +36,7 @@ SAMPLE_QUERIES = 256
 def write_contents(
     writer: BundleWriter, prepared: Prepared, trained: Trained, threads: int
 ) -> Manifest:
-    """Write all but the fitted fusion and the metrics, which need a working bundle."""
+    """Write all but the fitted scorer and the metrics, which need a working bundle."""
     generator, warm = trained.generator, prepared.warm_count
     manifest = _manifest(prepared, trained)
     writer.manifest(manifest)
@@ -92,7 +92,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
             level_widths=widths,
             exclude_seen=prepared.exclude_seen,
         ),
-        fusion=Fusion(cold_offset=trained.state.cold_offset or 0.0, warm_count=prepared.warm_count),
+        hybrid=prior_hybrid(prepared.exclude_seen, trained.state.cold_offset or 0.0),
         trained_on=prepared.trained_on,
         metrics={},
     )

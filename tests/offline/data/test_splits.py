@@ -115,7 +115,7 @@ def learned(events, items, out, recipe):
     del parts["arrays/held_out.npy"]  # names the test events, for `tigon evaluate`
     answers = ranker.recommend_many([query_after(item_id) for item_id in items["item_id"][:40]])
     manifest = ranker.bundle.manifest
-    return parts | {"lists": [a.items for a in answers], "fit": (manifest.fusion, manifest.gaps)}
+    return parts | {"lists": [a.items for a in answers], "fit": (manifest.hybrid, manifest.gaps)}
 
 
 @pytest.mark.parametrize("recipe", ["tigon", "chronosid"])

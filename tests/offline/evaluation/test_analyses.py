@@ -10,7 +10,7 @@ import torch
 import tigon
 from benchmarks import temporal
 from tests.support.planted import TINY, open_ranker
-from tigon_models.ranking.plan import history_batch, plan_query
+from tigon_models.ranking.history import network_input, read_history
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.analyses.cold_generation import (
@@ -120,11 +120,11 @@ def test_a_cold_item_takes_the_first_code_that_its_prefix_has_free():
 
 def test_open_probabilities_are_an_unmasked_softmax_over_every_semantic_id(dataset, shop_model):
     ranker = open_ranker(shop_model)
-    catalogue, manifest = ranker.catalogue, ranker.bundle.manifest
+    manifest = ranker.bundle.manifest
     codes = with_free_last_codes(np.array(ranker.bundle.array("codes")), manifest.warm_count)
     search = OpenSearch(network := open_network(ranker), codes)
-    plan = plan_query(next(EvaluationSet.of(ranker, dataset).cases.queries()), catalogue, manifest)
-    encoding = search.engine.encode(history_batch([plan], catalogue, manifest))
+    history = read_history(next(EvaluationSet.of(ranker, dataset).cases.queries()), ranker.model)
+    encoding = search.engine.encode(network_input([history], ranker.model))
 
     def plain(semantic_id):
         context, cache, total, last = network.decoding_context(*encoding.memory), [], 0.0, None

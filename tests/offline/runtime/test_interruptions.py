@@ -104,8 +104,8 @@ def test_a_resumed_run_ends_with_the_weights_of_an_uninterrupted_one(shop, tmp_p
     pipeline.train(dataset, out, config, resume=True, reporter=(watcher := Interrupter()))
     assert watcher.progress[0] == pytest.approx(0.8, abs=0.05)
     assert weights(out) == weights(tmp_path / "straight")
-    fusions = [ModelDirectory(each).open().manifest.fusion for each in (out, tmp_path / "straight")]
-    assert fusions[0] == fusions[1]
+    scorers = [ModelDirectory(each).open().manifest.hybrid for each in (out, tmp_path / "straight")]
+    assert scorers[0] == scorers[1]
     assert not (out / ".checkpoint").exists()
 
 

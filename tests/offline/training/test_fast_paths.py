@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from tigon_models.arrays import best_first
+from tigon_models.counts.trends import DAYS_PER_ROW, TREND_DAYS
 from tigon_models.networks.dropout import Dropout
-from tigon_models.ranking.signals import DAYS_PER_ROW, TREND_DAYS
 from tigon_models.timestamps import DAY
 from tigon_offline.data import statistics
 from tigon_offline.data.dataset import Log

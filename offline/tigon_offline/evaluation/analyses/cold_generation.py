@@ -20,7 +20,7 @@ from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Encoded, Histories, Network
 from tigon_models.networks.generator import Generator
 from tigon_models.ranker import Ranker
-from tigon_models.ranking.plan import history_batch, plan_query
+from tigon_models.ranking.history import network_input, read_history
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_offline.evaluation.evaluation_set import KINDS, UNKNOWN, EvaluationSet, QuerySettings
 from tigon_offline.evaluation.intervals import Estimate, mean_interval
@@ -160,14 +160,14 @@ def _batches(
     evaluation_set: EvaluationSet, settings: QuerySettings
 ) -> Iterator[tuple[HistoryBatch, Ints]]:
     """Yield the network's input, built as the ranker builds it, and the targets' rows."""
-    catalogue, manifest = evaluation_set.ranker.catalogue, evaluation_set.ranker.bundle.manifest
+    model = evaluation_set.ranker.model
     rows, queries = (
-        catalogue.rows_of(evaluation_set.cases.target_ids),
+        model.catalogue.rows_of(evaluation_set.cases.target_ids),
         settings.queries(evaluation_set.cases),
     )
     for start in range(0, len(rows), BATCH):
-        plans = [plan_query(query, catalogue, manifest) for query in islice(queries, BATCH)]
-        yield history_batch(plans, catalogue, manifest), rows[start : start + BATCH]
+        histories = [read_history(query, model) for query in islice(queries, BATCH)]
+        yield network_input(histories, model), rows[start : start + BATCH]
 
 
 def _reached(measured: Floats, column: int, evaluation_set: EvaluationSet) -> Estimate:

@@ -1,0 +1,90 @@
+"""Times training and a lone request against an earlier release, taking turns in one run."""
+
+import argparse
+import io
+import os
+import subprocess
+import tarfile
+import tempfile
+import time
+from contextlib import AbstractContextManager, ExitStack
+from http.client import HTTPConnection
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import orjson
+
+from benchmarks.runs import Run, print_table, train_once
+from tests.support.processes import Service
+from tigon_offline.data.reading.load import read_dataset
+
+ROOT = Path(__file__).parents[1]
+REQUESTS, ROUNDS, HISTORY = 300, 9, 20
+
+
+def running(source: Path) -> AbstractContextManager[object]:
+    """Let the processes that start meanwhile import Tigon from `source`."""
+    folders = os.pathsep.join(str(source / name) for name in ("", "models", "offline", "service"))
+    return patch.dict(os.environ, PYTHONPATH=folders, PYTHONSAFEPATH="1")
+
+
+def bodies(run: Run) -> list[bytes]:
+    dataset, _ = read_dataset(run.events, run.items)
+    log, item_ids = dataset.log, dataset.catalogue.item_ids
+    ends = log.offsets[1:][log.lengths >= HISTORY][:REQUESTS]
+    histories = (
+        [
+            {"item_id": item_ids[int(log.items[event])], "timestamp": int(log.timestamps[event])}
+            for event in range(end - HISTORY, end)
+        ]
+        for end in ends
+    )
+    return [orjson.dumps({"history": history}) for history in histories]
+
+
+def median_seconds(port: int, requests: list[bytes]) -> float:
+    connection, seconds = HTTPConnection("127.0.0.1", port), []
+    for body in requests:
+        started = time.perf_counter()
+        connection.request("POST", "/recommend", body)
+        response = connection.getresponse()
+        answer = response.read()
+        seconds.append(time.perf_counter() - started)
+        if response.status != 200:
+            raise SystemExit(answer.decode())
+    connection.close()
+    return float(np.median(seconds))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("log", type=Path, help="a folder with events and items")
+    parser.add_argument("--commit", default="a92b979", help="the release")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as services:
+        work = Path(folder)
+        archive = subprocess.check_output(["git", "archive", options.commit], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(work / "release", filter="data")
+        sources, runs, ports = (work / "release", ROOT), [], []
+        for number, source in enumerate(sources):
+            # Each run embeds the text itself, as a first run does.
+            with running(source), patch.dict(os.environ, TIGON_CACHE=str(work / f"cache-{number}")):
+                runs.append(train_once(options.log, work / f"model-{number}"))
+        for source, run in zip(sources, runs, strict=True):
+            with running(source):
+                ports.append(services.enter_context(Service(run.directory)).port)
+        requests = bodies(runs[0])
+        rounds = [[median_seconds(port, requests) for port in ports] for _ in range(ROUNDS)]
+    figures = {
+        "Training, s": [run.seconds for run in runs],
+        "Training, CPU s": [run.cpu_seconds for run in runs],
+        "A lone request, ms": 1000 * np.median(rounds, axis=0),
+    }
+    rows = [[name, f"{a:.3g}", f"{b:.3g}", f"{b / a:.2f}x"] for name, (a, b) in figures.items()]
+    print_table(["", options.commit, "This checkout", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()

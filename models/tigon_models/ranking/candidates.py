@@ -1,0 +1,54 @@
+"""The table that passes from stage to stage, with a row for each candidate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tigon_models.arrays import NO_FLOATS, Floats, Ints
+from tigon_models.engines.base import Encoding
+from tigon_models.query import Source
+from tigon_models.ranking.request import Request
+
+
+@dataclass(slots=True)
+class FeatureTable:
+    columns: Mapping[str, int]
+    values: Floats  # [features, candidates]
+
+    def __getitem__(self, name: str) -> Floats:
+        values: Floats = self.values[self.columns[name]]
+        return values
+
+
+@dataclass(slots=True)
+class Candidates:
+    """Distinct eligible items for one request, in the order in which they were found."""
+
+    request: Request
+    query: Floats  # the network's unit vector for the history
+    sources: dict[int, Source] = field(default_factory=dict)  # the first to find each row
+    beam_log_probabilities: Floats = field(default_factory=lambda: NO_FLOATS)  # of the first rows
+    beam_floor: float = 0.0  # the log-probability of the beam's last item
+    rows: Ints = field(init=False)  # once every source has run
+    features: FeatureTable = field(init=False)
+    scores: Floats = field(init=False)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def add(self, rows: Ints, source: Source) -> None:
+        keep = self.sources.setdefault
+        for row in rows.tolist():
+            keep(row, source)
+
+    def close(self) -> None:
+        self.rows = np.fromiter(self.sources, np.int64, len(self.sources))
+
+
+@dataclass(slots=True)
+class Batch:
+    """Requests that share a mode and a beam, so that the network runs once for all."""
+
+    tables: list[Candidates]
+    encoding: Encoding

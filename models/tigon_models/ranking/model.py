@@ -1,0 +1,42 @@
+"""A bundle opened for ranking: the parts that the stages read."""
+
+import logging
+
+from tigon_models.bundle.files import Bundle
+from tigon_models.catalogue.cold_items import ColdItemEncoder
+from tigon_models.catalogue.live import LiveCatalogue
+from tigon_models.counts.co_occurrence import CoOccurrence
+from tigon_models.counts.popularity import Popularity
+from tigon_models.counts.trends import DailyTrends
+from tigon_models.engines.base import Engine
+from tigon_models.search.gpu import gpu_search
+from tigon_models.search.quantised_scan import SCAN_FILE, QuantisedScan
+from tigon_models.text.embedder import ENCODER_FOLDER, ItemEmbedder
+
+logger = logging.getLogger("tigon")
+
+
+class Model:
+    def __init__(
+        self, bundle: Bundle, engine: Engine, *, threads: int, max_cold_age: int | None
+    ) -> None:
+        self.bundle = bundle
+        self.manifest = manifest = bundle.manifest
+        self.engine = engine
+        self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
+        encoder = ColdItemEncoder(bundle, engine, self.embedder)
+        self.catalogue = LiveCatalogue(bundle, encoder, max_cold_age=max_cold_age)
+        self._speed_up_search(threads)
+        tables = bundle.arrays("signals")
+        self.popularity = Popularity(bundle.array("popularity"), tables["log_counts"])
+        self.co_occurrence = CoOccurrence(tables)
+        self.trends = DailyTrends(tables)
+
+    def _speed_up_search(self, threads: int) -> None:
+        index = self.catalogue.warm_index
+        if self.engine.name == "onnx" and (scan := self.bundle.path / SCAN_FILE).exists():
+            index.scan = QuantisedScan(scan, threads)
+        if self.engine.device == "cuda" and index.approximate:
+            on_gpu = gpu_search(index.vectors)
+            logger.info("dense search runs on %s", "the GPU" if on_gpu else "the CPU (faiss-cpu)")
+            index.approximate = on_gpu or index.approximate

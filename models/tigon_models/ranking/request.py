@@ -1,0 +1,100 @@
+"""A query, checked and translated into the catalogue's rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tigon_models.arrays import Ints, Mask
+from tigon_models.bundle.manifest import modes_of
+from tigon_models.catalogue.filters import parse_filter
+from tigon_models.catalogue.live import NO_ROW
+from tigon_models.errors import RequestError
+from tigon_models.query import Mode, Query, Selection
+from tigon_models.ranking.history import History, read_history
+from tigon_models.ranking.model import Model
+
+DIVERSITY_POOL = 4  # candidates per place in the list
+NO_DENSE_HEAD = "this model has no dense head, so it can't rank cold items or compare items"
+
+
+@dataclass(slots=True, kw_only=True)
+class Constraints:
+    """Which rows a list may hold, and how many of them may be cold."""
+
+    selection: Selection
+    eligible: Mask
+    min_cold: int
+    max_cold: int
+    pool: int  # how many of the nearest warm items, and of the nearest cold ones, are needed
+
+
+@dataclass(slots=True)
+class Request:
+    history: History
+    constraints: Constraints
+    mode: Mode
+    beam: int
+
+
+def read_request(query: Query, model: Model) -> Request:
+    network, defaults = model.manifest.network, model.manifest.defaults
+    mode = query.mode or defaults.mode
+    if mode not in (modes := modes_of(network)):
+        cause = "this model can't serve it" if network.dense_head else NO_DENSE_HEAD
+        raise RequestError(f"mode: {cause}; use {' or '.join(modes)}", code="unsupported_mode")
+    if query.beam is not None and query.beam < 1:
+        raise RequestError("beam: must be at least 1")
+    constraints = _read_constraints(query, model)
+    history = read_history(query, model)
+    if defaults.exclude_seen if query.exclude_seen is None else query.exclude_seen:
+        constraints.eligible[history.rows] = False
+    return Request(history, constraints, mode, query.beam or defaults.beam)
+
+
+def request_about(item_id: str, selection: Selection, model: Model) -> Request:
+    """Return the request for the items like one item, which is its history."""
+    if not model.manifest.network.dense_head:
+        raise RequestError(f"item_id: {NO_DENSE_HEAD}", code="unsupported_mode")
+    rows = model.catalogue.rows_of([item_id])
+    if rows[0] == NO_ROW:
+        raise RequestError("item_id: no such item; register it first", code="unknown_item")
+    constraints = _read_constraints(selection, model)
+    constraints.eligible[rows] = False
+    return Request(History(rows, np.zeros_like(rows), None, []), constraints, "dense", 1)
+
+
+def _read_constraints(selection: Selection, model: Model) -> Constraints:
+    k, catalogue, ranks_cold = selection.k, model.catalogue, model.manifest.network.dense_head
+    if k < 1:
+        raise RequestError("k: must be at least 1")
+    if not 0 <= selection.min_new_share <= selection.max_new_share <= 1:
+        raise RequestError("new_item_share: needs 0 <= min <= max <= 1")
+    if not 0 <= selection.diversity <= 1:
+        raise RequestError("diversity: must be between 0 and 1")
+    if not ranks_cold and (selection.min_new_share or selection.diversity):
+        field = "new_item_share" if selection.min_new_share else "diversity"
+        raise RequestError(f"{field}: {NO_DENSE_HEAD}", code="unsupported_mode")
+
+    eligible = catalogue.eligible(parse_filter(selection.filter) if selection.filter else ())
+    if selection.candidates is not None:
+        allowed = np.zeros_like(eligible)
+        allowed[_known(catalogue.rows_of(selection.candidates))] = True
+        eligible &= allowed
+    if selection.exclude:
+        eligible[_known(catalogue.rows_of(selection.exclude))] = False
+    if not ranks_cold or selection.max_new_share == 0:
+        eligible[catalogue.warm_count :] = False
+    max_cold = math.floor(round(selection.max_new_share * k, 9))
+    return Constraints(
+        selection=selection,
+        eligible=eligible,
+        min_cold=min(math.ceil(round(selection.min_new_share * k, 9)), max_cold),
+        max_cold=max_cold,
+        pool=k * DIVERSITY_POOL if selection.diversity else k,
+    )
+
+
+def _known(rows: Ints) -> Ints:
+    known: Ints = rows[rows != NO_ROW]
+    return known

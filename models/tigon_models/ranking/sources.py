@@ -1,0 +1,207 @@
+"""The second stage: candidate sources. Each adds eligible rows to a batch's tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from tigon_models.arrays import NO_INTS, Ints
+from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding
+from tigon_models.query import Source
+from tigon_models.ranking.candidates import Batch, Candidates
+from tigon_models.ranking.history import network_input
+from tigon_models.ranking.model import Model
+from tigon_models.search.vector_index import VectorIndex
+from tigon_models.semantic_ids.trie import fit_widths
+
+WIDEST_RETRY = 1024
+REMEMBERED_EVENTS = 200
+
+
+class CandidateSource(ABC):
+    label: ClassVar[Source]  # an answer's `source`, for the items that this one found first
+    stage: ClassVar[str] = "search"  # where its time shows in the metrics
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def __call__(self, batch: Batch) -> None:
+        for table, rows in zip(batch.tables, self.find_all(batch), strict=True):
+            table.add(rows, self.label)
+
+    def find_all(self, batch: Batch) -> Iterable[Ints]:
+        """Override this where a batch is quicker than its requests one by one."""
+        return map(self.find, batch.tables)
+
+    @abstractmethod
+    def find(self, table: Candidates) -> Ints:
+        """Return rows that `table.request.constraints.eligible` allows."""
+
+
+class Beam(CandidateSource):
+    """The items whose semantic IDs the network generates. It comes first in any mode."""
+
+    label, stage = "generated", "generate"
+
+    def find_all(self, batch: Batch) -> Iterable[Ints]:
+        return self._generate(batch.encoding, batch.tables, batch.tables[0].request.beam)
+
+    def find(self, table: Candidates, beam: int | None = None) -> Ints:
+        encoding = self.model.engine.encode(network_input([table.request.history], self.model))
+        return self._generate(encoding, [table], beam or table.request.beam)[0]
+
+    def _generate(self, encoding: Encoding, tables: Sequence[Candidates], beam: int) -> list[Ints]:
+        manifest = self.model.manifest
+        widths = manifest.defaults.level_widths if beam == manifest.defaults.beam else None
+        widths = fit_widths(
+            widths or [beam] * len(manifest.trie_nodes), manifest.trie_nodes, manifest.trie_fanouts
+        )
+        found = []
+        beams = self.model.engine.generate(encoding, widths)
+        for table, rows, scores in zip(tables, *beams, strict=True):
+            rows, scores = rows[:beam], scores[:beam]
+            if scores[-1] <= LOWEST_LOG_PROBABILITY:
+                rows, scores = (each[scores > LOWEST_LOG_PROBABILITY] for each in (rows, scores))
+            kept = table.request.constraints.eligible[rows]
+            table.beam_log_probabilities, table.beam_floor = scores[kept], float(scores[-1])
+            found.append(rows[kept])
+        return found
+
+
+class WideningBeam(Beam):
+    """The beam, run again wider where exclusions left it short."""
+
+    def find_all(self, batch: Batch) -> Iterable[Ints]:
+        for table, rows in zip(batch.tables, super().find_all(batch), strict=True):
+            selection, beam = table.request.constraints.selection, table.request.beam
+            if len(rows) < selection.k and beam < WIDEST_RETRY and selection.candidates is None:
+                rows = self.find(table, min(4 * max(beam, selection.k), WIDEST_RETRY))
+            yield rows
+
+
+class Given(CandidateSource):
+    """Every warm item of a request's `candidates`."""
+
+    label: ClassVar[Source] = "dense"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints = table.request.constraints
+        if constraints.selection.candidates is None:
+            return NO_INTS
+        return np.flatnonzero(constraints.eligible[: self.model.catalogue.warm_count])
+
+
+class Dense(CandidateSource):
+    """The warm items nearest to the network's query."""
+
+    label: ClassVar[Source] = "dense"
+    margin = 0
+
+    def find_all(self, batch: Batch) -> Iterable[Ints]:
+        return self._nearest(batch.tables)
+
+    def find(self, table: Candidates) -> Ints:
+        return self._nearest([table])[0]
+
+    def indexes(self) -> Sequence[VectorIndex]:
+        return [self.model.catalogue.warm_index]
+
+    def _nearest(self, tables: Sequence[Candidates]) -> list[Ints]:
+        if not (indexes := self.indexes()):
+            return [NO_INTS] * len(tables)
+        queries = np.array([table.query for table in tables])
+        counts = [table.request.constraints.pool + self.margin for table in tables]
+        masks = [table.request.constraints.eligible for table in tables]
+        found = [index.nearest(queries, counts, masks) for index in indexes]
+        return found[0] if len(found) == 1 else list(map(np.concatenate, zip(*found, strict=True)))
+
+
+class WideDense(Dense):
+    """For a scorer that reorders, and so needs more items than there are places."""
+
+    margin = 20
+
+
+class Cold(Dense):
+    """The cold items. They rank by cosine among themselves, so the nearest few stand for all."""
+
+    label = "new"
+
+    def indexes(self) -> Sequence[VectorIndex]:
+        indexes = (
+            self.model.catalogue.cold_indexes if self.model.manifest.network.dense_head else ()
+        )
+        return [index for index in indexes if len(index.vectors)]
+
+
+class DenseTopUp(CandidateSource):
+    """Just enough of the nearest warm items to fill a list that beam and cold items can't."""
+
+    label = "dense"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints = table.request.constraints
+        if (missing := constraints.selection.k - len(table)) > 0:
+            cold = np.count_nonzero(constraints.eligible[self.model.catalogue.warm_count :])
+            missing -= min(int(cold), constraints.max_cold)
+        if missing <= 0:
+            return NO_INTS
+        nearest = Dense(self.model).find(table).tolist()
+        return np.array([row for row in nearest if row not in table.sources][:missing], np.int64)
+
+
+class GenerativeTopUp(CandidateSource):
+    """More for the generator to score where its beam is short: given, near or popular items."""
+
+    label = "generated"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints, model = table.request.constraints, self.model
+        if constraints.selection.candidates is not None:
+            return Given(model).find(table)
+        if len(table) >= (k := constraints.selection.k):
+            return NO_INTS
+        if model.manifest.network.dense_head:
+            return Dense(model).find(table)
+        return model.popularity.best(constraints.eligible, max(k, WIDEST_RETRY))
+
+
+class Seen(CandidateSource):
+    """Where people buy again, what they bought before."""
+
+    label = "dense"
+
+    def find(self, table: Candidates) -> Ints:
+        own = table.request.history.rows[-REMEMBERED_EVENTS:]
+        warm = own < self.model.catalogue.warm_count
+        rows: Ints = own[warm & table.request.constraints.eligible[own]]
+        return rows
+
+
+class Popular(CandidateSource):
+    label = "popular"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints = table.request.constraints
+        return self.model.popularity.best(constraints.eligible, constraints.pool)
+
+
+class Newest(CandidateSource):
+    """The cold items of the newest rows."""
+
+    label = "new"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints, first = table.request.constraints, self.model.catalogue.warm_count
+        return np.flatnonzero(constraints.eligible[first:])[::-1][: constraints.pool] + first
+
+
+# The sources that a bundle's hybrid mode may name. Names are stored, so they never change.
+SOURCES: dict[str, type[CandidateSource]] = {
+    "beam": Beam,
+    "given": Given,
+    "dense": WideDense,
+    "seen": Seen,
+    "cold": Cold,
+}
