@@ -16,7 +16,8 @@ from benchmarks.runs import Run, print_table, train_once
 from tests.support.processes import Service, free_port, wait_until
 from tigon_models.query import Query
 from tigon_models.ranker import STAGES, Ranker
-from tigon_models.ranking.history import network_input, read_history
+from tigon_models.ranking.history import read_history
+from tigon_models.ranking.network_input import network_input
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.cases import Cases
 

@@ -7,7 +7,7 @@ from typing import Literal
 from tigon_models.attributes import Attributes
 
 Mode = Literal["hybrid", "liger", "generative", "dense"]
-Source = Literal["generated", "dense", "new", "popular"]
+Source = Literal["generated", "dense", "new", "popular", "history", "trending", "co_occurrence"]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -30,6 +30,12 @@ class Query(Selection):
 
     item_ids: Sequence[str]
     timestamps: Sequence[int]
+    # Columns beside those two. Each may be None as a whole, or for one event.
+    event_types: Sequence[str | None] | None = None
+    quantities: Sequence[float | None] | None = None  # negative for a return
+    values: Sequence[float | None] | None = None
+    order_ids: Sequence[str | None] | None = None
+    predict: str | None = None  # the type of the event to rank for; None is any
     now: int | None = None  # None withholds the request time
     mode: Mode | None = None
     beam: int | None = None

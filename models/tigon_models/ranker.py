@@ -11,9 +11,9 @@ from tigon_models.engines.base import DeviceName, Encoding, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
 from tigon_models.query import Mode, Query, Recommendation, Selection
-from tigon_models.ranking.history import network_input
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.modes import MODES, Stages, fallback, similar
+from tigon_models.ranking.network_input import network_input
 from tigon_models.ranking.request import Request, read_request, request_about
 from tigon_models.ranking.stopwatch import STAGES, Stopwatch
 

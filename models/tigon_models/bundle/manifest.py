@@ -32,6 +32,14 @@ class RankingDefaults:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EventScheme:
+    """How the training log's events were read, and so how a request's are."""
+
+    types: Sequence[str] = ()  # case-folded; the first, the commonest, stands in for any other
+    ties: Literal["basket", "sequence"] = "sequence"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Hybrid:
     """The hybrid mode's candidate sources and features, by name, and its scorer."""
 
@@ -51,6 +59,7 @@ class Manifest:
     network: NetworkConfig
     dimensions: Dimensions
     gaps: GapScheme
+    events: EventScheme
     embedding: EmbeddingSource
     coder: str
     trie_nodes: Sequence[int]
@@ -66,6 +75,7 @@ class Manifest:
             "network": NetworkConfig,
             "dimensions": Dimensions,
             "gaps": GapScheme,
+            "events": EventScheme,
             "embedding": EmbeddingSource,
             "defaults": RankingDefaults,
             "hybrid": Hybrid,

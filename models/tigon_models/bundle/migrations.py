@@ -12,10 +12,11 @@ _FORMAT_1_FEATURES = (
 
 
 def _from_format_1(manifest: Document) -> Document:
-    """Its eight weights were known by their places, and its sources were fixed."""
+    """It knew its eight weights by their places, had fixed sources, and read no baskets."""
     manifest = dict(manifest)
     fusion = manifest.pop("fusion")
     repeats = [] if manifest["defaults"]["exclude_seen"] else ["seen"]
+    manifest["events"] = {"types": [], "ties": "sequence"}
     manifest["hybrid"] = {
         "sources": ["beam", "given", "dense", *repeats, "cold"],
         "features": _FORMAT_1_FEATURES,

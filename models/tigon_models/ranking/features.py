@@ -8,8 +8,8 @@ import numpy as np
 
 from tigon_models.errors import BundleError
 from tigon_models.ranking.candidates import Candidates, FeatureTable
-from tigon_models.ranking.history import network_input
 from tigon_models.ranking.model import Model
+from tigon_models.ranking.network_input import network_input
 
 RECENT_ITEMS = 5  # the newest events of a history, whose neighbours and texts count
 RECENCY_WEIGHTS = (0.7 ** np.arange(RECENT_ITEMS - 1, -1, -1)).astype(np.float32)
@@ -117,8 +117,7 @@ class DailyTrends(Feature):
     names = ("weekly_trend", "monthly_trend")
 
     def __call__(self, table: Candidates) -> Columns:
-        history = table.request.history
-        moment = int(history.timestamps[-1]) if history.now is None else history.now
+        moment = table.request.history.moment
         return list(np.log(self.model.trends.before(moment, table.rows) + 0.5))
 
 

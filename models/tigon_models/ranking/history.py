@@ -1,16 +1,15 @@
 """The first stage: a query's events, as columns in time order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
 
-from tigon_models.arrays import Ints
+from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.live import NO_ROW
-from tigon_models.engines.base import HistoryBatch
+from tigon_models.counts.visits import NO_ORDER, basket_numbers, group_visits
 from tigon_models.errors import RequestError
-from tigon_models.networks.gaps import START, UNKNOWN
 from tigon_models.query import Query
 from tigon_models.ranking.model import Model
 from tigon_models.timestamps import MINUTE
@@ -18,14 +17,23 @@ from tigon_models.timestamps import MINUTE
 CLOCK_SKEW = 15 * MINUTE
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class History:
-    """The events of known items, oldest first."""
+    """The events of known items, oldest first. A basket's lines are in one fixed order."""
 
     rows: Ints
     timestamps: Ints
-    now: int | None
-    unknown_items: list[str]
+    visits: Ints  # each event's, counting up from 0
+    types: Ints  # places in the manifest's `events.types`
+    quantities: Floats | None = None  # negative for a return; NaN where not given
+    values: Floats | None = None
+    now: int | None = None
+    unknown_items: list[str] = field(default_factory=list)
+
+    @property
+    def moment(self) -> int:
+        """The time that counts are read as of."""
+        return int(self.timestamps[-1]) if self.now is None else self.now
 
 
 def read_history(query: Query, model: Model) -> History:
@@ -44,25 +52,40 @@ def read_history(query: Query, model: Model) -> History:
     if len(rows) and rows.min() == NO_ROW:
         unknown_items = list(dict.fromkeys(compress(query.item_ids, rows == NO_ROW)))
         order = order[rows[order] != NO_ROW]
-    return History(rows[order], timestamps[order], query.now, unknown_items)
+
+    types = model.type_numbers(query.event_types, len(rows))
+    quantities, values = (
+        None if column is None else np.array(column, dtype=np.float32)
+        for column in (query.quantities, query.values)
+    )
+    timestamps, visits = timestamps[order], np.arange(len(order))
+    ties = model.manifest.events.ties
+    if query.order_ids is not None or ties == "basket":
+        orders = _number_orders(query.order_ids, types, quantities)
+        moved, timestamps, visits = group_visits(
+            np.zeros_like(order), timestamps, None if orders is None else orders[order], ties
+        )
+        order = order[moved]
+        if len(visits) and visits[-1] < len(visits) - 1:
+            columns = [each for each in (values, quantities, types, rows) if each is not None]
+            order = order[np.lexsort([*(column[order] for column in columns), visits])]
+    return History(
+        rows=rows[order],
+        timestamps=timestamps,
+        visits=visits,
+        types=types[order],
+        quantities=None if quantities is None else quantities[order],
+        values=None if values is None else values[order],
+        now=query.now,
+        unknown_items=unknown_items,
+    )
 
 
-def network_input(histories: Sequence[History], model: Model) -> HistoryBatch:
-    """Take the newest events that fit the network, from histories that aren't empty."""
-    manifest, catalogue = model.manifest, model.catalogue
-    length = min(max(len(history.rows) for history in histories), manifest.dimensions.history)
-    rows = np.zeros((len(histories), length), dtype=np.int64)
-    segments = np.zeros_like(rows)
-    times = np.zeros((len(histories), length + 1), dtype=np.int64)
-    for number, history in enumerate(histories):
-        start = max(length - len(history.rows), 0)
-        rows[number, start:] = history.rows[-length:]
-        segments[number, start:] = 1
-        times[number, start:length] = history.timestamps[-length:]
-        times[number, length] = history.now or 0
-    following = manifest.gaps.between(times[:, :-1], times[:, 1:])
-    gaps = np.full(rows.shape, START)
-    np.copyto(gaps[:, 1:], following[:, :-1], where=segments[:, :-1] > 0)
-    request = np.where([each.now is None for each in histories], UNKNOWN, following[:, -1])
-    vectors = catalogue.unit_vectors.take(rows) * catalogue.norms.take(rows)[:, :, None]
-    return HistoryBatch(vectors, catalogue.codes.take(rows), gaps, segments, request)
+def _number_orders(
+    order_ids: Sequence[str | None] | None, types: Ints, quantities: Floats | None
+) -> Ints | None:
+    if order_ids is None:
+        return None
+    numbers: dict[str | None, int] = {None: NO_ORDER}
+    orders = np.array([numbers.setdefault(each, len(numbers)) for each in order_ids], np.int64)
+    return basket_numbers(orders, types, quantities)

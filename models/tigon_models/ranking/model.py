@@ -1,7 +1,11 @@
 """A bundle opened for ranking: the parts that the stages read."""
 
 import logging
+from collections.abc import Sequence
 
+import numpy as np
+
+from tigon_models.arrays import Ints
 from tigon_models.bundle.files import Bundle
 from tigon_models.catalogue.cold_items import ColdItemEncoder
 from tigon_models.catalogue.live import LiveCatalogue
@@ -23,6 +27,7 @@ class Model:
         self.bundle = bundle
         self.manifest = manifest = bundle.manifest
         self.engine = engine
+        self.types = {name: number for number, name in enumerate(manifest.events.types)}
         self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
         encoder = ColdItemEncoder(bundle, engine, self.embedder)
         self.catalogue = LiveCatalogue(bundle, encoder, max_cold_age=max_cold_age)
@@ -31,6 +36,13 @@ class Model:
         self.popularity = Popularity(bundle.array("popularity"), tables["log_counts"])
         self.co_occurrence = CoOccurrence(tables)
         self.trends = DailyTrends(tables)
+
+    def type_numbers(self, names: Sequence[str | None] | None, count: int) -> Ints:
+        """Number event types. A missing or unknown one reads as the commonest."""
+        if names is None or len(self.types) < 2:
+            return np.zeros(count, dtype=np.int64)
+        numbers = {name: self.types.get((name or "").casefold(), 0) for name in set(names)}
+        return np.fromiter(map(numbers.__getitem__, names), np.int64, count)
 
     def _speed_up_search(self, threads: int) -> None:
         index = self.catalogue.warm_index

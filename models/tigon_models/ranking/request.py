@@ -35,6 +35,7 @@ class Request:
     constraints: Constraints
     mode: Mode
     beam: int
+    predict: int | None = None  # an event type's number
 
 
 def read_request(query: Query, model: Model) -> Request:
@@ -45,11 +46,15 @@ def read_request(query: Query, model: Model) -> Request:
         raise RequestError(f"mode: {cause}; use {' or '.join(modes)}", code="unsupported_mode")
     if query.beam is not None and query.beam < 1:
         raise RequestError("beam: must be at least 1")
+    predict = None if query.predict is None else model.types.get(query.predict.casefold())
+    if predict is None and query.predict is not None:
+        known = ", ".join(list(model.types)[:10]) or "none"
+        raise RequestError(f"predict: not an event type of the model's log, which had: {known}")
     constraints = _read_constraints(query, model)
     history = read_history(query, model)
     if defaults.exclude_seen if query.exclude_seen is None else query.exclude_seen:
         constraints.eligible[history.rows] = False
-    return Request(history, constraints, mode, query.beam or defaults.beam)
+    return Request(history, constraints, mode, query.beam or defaults.beam, predict)
 
 
 def request_about(item_id: str, selection: Selection, model: Model) -> Request:
@@ -61,7 +66,9 @@ def request_about(item_id: str, selection: Selection, model: Model) -> Request:
         raise RequestError("item_id: no such item; register it first", code="unknown_item")
     constraints = _read_constraints(selection, model)
     constraints.eligible[rows] = False
-    return Request(History(rows, np.zeros_like(rows), None, []), constraints, "dense", 1)
+    zero = np.zeros_like(rows)
+    history = History(rows=rows, timestamps=zero, visits=zero, types=zero)
+    return Request(history, constraints, "dense", 1)
 
 
 def _read_constraints(selection: Selection, model: Model) -> Constraints:

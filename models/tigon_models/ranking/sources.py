@@ -10,8 +10,8 @@ from tigon_models.arrays import NO_INTS, Ints
 from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding
 from tigon_models.query import Source
 from tigon_models.ranking.candidates import Batch, Candidates
-from tigon_models.ranking.history import network_input
 from tigon_models.ranking.model import Model
+from tigon_models.ranking.network_input import network_input
 from tigon_models.search.vector_index import VectorIndex
 from tigon_models.semantic_ids.trie import fit_widths
 

@@ -2,22 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.attributes import Attributes
+from tigon_models.counts.visits import Ties
 
 
 @dataclass(frozen=True)
 class Log:
-    """Events grouped by user, each user's in time order, ties in file order."""
+    """Events grouped by user, each user's in time order. A visit's events are together."""
 
     user_ids: pl.Series  # [users], strings
     offsets: Ints  # [users + 1]; user u owns the events offsets[u]:offsets[u + 1]
     items: Ints  # [events], rows of the catalogue
     timestamps: Ints  # [events], Unix seconds
+    # The other columns are [events] too, and None where the log has no such thing.
+    visits: Ints | None = None  # rising labels; without them, each event is a visit
+    types: Ints | None = None  # places in `type_names`
+    quantities: Floats | None = None  # negative for a return; NaN where not given
+    values: Floats | None = None  # NaN where not given
+    type_names: tuple[str, ...] = ()  # case-folded, the commonest first
+    ties: Ties = "sequence"
 
     def __len__(self) -> int:
         return len(self.items)
@@ -37,12 +47,40 @@ class Log:
         """How many of its user's events precede each event: [events]."""
         return np.arange(len(self)) - np.repeat(self.offsets[:-1], self.lengths)
 
+    @cached_property
+    def visit_offsets(self) -> Ints:
+        """Visit v is the events visit_offsets[v]:visit_offsets[v + 1]: [visits + 1]."""
+        if self.visits is None:
+            return np.arange(len(self) + 1)
+        return np.flatnonzero(np.diff(self.visits, prepend=-1, append=-1))
+
+    @cached_property
+    def visit_starts(self) -> Ints:
+        """The first event of each event's visit, at which its history stops: [events]."""
+        return np.repeat(self.visit_offsets[:-1], np.diff(self.visit_offsets))
+
+    @property
+    def has_history(self) -> Mask:
+        """Whether an earlier visit of its user precedes each event: [events]."""
+        return np.asarray(self.visit_starts > np.repeat(self.offsets[:-1], self.lengths))
+
+    @property
+    def returns(self) -> Mask:
+        """Which events give an item back. They are history, and never a target: [events]."""
+        if self.quantities is None:
+            return np.zeros(len(self), dtype=np.bool_)
+        return self.quantities < 0
+
     def keep(self, events: Mask) -> "Log":
         """Return the log of the chosen events. Users left with none are dropped."""
         counts = np.bincount(self.users[events], minlength=len(self.user_ids))
         offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])])
-        user_ids = self.user_ids.filter(counts > 0)
-        return Log(user_ids, offsets, self.items[events], self.timestamps[events])
+        columns: dict[str, Any] = {
+            name: column[events]
+            for name in ("items", "timestamps", "visits", "types", "quantities", "values")
+            if (column := getattr(self, name)) is not None
+        }
+        return replace(self, user_ids=self.user_ids.filter(counts > 0), offsets=offsets, **columns)
 
 
 @dataclass(frozen=True)

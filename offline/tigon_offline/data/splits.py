@@ -15,16 +15,29 @@ from tigon_offline.data.k_core import k_core
 
 VALIDATION_SHARE = 0.05
 MAX_VALIDATION_EVENTS = 3000
+MAX_VALIDATION_VISITS_IF_CAUGHT_UP = 6000  # the served model loses nothing by them
+TAIL_SHARE, MAX_TAIL_EVENTS = 0.15, 300_000
+GATE_SHARE = 0.3  # of the tail
+
+
+@dataclass(frozen=True)
+class Tail:
+    """The newest events, which stand in for the future until the model catches up on them."""
+
+    start: int  # the network first trains on events up to this time
+    gate: int  # the scorer is fitted on visits up to this one, and later visits are the gate's
 
 
 @dataclass(frozen=True)
 class Split:
-    """Targets are events of `log`; a target's history is all that its user did before it."""
+    """Targets are events of `log`; a target's history is all its user did before its visit."""
 
     log: Log
-    training: Mask  # [events]
-    validation: Ints
+    training: Mask  # [events], what the network trains on first
+    validation: Ints  # some users' last visits before the tail
     test: Ints
+    learned: Mask  # [events], what the served model has seen in the end
+    tail: Tail | None = None
 
 
 def filter_log(log: Log, config: SplitConfig) -> Log:
@@ -43,44 +56,71 @@ def events_after(log: Log) -> Ints:
     return np.repeat(log.offsets[1:], log.lengths) - 1 - np.arange(len(log))
 
 
-def split_log(log: Log, config: SplitConfig) -> Split:
-    """The split doesn't depend on the run's seed, so that runs can be compared in pairs."""
+def split_log(log: Log, config: SplitConfig, *, catches_up: bool = False) -> Split:
+    """The split doesn't depend on the run's seed, so that runs can be compared in pairs.
+
+    A model that `catches_up` ends by learning from its validation events, so it can spare more.
+    """
     log = filter_log(log, config)
-    training = np.ones(len(log), dtype=np.bool_)
+    known = np.ones(len(log), dtype=np.bool_)
     if config.kind == "leave-one-out":
-        test = log.offsets[1:][log.lengths >= 3] - 1
-        training[test] = False
-        validation = test - 1
-    else:
-        if config.kind == "time":
-            training = log.timestamps <= np.quantile(log.timestamps, 1 - config.test_share)
-        test = np.flatnonzero(~training & (log.positions > 0))
-        validation = np.flatnonzero(training)[_sample_last_events(log.keep(training), config)]
+        before, after = visits_around(log)
+        known = (after > 0) | (before < 2)
+    elif config.kind == "time":
+        known = log.timestamps <= np.quantile(log.timestamps, 1 - config.test_share)
+    test = np.flatnonzero(~known & log.has_history & ~log.returns)
     if config.kind != "none" and not len(test):
         need = "users with 3 events" if config.kind == "leave-one-out" else "events after the cut"
         raise InputError(f"--split {config.kind} leaves nothing to test on: it needs {need}")
-    training[validation] = False
-    return Split(log, training, validation, test)
+
+    tail = _choose_tail(log, known) if catches_up else None
+    training = known & (log.timestamps <= tail.start) if tail else known.copy()
+    if config.kind == "leave-one-out" and not catches_up:
+        held = (after == 1) & (before > 0)
+    else:
+        held = training.copy()
+        most = MAX_VALIDATION_VISITS_IF_CAUGHT_UP if catches_up else MAX_VALIDATION_EVENTS
+        held[training] = _sample_last_visits(log.keep(training), config, most)
+    training &= ~held
+    validation = np.flatnonzero(held & ~log.returns)
+    return Split(log, training, validation, test, known if catches_up else training, tail)
 
 
-def _sample_last_events(log: Log, config: SplitConfig) -> Ints:
-    """Take some users' last events; several each, where users are few and histories long."""
-    pairs = len(log) - len(log.user_ids)
-    wanted = min(MAX_VALIDATION_EVENTS, math.ceil(VALIDATION_SHARE * pairs))
-    users = np.random.default_rng(0).permutation(np.flatnonzero(log.lengths >= 2))
+def visits_around(log: Log) -> tuple[Ints, Ints]:
+    """How many of its user's visits precede, and follow, each event's visit: 2 x [events]."""
+    sizes = np.diff(log.visit_offsets)
+    visits = np.repeat(np.arange(len(sizes)), sizes)
+    first, last = (
+        np.repeat(visits[events], log.lengths) for events in (log.offsets[:-1], log.offsets[1:] - 1)
+    )
+    return visits - first, last - visits
+
+
+def _choose_tail(log: Log, known: Mask) -> Tail | None:
+    """Return None where the log's times leave a part without a visit to predict."""
+    times = log.timestamps[known]
+    share = min(TAIL_SHARE, MAX_TAIL_EVENTS / len(times))
+    start, gate = np.quantile(times, [1 - share, 1 - share * GATE_SHARE], method="lower").tolist()
+    targets = log.timestamps[known & log.has_history & ~log.returns]
+    earlier, fitted, gated = np.bincount(np.searchsorted([start, gate], targets), minlength=3)
+    return Tail(start, gate) if earlier > fitted + gated and fitted and gated else None
+
+
+def _sample_last_visits(log: Log, config: SplitConfig, most: int) -> Mask:
+    """Take some users' last visits; several each, where users are few and histories long."""
+    before, after = visits_around(log)
+    lengths = before[log.offsets[1:] - 1] + 1
+    wanted = min(most, math.ceil(VALIDATION_SHARE * (lengths - 1).sum()))
+    users = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= 2))
     each = math.ceil(wanted / max(len(users), 1))
-    depths = np.minimum(each, log.lengths[users] // 2)
-    taken = np.cumsum(depths) - depths < wanted
-    tails = [
-        np.arange(end - n, end)
-        for end, n in zip(log.offsets[users + 1][taken], depths[taken], strict=True)
-    ]
-    events = np.sort(np.concatenate([np.empty(0, dtype=np.int64), *tails]))
+    depths = np.zeros_like(lengths)
+    depths[users] = np.minimum(each, lengths[users] // 2)
+    depths[users] *= np.cumsum(depths[users]) - depths[users] < wanted
+    drawn = after < np.repeat(depths, log.lengths)
     # An item must not turn cold because its few events were drawn.
-    counts = np.bincount(log.items)
-    left = counts - np.bincount(log.items[events], minlength=len(counts))
-    needed = (left < config.min_item_events)[log.items[events]]
-    return events[~np.isin(log.users[events], log.users[events[needed]])]
+    left = np.bincount(log.items, ~drawn)
+    needed = drawn & (left < config.min_item_events)[log.items]
+    return np.asarray(drawn & ~np.isin(log.users, log.users[needed]))
 
 
 def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split, Catalogue]:
@@ -94,9 +134,10 @@ def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split,
 
     def renumbered(targets: Ints) -> Ints:
         targets = (events.cumsum() - 1)[targets[events[targets]]]
-        return np.asarray(targets[log.positions[targets] > 0])
+        return np.asarray(targets[log.has_history[targets]])
 
-    split = Split(log, split.training[events], renumbered(split.validation), renumbered(split.test))
+    targets = renumbered(split.validation), renumbered(split.test)
+    split = Split(log, split.training[events], *targets, split.learned[events], split.tail)
     return split, catalogue.take(np.flatnonzero(kept))
 
 

@@ -10,13 +10,12 @@ import numpy as np
 from tigon_models.arrays import Ints
 from tigon_models.query import Query
 from tigon_offline.data.dataset import Dataset
-
-MAX_HISTORY = 10_000  # as many events as the service takes by default
+from tigon_offline.data.queries import MAX_HISTORY, query_of
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Events to predict, each from all that its user did before it."""
+    """Events to predict, each from all that its user did before its visit."""
 
     dataset: Dataset
     targets: Ints  # events of the log
@@ -43,16 +42,14 @@ class Cases:
 
     def histories(self) -> Iterator[slice]:
         """Yield the events of each case's history."""
-        starts = np.maximum(self.dataset.log.offsets[self.users], self.targets - MAX_HISTORY)
-        return map(slice, starts.tolist(), self.targets.tolist())
+        log = self.dataset.log
+        stops = log.visit_starts[self.targets]
+        starts = np.maximum(log.offsets[self.users], stops - MAX_HISTORY)
+        return map(slice, starts.tolist(), stops.tolist())
 
     def queries(self, *, gives_now: bool = False, **fields: Any) -> Iterator[Query]:
         """With `gives_now`, a query knows when its target happened."""
-        log, item_ids = self.dataset.log, self.item_ids
+        log = self.dataset.log
         for events in self.histories():
-            yield Query(
-                item_ids=[item_ids[row] for row in log.items[events].tolist()],
-                timestamps=log.timestamps[events].tolist(),
-                now=int(log.timestamps[events.stop]) if gives_now else None,
-                **fields,
-            )
+            now = int(log.timestamps[events.stop]) if gives_now else None
+            yield query_of(log, self.item_ids, events, now=now, **fields)

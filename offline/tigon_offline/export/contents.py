@@ -9,7 +9,7 @@ from safetensors.torch import save
 
 from tigon_models.arrays import Floats, unit_rows
 from tigon_models.bundle.files import BundleWriter
-from tigon_models.bundle.manifest import Manifest, RankingDefaults, modes_of
+from tigon_models.bundle.manifest import EventScheme, Manifest, RankingDefaults, modes_of
 from tigon_models.catalogue.attribute_index import build_attribute_index
 from tigon_models.catalogue.attribute_table import build_attribute_table
 from tigon_models.engines.base import HistoryBatch
@@ -82,6 +82,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
         network=config.network,
         dimensions=prepared.dimensions,
         gaps=prepared.gaps,
+        events=EventScheme(types=prepared.log.type_names, ties=prepared.log.ties),
         embedding=prepared.embedding_source,
         coder=prepared.tokenizer.kind,
         trie_nodes=[len(level.code) for level in levels],

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 from tigon_models.bundle.manifest import Hybrid
 from tigon_models.ranker import MAX_BATCH, Ranker
-from tigon_models.ranking.history import network_input
+from tigon_models.ranking.network_input import network_input
 from tigon_models.ranking.request import read_request
 from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_offline.evaluation.cases import Cases

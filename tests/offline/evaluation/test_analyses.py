@@ -10,7 +10,8 @@ import torch
 import tigon
 from benchmarks import temporal
 from tests.support.planted import TINY, open_ranker
-from tigon_models.ranking.history import network_input, read_history
+from tigon_models.ranking.history import read_history
+from tigon_models.ranking.network_input import network_input
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.analyses.cold_generation import (

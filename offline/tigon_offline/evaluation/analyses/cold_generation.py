@@ -20,7 +20,8 @@ from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Encoded, Histories, Network
 from tigon_models.networks.generator import Generator
 from tigon_models.ranker import Ranker
-from tigon_models.ranking.history import network_input, read_history
+from tigon_models.ranking.history import read_history
+from tigon_models.ranking.network_input import network_input
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_offline.evaluation.evaluation_set import KINDS, UNKNOWN, EvaluationSet, QuerySettings
 from tigon_offline.evaluation.intervals import Estimate, mean_interval
