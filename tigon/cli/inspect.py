@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 _BAR_WIDTH = 30
 _COUNTS = {
+    "visits": "Visits",
+    "baskets": "Baskets (visits of several events)",
+    "largest_visit": "Events of the largest visit",
+    "returns": "Returns",
     "users_with_one_event": "Users with one event",
     "longest_history": "Events of the busiest user",
     "repeated_events": "Repeats within a second (kept)",

@@ -5,9 +5,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, Field, field_validator
 
+from tigon_models.counts.visits import Ties
 from tigon_offline.config.settings import Options
 
 TIME_UNITS = ("s", "ms", "us", "ns", "excel")
+NO_COLUMN = "none"  # in place of an optional column's name, switches it off
 
 
 class InputOptions(Options):
@@ -19,6 +21,10 @@ class InputOptions(Options):
     item_column: str | None = None
     time_column: str | None = None
     event_type_column: str | None = None
+    quantity_column: str | None = None
+    value_column: str | None = None
+    order_column: str | None = None
+    ties: Ties | None = None  # what a user's events at one time are
     event_types: tuple[str, ...] = ()  # empty keeps every event
     header: tuple[str, ...] = ()  # column names for a delimited log that has no header row
 

@@ -13,6 +13,8 @@ Content = Path | bytes  # a path lets Polars map the file instead of copying it
 
 BLOCK_BYTES = 1 << 20
 ZIP_MAGIC = b"PK\x03\x04"
+# xopen goes by these three letters alone. In bzip2, a level and a block's or the end's mark follow.
+_ONLY_LIKE_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml", "xl/workbook.xml"}
 
 
@@ -43,12 +45,10 @@ def unpack(path: Path) -> Content:
 
 def _decompress(path: Path) -> Content:
     # Opened again by its descriptor, since xopen would trust a name's extension.
-    with (
-        path.open("rb") as named,
-        open(named.fileno(), "rb", closefd=False) as file,
-        xopen(file, "rb", threads=0) as unpacked,
-    ):
-        return path if unpacked is file and path.is_file() else unpacked.read()
+    with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
+        text = _ONLY_LIKE_BZIP2.match(file.peek())
+        with file if text else xopen(file, "rb", threads=0) as unpacked:
+            return path if unpacked is file and path.is_file() else unpacked.read()
 
 
 def _unzip(content: Content, path: Path) -> Content:

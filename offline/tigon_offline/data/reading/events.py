@@ -7,13 +7,32 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.coded import Coded
+from tigon_offline.data.reading.details import (
+    find_details,
+    number_types,
+    read_amounts,
+    read_orders,
+    switched_off,
+)
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
-from tigon_offline.data.reading.names import EVENT_TYPE, ITEM, TIME, USER, listing, named, plain
+from tigon_offline.data.reading.names import (
+    EVENT_TYPE,
+    ITEM,
+    ORDER,
+    QUANTITY,
+    TIME,
+    UNIT_PRICE,
+    USER,
+    VALUE,
+    listing,
+    named,
+    plain,
+)
 from tigon_offline.data.reading.side_by_side import side_by_side
 from tigon_offline.data.reading.sources import TableSource, read_parts
 from tigon_offline.data.reading.table import Expectation, Table
@@ -26,7 +45,10 @@ class Events:
     items: Coded
     microseconds: Ints
     columns: dict[str, str]  # by role, as the first file names them
-    event_types: dict[str, int]  # before any were left out
+    event_types: dict[str, int]  # as written, before any were left out
+    type_names: tuple[str, ...]
+    details: dict[str, Floats | Ints]  # those of the types, quantities and values that it has
+    order_ids: pl.Series | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +58,7 @@ class _Part:
     users: Coded
     items: Coded
     rest: pl.DataFrame  # time, type, malformed
+    details: pl.DataFrame  # quantity, value and order ID, as the file has and names them
 
 
 def read_events(source: TableSource, options: InputOptions, findings: Findings) -> Events:
@@ -72,13 +95,49 @@ def read_events(source: TableSource, options: InputOptions, findings: Findings) 
     rows = slice(None) if keep.all() else keep
     users = Coded.concat([part.users for part in parts])
     items = Coded.concat([part.items for part in parts])
+    details, order_ids = _read_details(parts, np.split(keep, starts[1:-1]), options, findings)
+    type_names, numbers = number_types(
+        types.filter(keep) if event_types else types.clear(), options, findings
+    )
+    if numbers is not None:
+        details["types"] = numbers
+    columns = dict(parts[0].columns)
+    for role, name in ((QUANTITY, "quantities"), (VALUE, "values"), (UNIT_PRICE, "values")):
+        if name not in details:
+            columns.pop(role.meaning, None)
     return Events(
         Coded(users.ids, users.codes[rows]),
         Coded(items.ids, items.codes[rows]),
         times.fill_null(0).to_numpy()[rows],
-        parts[0].columns,
+        columns,
         event_types,
+        type_names,
+        details,
+        order_ids,
     )
+
+
+def _read_details(
+    parts: Sequence[_Part], kept: Sequence[Mask], options: InputOptions, findings: Findings
+) -> tuple[dict[str, Floats | Ints], pl.Series | None]:
+    """Join the parts' quantities, values and order IDs. A part without them has blanks."""
+    frames = []
+    for part, keep in zip(parts, kept, strict=True):
+        amounts = read_amounts(part.details, part.columns, keep, part.table, options, findings)
+        columns = {role: pl.Series(numbers) for role, numbers in amounts.items()}
+        if name := part.columns.get(ORDER.meaning):
+            order_ids = read_orders(part.details[name].filter(keep), part.table, options)
+            columns[ORDER.meaning] = order_ids
+        frames.append(
+            pl.DataFrame(columns or {"": pl.Series().extend_constant(None, int(keep.sum()))})
+        )
+    joined = pl.concat(frames, how="diagonal")
+    details: dict[str, Floats | Ints] = {
+        name: joined[role.meaning].to_numpy()
+        for role, name in ((QUANTITY, "quantities"), (VALUE, "values"))
+        if role.meaning in joined
+    }
+    return details, joined.get_column(ORDER.meaning, default=None)
 
 
 def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part:
@@ -91,12 +150,16 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
     if len(set(columns.values())) < len(columns):
         raise InputError(f"{table.name}: the user, item and time must be three different columns")
     kind = pl.lit(None, pl.String)
-    if options.event_types or options.event_type_column:
+    if switched_off(options.event_type_column, table):
+        if options.event_types:
+            raise InputError("--event-type needs the column that --event-type-column switches off")
+    elif options.event_types or options.event_type_column:
         columns["event type"] = EVENT_TYPE.require(names, options.event_type_column, table.name)
     elif (found := EVENT_TYPE.candidates(names, None)) and not schema[found[0]].is_nested():
         columns["event type"] = found[0]
     if name := columns.get("event type"):
         kind = id_text(name, schema[name], table.name).str.strip_chars()
+    details = find_details(table, list(columns.values()), options, findings)
     frame = table.collect(
         *(
             id_text(columns[role], schema[columns[role]], table.name).alias(role)
@@ -105,6 +168,7 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
         time.alias("time"),
         kind.alias("type"),
         table.malformed.alias("malformed"),
+        *(pl.col(name).alias(role) for role, name in details.items()),
     )
 
     def tidy(role: str, coded: Coded) -> Coded:
@@ -113,7 +177,8 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
 
     roles = "user", "item"
     users, items = map(tidy, roles, side_by_side(Coded.of, *frame[roles]))
-    return _Part(table, columns, users, items, frame.drop(roles))
+    cells = frame.select(list(details)).rename(details)
+    return _Part(table, columns | details, users, items, frame.drop(*roles, *details), cells)
 
 
 def _choose_time(table: Table, options: InputOptions) -> tuple[str, pl.Expr]:
@@ -148,11 +213,6 @@ def _wanted(
     types: pl.Series, counts: dict[str, int], options: InputOptions, findings: Findings
 ) -> Mask:
     if not options.event_types:
-        if len(counts) > 1:
-            findings.warnings.append(
-                f"events of every type were kept ({listing(list(counts), 6)}); "
-                "choose some with --event-type"
-            )
         return np.ones(len(types), dtype=np.bool_)
     asked = {name.casefold() for name in options.event_types}
     chosen = [name for name in counts if name.casefold() in asked]

@@ -1,18 +1,24 @@
 """Join a log and its catalogue into a `Dataset`."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
+from tigon_offline.data.reading.baskets import choose_ties, find_baskets, with_visits
 from tigon_offline.data.reading.coded import Coded, positions
-from tigon_offline.data.reading.events import read_events
+from tigon_offline.data.reading.details import number_orders
+from tigon_offline.data.reading.events import Events, read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.identifiers import loosely, without_decimals
 from tigon_offline.data.reading.items import read_items
-from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.names import ORDER, listing
 from tigon_offline.data.reading.ordering import order_events
 from tigon_offline.data.reading.report import ReadingReport
 from tigon_offline.data.reading.roles import choose_fields, choose_text
@@ -31,7 +37,7 @@ def read_dataset(
     """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
 
     Users are sorted by ID (as numbers, if all are), as are the items that only the log names,
-    so the order of the rows matters only between one user's events at one instant.
+    so the order of the rows matters only between ties that aren't a basket.
     """
     findings = Findings()
     read = read_events(events, options, findings)
@@ -58,10 +64,31 @@ def read_dataset(
         vectors,
     )
 
-    offsets, item_rows, timestamps = order_events(users, logged, read.microseconds)
-    timestamps //= MICROSECONDS
-    dataset = Dataset(Log(user_ids.alias("user_id"), offsets, item_rows, timestamps), catalogue)
+    log, rows = _ordered_log(read, user_ids.alias("user_id"), users, logged)
+    log = replace(log, ties=choose_ties(log.timestamps, options, findings))
+    baskets = None
+    if read.order_ids is not None:
+        order_ids, orders = number_orders(read.order_ids)
+        baskets = find_baskets(log, orders[rows], order_ids, options, findings)
+    if baskets is None:
+        columns.pop(ORDER.meaning, None)
+    dataset = Dataset(with_visits(log, baskets), catalogue)
     return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
+
+
+def _ordered_log(
+    read: Events, user_ids: pl.Series, users: NDArray[Any], items: NDArray[Any]
+) -> tuple[Log, Ints]:
+    """Sort by user and time. Also return each event's row, if other columns have to follow."""
+    if read.details or read.order_ids is not None:
+        offsets, rows, timestamps = order_events(users, np.arange(len(users)), read.microseconds)
+        items = items.take(rows).astype(np.int64)
+    else:
+        offsets, items, timestamps = order_events(users, items, read.microseconds)
+        rows = offsets[:0]
+    timestamps //= MICROSECONDS
+    details: dict[str, Any] = {name: column.take(rows) for name, column in read.details.items()}
+    return Log(user_ids, offsets, items, timestamps, type_names=read.type_names, **details), rows
 
 
 def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl.Series, Ints]:

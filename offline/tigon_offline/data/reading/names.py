@@ -131,4 +131,32 @@ EVENT_TYPE = Role(
         "type interaction activity",
     ),
 )
+QUANTITY = Role(
+    "quantity",
+    "--quantity-column",
+    (
+        "quantity qty",
+        "lineitemquantity itemquantity productquantity orderquantity orderqty quantityordered "
+        "qtyordered quantitypurchased productqty units",
+    ),
+)
+VALUE = Role(
+    "value",
+    "--value-column",
+    (
+        "value eventvalue",
+        "linetotal linevalue lineamount rowtotal itemtotal itemrevenue salesvalue",
+        "revenue amount sales",
+    ),
+)
+UNIT_PRICE = Role("unit price", VALUE.flag, ("unitprice lineitemprice itemprice", "price"))
+ORDER = Role(
+    "order ID",
+    "--order-column",
+    (
+        "orderid",
+        "ordernumber orderno ordernum invoiceno invoiceid invoicenumber invoice basketid receiptid",
+        "transactionid purchaseid checkoutid order basket",
+    ),
+)
 EMBEDDING = Role("embedding", "--embedding-column", ("embedding", "embeddings itemembedding"))

@@ -82,10 +82,16 @@ class ReadingReport:
         bins = np.searchsorted(list(_GAP_BINS.values()), gaps[follows], side="right") - 1
         histogram = np.bincount(bins, minlength=len(_GAP_BINS)).tolist()
         embeddings = catalogue.embeddings
+        sizes = np.diff(log.visit_offsets)
         return {
             "users": len(log.user_ids),
             "items": len(catalogue),
             "events": len(log),
+            "ties": log.ties,
+            "visits": len(sizes),
+            "baskets": int((sizes > 1).sum()),
+            "largest_visit": int(sizes.max()),
+            "returns": int(log.returns.sum()),
             "first_timestamp": int(log.timestamps.min()),
             "last_timestamp": int(log.timestamps.max()),
             "items_without_events": len(catalogue) - int(np.count_nonzero(np.bincount(log.items))),

@@ -12,9 +12,11 @@ MIN_ITEMS = 2
 def shortfall(dataset: Dataset) -> str | None:
     """Say what the log lacks for training, or None if it has enough."""
     log = dataset.log
-    pairs = len(log) - len(log.user_ids)
+    pairs = int((log.has_history & ~log.returns).sum())
     if pairs < MIN_PAIRS:
         hint = "" if pairs else " (every user has one event: is --user-column right?)"
+        if len(log) - len(log.user_ids) > pairs:
+            hint = " (returns and a first basket's lines don't count: see --ties, --order-column)"
         return (
             f"too little data to train: it takes at least {MIN_PAIRS} events that follow an "
             f"earlier event of the same user, and this log has {pairs}{hint}; "

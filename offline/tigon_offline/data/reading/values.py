@@ -1,10 +1,10 @@
-"""Give a catalogue's columns their types: flags, numbers, lists, category paths and text."""
+"""Give columns their types: flags, numbers, lists, category paths and text."""
 
 import ast
 import csv
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import orjson
 import polars as pl
@@ -96,9 +96,36 @@ def typed(column: pl.Series, typing: Typing) -> pl.Series:
     if filled.count():
         if (flags := _as_flags(filled)) is not None:
             return flags
-        if (numbers_in_text := _as_numbers(filled, typing)) is not None:
+        # One "call us" among prices is a missing price; one "XL" among sizes makes them all text.
+        least = _NEARLY_ALL / 2 if _MONEY_NAME.search(plain(text.name)) else 1
+        if (numbers_in_text := _as_numbers(filled, typing, least)) is not None:
             return numbers_in_text
     return _as_steps(text)
+
+
+def read_numbers(column: pl.Series, typing: Typing) -> pl.Series:
+    """Return a column that should hold numbers as floats, or raise an InputError."""
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64).fill_nan(None)
+    # A log repeats a few spellings very often, so each is read once.
+    cells = column.cast(pl.String)
+    firsts = cells.arg_unique()
+    text = cells.gather(firsts).str.replace_many(_INVISIBLE).str.strip_chars()
+    text = _without(text, text.is_in(_NULLS) | text.str.to_lowercase().is_in(_PLACEHOLDERS))
+    if not text.count():
+        return column.clear(len(column)).cast(pl.Float64)
+    places = positions(cells, cells.gather(firsts))
+    distinct = replace(typing, rows=typing.rows.gather(firsts), findings=Findings())
+    numbers = _as_numbers(text, distinct, 0)
+    if numbers is not None:
+        numbers = numbers.cast(pl.Float64).gather(places)
+    if numbers is None or numbers.count() < _NEARLY_ALL * text.gather(places).count():
+        raise InputError(
+            f"{typing.table.name}: column {column.name!r} holds other things than numbers "
+            f"({listing(text.drop_nulls().head(4).to_list(), 3)})"
+        )
+    typing.findings.warnings.extend(distinct.findings.warnings)
+    return numbers
 
 
 def _without(text: pl.Series, unwanted: pl.Series) -> pl.Series:
@@ -133,7 +160,8 @@ def _as_flags(text: pl.Series) -> pl.Series | None:
     return lower.is_in(true) if lower.is_in(true + false).all() else None
 
 
-def _as_numbers(text: pl.Series, typing: Typing) -> pl.Series | None:
+def _as_numbers(text: pl.Series, typing: Typing, least: float) -> pl.Series | None:
+    """Return None unless the `least` share of the values are numbers."""
     digits = text.drop_nulls().head(1000).str.contains(r"\d")
     if digits.sum() < len(digits) / 10:
         return None
@@ -145,9 +173,7 @@ def _as_numbers(text: pl.Series, typing: Typing) -> pl.Series | None:
         bare = bare.str.replace_all(_GROUP_SPACE, "${1}${2}")
     fits = {mark: bare.str.contains(pattern) for mark, pattern in _NUMBER.items()}
     either = fits["point"] | fits["comma"]
-    # One "call us" among prices is a missing price; one "XL" among sizes makes them all text.
-    money = _MONEY_NAME.search(plain(text.name)) is not None
-    if either.sum() < text.count() * (_NEARLY_ALL / 2 if money else 1):
+    if either.sum() < text.count() * least:
         return None
     mark = typing.decimal or _decimal_mark(text, bare, fits, typing)
     # A value that reads only the other way, such as 9.5 among decimal commas, still reads.

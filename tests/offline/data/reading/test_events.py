@@ -54,7 +54,8 @@ def test_rival_columns_are_refused(read, write, rivals):
 def test_event_types(read, write):
     rows = "".join(f"u,{n},{T},{kind}\n" for n, kind in enumerate(["view", "Buy", "view", "cart"]))
     path = write("user,item,time,event_type\n" + rows)
-    assert "--event-type" in read(path).warnings
+    assert not read(path).warnings
+    assert read(path).dataset.log.type_names == ("view", "buy", "cart")
     reading = read(path, event_types=["buy", "cart"])
     assert [event[1] for event in reading.events] == ["1", "3"]
     assert reading.skipped == {"another event type": [2, 4]}

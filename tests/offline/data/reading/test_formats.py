@@ -20,8 +20,8 @@ EVENTS = [
     ("NA", "007", 1705311000),
     ("NA", "7", 1706979910),
     ("Zoë", "NA", 1704182400),
-    ("Zoë", "A€1", 1711065599),
     ("Zoë", "007", 1711065599),
+    ("Zoë", "A€1", 1711065599),
 ]
 NAMES = ["user_id", "item_id", "timestamp"]
 HEADER = "user_id,item_id,timestamp\n"
@@ -67,6 +67,7 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip of UTF-16": gzip.compress(CLEAN.encode("utf-16")),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "text that starts like bzip2": "BZh9 export\n" + CLEAN,
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped(CLEAN),
     "JSON Lines": JSON_LINES,

@@ -75,7 +75,7 @@ def test_a_random_log_in_a_random_dialect_reads_back(
     path = tmp_path_factory.getbasetemp() / "random-log"
     path.write_bytes(gzip.compress(data) if compress else data)
 
-    events = read(path, date_order=date_order).events
+    events = read(path, date_order=date_order, ties="sequence").events
 
     in_order = sorted((row[:3] for row in rows), key=lambda event: (event[0], event[2]))
     assert sorted(events, key=lambda event: event[0]) == in_order

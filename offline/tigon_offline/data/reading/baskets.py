@@ -1,0 +1,110 @@
+"""Decide which of a log's events are baskets, and put each basket's lines in one order."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tigon_models.arrays import Ints, Mask
+from tigon_models.counts.visits import NO_ORDER, Ties, basket_numbers, group_visits
+from tigon_models.errors import InputError
+from tigon_models.timestamps import DAY, HOUR
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.reading.details import optional
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.names import ORDER, listing
+
+_SAMPLE = 1_000
+
+
+def choose_ties(timestamps: Ints, options: InputOptions, findings: Findings) -> Ties:
+    ties, reason = options.ties, "as set"
+    if ties is None:
+        days = _whole_days(timestamps[:_SAMPLE]) and _whole_days(timestamps)
+        ties = "sequence" if days else "basket"
+        reason = f"since the times are {'whole days' if days else 'finer than a day'}"
+    meaning = "are a basket" if ties == "basket" else "keep file order"
+    findings.notes.append(f"ties: a user's events at one time {meaning}, {reason} (--ties)")
+    return ties
+
+
+def _whole_days(timestamps: Ints) -> bool:
+    """Whether each day has one time, the same every day but for daylight saving."""
+    times = pl.Series(timestamps).unique().sort().to_numpy()
+    clocks = np.unique(times % DAY)
+    shifted = len(clocks) == 2 and clocks[1] - clocks[0] in (HOUR, DAY - HOUR)
+    return len(clocks) == 1 or bool(shifted and np.diff(times).min() >= DAY - HOUR)
+
+
+def find_baskets(
+    log: Log, orders: Ints, order_ids: pl.Series, options: InputOptions, findings: Findings
+) -> Ints | None:
+    """Number the baskets that order IDs make; None if they aren't really order IDs: [events].
+
+    `orders` are places in `order_ids`. Customers may each count their orders from 1, but an ID
+    that many use at scattered times is a placeholder, a constant or a sort order.
+    """
+    lines = np.flatnonzero(orders != NO_ORDER)
+    if not len(lines):
+        return None
+    users, ids = log.users[lines], orders[lines]
+    numbers = np.full(len(log), NO_ORDER)
+    _, firsts, numbers[lines] = np.unique(
+        users * len(order_ids) + ids, return_index=True, return_inverse=True
+    )
+    shared = np.bincount(ids[firsts], minlength=len(order_ids)) > 1
+    types = np.zeros_like(numbers) if log.types is None else log.types
+    numbers = basket_numbers(numbers, types, log.quantities)
+
+    _, firsts, baskets = np.unique(numbers[lines], return_index=True, return_inverse=True)
+    lags = log.timestamps[lines] - log.timestamps[lines[firsts]][baskets]
+    further = np.bincount(ids, minlength=len(shared)) - np.bincount(ids[firsts], None, len(shared))
+    scattered = shared & (np.bincount(ids, lags > 0, len(shared)) > further / 2)
+    lasting = ~shared & (np.bincount(ids, lags > DAY + HOUR, len(shared)) > 0)
+    most = np.count_nonzero(further) / 2
+    with optional(ORDER, options.order_column, findings):
+        if scattered.sum() > most:
+            raise InputError(
+                f"the order IDs ({_examples(order_ids, scattered)}) recur among users and times, "
+                "like a constant or a sort order"
+            )
+        if (scattered | lasting).sum() > most:
+            doubt = f"most orders ({_examples(order_ids, lasting)}) would last over a day"
+            if options.order_column is None:
+                raise InputError(f"{doubt}; if they do, name their column with {ORDER.flag}")
+            findings.warnings.append(f"{doubt}; each is one basket, at its first line's time")
+        if scattered.any():
+            findings.warnings.append(
+                "order IDs that recur among users and times were read as none "
+                f"({_examples(order_ids, scattered)})"
+            )
+            numbers[lines[scattered[ids]]] = NO_ORDER
+        return numbers
+    return None
+
+
+def _examples(order_ids: pl.Series, chosen: Mask) -> str:
+    return listing(order_ids.filter(chosen).sort().head(4).to_list(), 3)
+
+
+def with_visits(log: Log, baskets: Ints | None) -> Log:
+    """Group a log's events into visits, and sort a basket by item, type, quantity and value."""
+    tied = log.ties == "basket" and (log.timestamps[1:] == log.timestamps[:-1]).any()
+    if baskets is None and not tied:
+        return log
+    order, timestamps, visits = group_visits(log.users, log.timestamps, baskets, log.ties)
+    if visits[-1] == len(log) - 1:
+        return log
+    continues = visits[1:] == visits[:-1]
+    lines = np.flatnonzero(np.append(continues, False) | np.append(False, continues))
+    columns: dict[str, Any] = {
+        name: column
+        for name in ("values", "quantities", "types", "items")
+        if (column := getattr(log, name)) is not None
+    }
+    events = order[lines]
+    order[lines] = events[np.lexsort([*(each[events] for each in columns.values()), visits[lines]])]
+    columns = {name: column.take(order) for name, column in columns.items()}
+    return replace(log, timestamps=timestamps, visits=visits, **columns)

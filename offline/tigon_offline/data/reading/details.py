@@ -1,0 +1,138 @@
+"""A log's optional columns: event type, quantity, value and order ID.
+
+One that was found by its name and turns out odd is left out with a warning. One that the user
+named is refused instead.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+
+from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.counts.visits import NO_ORDER
+from tigon_models.errors import InputError
+from tigon_offline.config.input import NO_COLUMN, InputOptions
+from tigon_offline.data.reading.coded import Coded
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.identifiers import id_text, tidy_ids
+from tigon_offline.data.reading.names import ORDER, QUANTITY, UNIT_PRICE, VALUE, Role
+from tigon_offline.data.reading.table import Table
+from tigon_offline.data.reading.values import Typing, read_numbers
+
+MAX_TYPES = 64  # a column with more is likelier to hold products' types or pages' names
+_SAMPLE_ROWS = 10_000
+
+
+@contextmanager
+def optional(role: Role, given: str | None, findings: Findings) -> Iterator[None]:
+    """Turn a column's InputError into a warning, unless the user named the column."""
+    try:
+        yield
+    except InputError as error:
+        if given is not None:
+            raise
+        findings.warnings.append(f"{error}; so the log is read without its {role.meaning}s")
+
+
+def switched_off(given: str | None, table: Table) -> bool:
+    return given == NO_COLUMN and given not in table.columns
+
+
+def find_details(
+    table: Table, taken: Sequence[str], options: InputOptions, findings: Findings
+) -> dict[str, str]:
+    """Return the columns of quantities, values (or else unit prices) and order IDs, by role."""
+    schema, found = table.frame.collect_schema(), dict[str, str]()
+    named = [options.quantity_column, options.value_column, options.order_column]
+    for role, given in zip((QUANTITY, VALUE, ORDER), named, strict=True):
+        if switched_off(given, table):
+            continue
+        used = [*taken, *found.values(), *(name for name in named if name != given)]
+        free = [name for name in table.columns if name not in used]
+        if role is VALUE and given is None and not VALUE.candidates(free, None):
+            role = UNIT_PRICE
+        with optional(role, given, findings):
+            if name := role.find(free, given, table.name):
+                dtype = schema[name]
+                if not dtype.is_numeric() and dtype not in (
+                    pl.String, pl.Categorical, pl.Enum, pl.Null,
+                ):  # fmt: skip
+                    raise InputError(f"{table.name}: column {name!r} holds {dtype} values")
+                found[role.meaning] = name
+    return found
+
+
+def read_amounts(
+    cells: pl.DataFrame,
+    columns: dict[str, str],
+    keep: Mask,
+    table: Table,
+    options: InputOptions,
+    findings: Findings,
+) -> dict[str, Floats]:
+    """Return the kept rows' quantities and values by role, where the file has readable ones."""
+    roles = [role for role in (QUANTITY, VALUE, UNIT_PRICE) if role.meaning in columns]
+    if not roles:
+        return {}
+    cells = cells.select(columns[role.meaning] for role in roles).filter(keep)
+    rows = pl.Series(np.flatnonzero(keep))
+    typing = Typing.of(cells.head(_SAMPLE_ROWS), table, rows, options.decimal, findings)
+    amounts = {}
+    for role, column in zip(roles, cells, strict=True):
+        given = options.quantity_column if role is QUANTITY else options.value_column
+        with optional(role, given, findings):
+            numbers = read_numbers(column, typing)
+            if role is QUANTITY and not given and (numbers < 0).sum() > len(numbers) / 2:
+                raise InputError(
+                    f"{table.name}: column {column.name!r} would make most events returns; "
+                    f"if they are, name it with {role.flag}"
+                )
+            if numbers.count():
+                amounts[role.meaning] = numbers
+    if (prices := amounts.pop(UNIT_PRICE.meaning, None)) is not None:
+        counts = amounts.get(QUANTITY.meaning)
+        amounts[VALUE.meaning] = prices if counts is None else prices * counts.fill_null(1)
+    return {role: _as_floats(numbers) for role, numbers in amounts.items()}
+
+
+def _as_floats(numbers: pl.Series) -> Floats:
+    floats = numbers.cast(pl.Float32).to_numpy()
+    return np.where(np.isfinite(floats), floats, np.float32("nan"))
+
+
+def read_orders(column: pl.Series, table: Table, options: InputOptions) -> pl.Series:
+    """Return order IDs as text; null where there is none."""
+    text = column.to_frame().select(id_text(column.name, column.dtype, table.name)).to_series()
+    return tidy_ids(text, table.name, options, Findings())  # how they are spelled matters to no one
+
+
+def number_orders(order_ids: pl.Series) -> tuple[pl.Series, Ints]:
+    """Return the distinct order IDs, and each row's place among them or NO_ORDER."""
+    coded = Coded.of(order_ids)
+    return coded.ids, np.where(coded.where(coded.ids.is_null()), NO_ORDER, coded.codes.astype(int))
+
+
+def number_types(
+    written: pl.Series, options: InputOptions, findings: Findings
+) -> tuple[tuple[str, ...], Ints | None]:
+    """Return the case-folded types, the commonest first, and each row's. A blank is the first."""
+    spellings: dict[str, int] = dict(written.drop_nulls().value_counts().iter_rows())
+    spellings.pop("", None)
+    counts = Counter[str]()
+    for spelling, count in spellings.items():
+        counts[spelling.casefold()] += count
+    if len(counts) > MAX_TYPES and not (options.event_type_column or options.event_types):
+        findings.warnings.append(
+            f"the event type column has {len(counts):,} different values, so the log is read "
+            "without types; to use them, name the column with --event-type-column"
+        )
+        counts.clear()
+    if not counts:
+        return (), None
+    names = tuple(sorted(counts, key=lambda name: (-counts[name], name)))
+    places = {name: place for place, name in enumerate(names)}
+    numbers = {spelling: places[spelling.casefold()] for spelling in spellings}
+    return names, written.replace_strict(numbers, default=0, return_dtype=pl.Int64).to_numpy()
