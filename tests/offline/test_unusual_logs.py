@@ -140,7 +140,7 @@ def test_the_smallest_logs_train_and_fill_their_lists(tmp_path, name, recipe):
     ("histories", "settings", "cause"),
     [
         (["ab"] * 19, {}, "at least 20 events"),
-        (["abc"] * 20, {"split.kind": "leave-one-out"}, "nothing is left to train on"),
+        (["abc"] * 20, {"split.kind": "leave-one-out", "training.catch_up": 0}, "nothing is left"),
         (["abc"] * 20, {"split.min_item_events": 21}, "nothing is left to train on"),
         (["abc"] * 20, {"ranking.level_widths": [5]}, "one for each of the"),
         (["abc"] * 20, {"training.learning_rate": 1e30}, "diverged"),

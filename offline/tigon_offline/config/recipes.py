@@ -26,6 +26,7 @@ _T5 = {
     "training.decay": "cosine",
     "training.negatives": None,
     "training.mask_seen": False,
+    "training.catch_up": 0.0,
     "training.calibration_share": 0.0,
 }
 _GENERATOR_ALONE = {"network.text_input": False, "network.dense_head": False}

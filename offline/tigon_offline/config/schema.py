@@ -73,6 +73,8 @@ class TrainingConfig(Settings):
     """How often the request-time token is withheld."""
     mask_seen: bool = True
     """Where seen items are excluded by default, leave them out of the dense softmax too."""
+    catch_up: float = Field(0.3, ge=0, le=0.9)
+    """The share of the schedule after the validation events and the log's newest events join."""
     calibration_share: float = Field(0.02, ge=0, le=0.2)
     """The share of items kept out of most of the schedule, to calibrate cold items' scores."""
     patience: PositiveInt = 3

@@ -36,7 +36,7 @@ def held_out_keys(dataset: Dataset, split: Split, config: SplitConfig) -> Ints:
 
 
 def describe_split(split: Split, config: SplitConfig) -> dict[str, Any]:
-    trained = split.log.keep(split.training)
+    trained = split.log.keep(split.learned)
     known = split.log.timestamps
     if config.kind == "time":
         known = np.concatenate([trained.timestamps, known[split.validation]])

@@ -27,6 +27,24 @@ def add_collision_code(
     return np.stack([*np.unravel_index(keys, sizes), ranks_within(keys, -popularity)], axis=1)
 
 
+def append_codes(codes: Ints, prefixes: Ints, sizes: tuple[int, ...], capacity: int) -> Ints:
+    """Give further items unique codes, after the `codes` that are taken: [new, n] -> [new, n + 1].
+
+    Those whose prefix is full move to the emptiest.
+    """
+    taken = len(codes)
+    every = np.concatenate([codes[:, :-1], prefixes])
+    keys = np.asarray(np.ravel_multi_index(tuple(every.T), sizes), dtype=np.int64)
+    order = np.arange(len(keys))
+    keys[(order >= taken) & (ranks_within(keys, order) >= capacity)] = STRANDED
+    _move_to_emptiest(keys, math.prod(sizes), capacity)
+    groups = np.unique(keys, return_inverse=True)[1]
+    first_free = np.zeros(len(keys), dtype=np.int64)
+    np.maximum.at(first_free, groups[:taken], codes[:, -1] + 1)
+    last = first_free[groups[taken:]] + ranks_within(keys[taken:], order[taken:])
+    return np.stack([*np.unravel_index(keys[taken:], sizes), last], axis=1)
+
+
 def _move_to_free_siblings(
     keys: Ints, overflow: Ints, size: int, codebook: Floats, capacity: int
 ) -> None:

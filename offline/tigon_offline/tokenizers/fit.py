@@ -14,7 +14,7 @@ from tigon_models.semantic_ids.quantizers import Quantizer, Tokenizer
 from tigon_offline.config.tokenizer import TokenizerConfig
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import co_occurrence
-from tigon_offline.tokenizers.collisions import add_collision_code
+from tigon_offline.tokenizers.collisions import add_collision_code, append_codes
 from tigon_offline.tokenizers.famae import fit_famae
 from tigon_offline.tokenizers.gaoq import fit_gaoq
 from tigon_offline.tokenizers.residual_kmeans import fit_residual_kmeans
@@ -45,6 +45,7 @@ def fit_tokenizer(
     log: Log,
     seed: int,
     device: torch.device,
+    late: Mask | None = None,
     seconds: float | None = None,
     on_progress: Callable[[float], None] = lambda fraction: None,
 ) -> SemanticIds:
@@ -52,10 +53,12 @@ def fit_tokenizer(
 
     `embeddings` is [items, width], raw. `fields` is [items, fields], without the item ID, each
     value below its field's size. `seconds` cuts gradient training short; k-means always finishes.
+    The `late` items get unique codes too, from their content, and change no other item's.
     """
     if not warm.any():
         raise InputError("No item has enough events to train on: give a longer log.")
-    sizes = prefix_sizes(config, int(warm.sum()))
+    late = np.zeros_like(warm) if late is None else late
+    sizes = prefix_sizes(config, int(warm.sum()), int(late.sum()))
     rng = np.random.default_rng(seed)
     budget = Budget(seconds, on_progress)
     log = log.keep(warm[log.items])
@@ -92,12 +95,19 @@ def fit_tokenizer(
         moved = int((warm_codes[:, :-1] != prefixes).any(axis=1).sum())
 
     tokenizer = Tokenizer(mean, scale, quantizer, field_embeddings)
-    reserved = int(warm_codes[:, -1].max()) + 1
-    sizes = (*sizes, reserved + 1)
-    codes = np.full((len(warm), len(sizes)), reserved)
+    codes = np.zeros((len(warm), len(sizes) + 1), dtype=np.int64)
     codes[warm] = warm_codes
     codes[~warm, :-1] = tokenizer.prefixes(embeddings[~warm], fields[~warm])
-    statistics = code_statistics(warm_codes, sizes) | {"moved_items": moved, "curves": curves}
+    if late.any():
+        prefixes = codes[late, :-1]
+        # Items without text are all alike, and would share one prefix.
+        blank = ~embeddings[late].any(axis=1)
+        prefixes[blank] = rng.integers(sizes, size=(blank.sum(), len(sizes)))
+        codes[late] = append_codes(warm_codes, prefixes, sizes, config.max_per_prefix)
+    in_trie = warm | late
+    codes[~in_trie, -1] = reserved = int(codes[in_trie, -1].max()) + 1
+    sizes = (*sizes, reserved + 1)
+    statistics = code_statistics(codes[in_trie], sizes) | {"moved_items": moved, "curves": curves}
     on_progress(1.0)
     return SemanticIds(codes, sizes, tokenizer, statistics)
 

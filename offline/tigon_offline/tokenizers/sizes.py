@@ -6,10 +6,11 @@ from tigon_models.errors import InputError
 from tigon_offline.config.tokenizer import TokenizerConfig
 
 
-def prefix_sizes(config: TokenizerConfig, items: int) -> tuple[int, ...]:
-    """Return the configured sizes, or those that suit this many warm items."""
+def prefix_sizes(config: TokenizerConfig, items: int, late: int = 0) -> tuple[int, ...]:
+    """Return the configured sizes, or those that suit these items. `late` more must fit too."""
     default = {"kmeans": _kmeans_sizes, "rqvae": _rqvae_sizes, "gaoq": _gaoq_sizes}[config.kind]
     sizes = config.sizes or default(items)
+    items += late
     if (room := math.prod(sizes) * config.max_per_prefix) < items:
         raise InputError(
             f"Code sizes {list(sizes)} have room for {room:,} items and there are {items:,}: "

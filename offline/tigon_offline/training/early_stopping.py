@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from tigon_models.arrays import Floats
-from tigon_models.networks.base import Network
 from tigon_offline.runtime.distributed import ProcessGroup
-from tigon_offline.training.items import Residuals
+from tigon_offline.training.snapshot import WeightSnapshot
 
 
 def clearly_worse(scores: Floats, best: Floats) -> bool:
@@ -19,33 +18,32 @@ def clearly_worse(scores: Floats, best: Floats) -> bool:
 
 
 class EarlyStopping:
-    def __init__(self, network: Network, residuals: Residuals, process_group: ProcessGroup) -> None:
-        self._network = network
-        self._residuals = residuals
+    def __init__(self, best: WeightSnapshot, process_group: ProcessGroup) -> None:
+        self._best = best
         self._process_group = process_group
-        self._best: dict[str, Tensor] = {}  # weights, and their validation scores
+        self._scores: Floats | None = None  # of the best weights
 
     def observe(self, scores: Floats) -> bool:
         """Keep the weights if these scores are the best yet. Return if they are clearly worse."""
-        best = self._best["scores"].cpu().numpy() if self._best else None
+        best = self._scores
         worse = self._process_group.broadcast(best is not None and clearly_worse(scores, best))
         if self._process_group.broadcast(best is None or bool(scores.mean() >= best.mean())):
-            self._best = {"scores": torch.from_numpy(scores)}
-            self._best |= {name: tensor.clone() for name, tensor in self._weights().items()}
+            self._scores = scores
+            self._best.take()
         return bool(worse)
 
     def restore_best(self) -> None:
-        for name, tensor in self._weights().items():
-            tensor.copy_(self._best[name])
+        self._best.restore()
 
     def reset(self) -> None:
-        self._best = {}
+        self.load_state_dict({})
 
     def state_dict(self) -> dict[str, Tensor]:
-        return self._best
+        if self._scores is None:
+            return {}
+        return {"scores": torch.from_numpy(self._scores), **self._best.state_dict()}
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
-        self._best = dict(tensors)
-
-    def _weights(self) -> dict[str, Tensor]:
-        return {**self._network.state_dict(), "residuals": self._residuals.values}
+        weights = dict(tensors)
+        self._scores = weights.pop("scores").numpy() if weights else None
+        self._best.load_state_dict(weights)

@@ -44,16 +44,16 @@ class ItemTable:
     """Rows are the bundle's: warm items in trie order, then cold ones."""
 
     def __init__(
-        self, network: Network, embeddings: Floats, fields: Ints, codes: Ints, warm_count: int
+        self, network: Network, embeddings: Floats, fields: Ints, codes: Ints, early: Ints
     ) -> None:
+        """The embeddings are scaled to suit the `early` rows."""
         self._projection = projection = network.projection
         device = projection.mean.device
         raw = torch.from_numpy(embeddings)
-        projection.fit_scaling(raw[: warm_count : -(-warm_count // SCALING_SAMPLE)].to(device))
+        projection.fit_scaling(raw[early[:: -(-len(early) // SCALING_SAMPLE)]].to(device))
         self.scaled = torch.cat([projection.scale(block.to(device)) for block in raw.split(BLOCK)])
         self.fields = torch.from_numpy(fields).to(device)
         self.codes = torch.from_numpy(codes).to(device)
-        self.warm_count = warm_count
         count = len(codes) if network.config.item_residual else 0
         self.residuals = Residuals(count, network.config.width).to(device)
 

@@ -42,6 +42,7 @@ class Prepared:
     held_out: Ints
     trained_on: dict[str, Any]
     warm_count: int
+    early: Mask  # [items], those that are warm without the events that the model catches up on
     embeddings: Floats
     embedding_source: EmbeddingSource
     encoder_files: dict[str, Path]
@@ -62,6 +63,10 @@ class Prepared:
     def training_log(self) -> Log:
         return self.log.keep(self.split.training)
 
+    @cached_property
+    def learned_log(self) -> Log:
+        return self.log.keep(self.split.learned)
+
     @property
     def dataset(self) -> Dataset:
         return Dataset(self.log, self.catalogue)
@@ -76,14 +81,17 @@ def prepare(
     budget: TimeBudget,
     reporter: Reporter,
 ) -> Prepared:
-    split = split_log(dataset.log, config.split)
+    split = split_log(dataset.log, config.split, catches_up=config.training.catch_up > 0)
     held_out = held_out_keys(dataset, split, config.split)
     trained_on = describe_split(split, config.split)
     split, catalogue = hide_items(split, dataset.catalogue, config.split.hidden_items)
     log = split.log.keep(split.training)
-    warm = np.bincount(log.items, minlength=len(catalogue)) >= config.split.min_item_events
+    early, warm = (
+        np.bincount(items, minlength=len(catalogue)) >= config.split.min_item_events
+        for items in (log.items, split.log.items[split.learned])
+    )
     follows = log.positions > 0
-    if not (follows & warm[log.items]).any():
+    if not (follows & early[log.items]).any():
         raise InputError(
             "nothing is left to train on: no user has two training events once --split and "
             "split.min_item_events are applied"
@@ -94,7 +102,7 @@ def prepare(
     embeddings = embed_catalogue(catalogue, config.text, threads, reporter)
     if embeddings.source.kind == "none":
         reporter.say("The items have no text and no embeddings: all new items will look alike.")
-    fields, numbers = fit_fields(catalogue, warm)
+    fields, numbers = fit_fields(catalogue, early)
     field_sizes = [field.size for field in fields]
 
     if (checkpoint := checkpoints.load("tokenizer")) is None:
@@ -105,7 +113,8 @@ def prepare(
                     embeddings=embeddings.vectors,
                     fields=numbers,
                     field_sizes=field_sizes,
-                    warm=warm,
+                    warm=early,
+                    late=warm & ~early,
                     log=log,
                     seed=config.seed,
                     device=process_group.device,
@@ -129,6 +138,7 @@ def prepare(
         held_out=held_out,
         trained_on=trained_on,
         warm_count=int(warm.sum()),
+        early=early[order],
         embeddings=embeddings.vectors[order],
         embedding_source=embeddings.source,
         encoder_files=embeddings.encoder_files,

@@ -7,7 +7,12 @@ import numpy as np
 from tigon_offline.config.schema import TrainingConfig
 
 CHECKS = 10  # validation checks, evenly spaced
-CALIBRATE_AT = 0.7  # the cold offset is fitted, and the calibration items join the training
+CALIBRATE_AT = 0.7  # where the first phase ends in a run that doesn't catch up
+
+
+def first_phase_end(config: TrainingConfig) -> float:
+    """Where the cold offset is fitted, and all that was kept out joins the training."""
+    return 1 - config.catch_up if config.catch_up else CALIBRATE_AT
 
 
 def plan_steps(config: TrainingConfig, pairs: int, processes: int) -> tuple[int, int]:

@@ -23,7 +23,8 @@ class TrainerState:
     skipped: float = 0.0  # of the schedule, where validation cut it short
     checks: int = 0
     worse_checks: int = 0
-    hiding: bool = False  # whether the calibration items are still kept out of training
+    hiding: bool = False  # whether this is the first phase, which some events are kept out of
+    overrun: float = 0.0  # seconds by which the first phase passed its share of the time
     stopped_early: bool = False
     cold_offset: float | None = None
     curves: list[dict[str, float]] = field(default_factory=list)

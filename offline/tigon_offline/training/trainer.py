@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,8 @@ from tigon_offline.training.items import ItemTable
 from tigon_offline.training.objective import NegativeSampler
 from tigon_offline.training.optimiser import Optimiser
 from tigon_offline.training.preparation import Prepared
-from tigon_offline.training.schedule import CALIBRATE_AT, CHECKS, learning_rate, plan_steps
+from tigon_offline.training.schedule import CHECKS, first_phase_end, learning_rate, plan_steps
+from tigon_offline.training.snapshot import WeightSnapshot
 from tigon_offline.training.state import Stateful, TrainerState, restore, to_checkpoint
 from tigon_offline.training.validation import Validator
 
@@ -35,11 +37,13 @@ class Trained:
     generator: Generator  # on the CPU
     vectors: Floats  # [items, width]
     scaled_embeddings: Floats
+    event_counts: Ints  # [items], the events that these weights trained on
     state: TrainerState
+    before_catch_up: "Trained | None" = None  # the model at the end of the first phase
 
 
 class Trainer:
-    """Trains in two phases: without the calibration items, if there are any, and then with them."""
+    """Trains in two phases. The second adds the calibration items and the events to catch up on."""
 
     def __init__(
         self, prepared: Prepared, process_group: ProcessGroup, checkpoints: Checkpoints
@@ -54,34 +58,36 @@ class Trainer:
         torch.manual_seed(seed)
         network = build_network(prepared.config.network, prepared.dimensions).to(device)
         self.generator = generator = Generator(network, prepared.codes[:warm]).to(device)
+        early = np.flatnonzero(prepared.early)
         self.items = items = ItemTable(
-            network, prepared.embeddings, prepared.field_numbers, prepared.codes, warm
+            network, prepared.embeddings, prepared.field_numbers, prepared.codes, early
         )
         masks_seen = config.mask_seen and prepared.exclude_seen
         self._optimiser = Optimiser(generator, items, config, process_group, masks_seen=masks_seen)
-        self._early_stopping = EarlyStopping(network, items.residuals, process_group)
+        best, self._first_phase = (WeightSnapshot(network, items.residuals) for _ in range(2))
+        self._early_stopping = EarlyStopping(best, process_group)
         self._saved_parts: dict[str, Stateful] = {
             "network": network,
             "residuals": items.residuals,
             "best": self._early_stopping,
+            "first_phase": self._first_phase,
             "moments": self._optimiser,
         }
 
-        log = prepared.training_log
+        log = prepared.learned_log
         pairs = len(log) - len(log.user_ids)
         self._batch_size, self._steps = plan_steps(config, pairs, process_group.size)
-        self._counts = np.bincount(log.items, minlength=len(prepared.codes))
-        self._counts[warm:] = 0
 
         rng = np.random.default_rng(seed)
         validation = rng.permutation(prepared.split.validation)
-        self._validation = validation[prepared.log.items[validation] < warm]
+        self._validation = validation[prepared.early[prepared.log.items[validation]]]
         calibrates = network.config.dense_head and len(self._validation) > 0
         share = config.calibration_share if calibrates else 0
-        self._calibration_items = choose_calibration_items(self._counts, share, rng)
+        counts = self._counts_of(prepared.training_log) * prepared.early
+        self._calibration_items = choose_calibration_items(counts, share, rng)
         examples = self._examples_of(prepared.log)
-        self._validator = Validator(generator, items, examples, prepared.exclude_seen)
-        self.state = TrainerState(hiding=bool(self._calibration_items.any()))
+        self._validator = Validator(generator, items, examples, early, prepared.exclude_seen)
+        self.state = TrainerState(hiding=bool(config.catch_up or self._calibration_items.any()))
         self._losses: dict[str, list[float]] = defaultdict(list)  # since the last check
 
     def run(self, seconds: float | None, advance: Advance) -> Trained:
@@ -92,12 +98,17 @@ class Trainer:
         self._begin_phase()
         started = time.monotonic() - state.seconds
         saved_at = state.seconds
-        progress = 0.0
+        progress, phase_end = 0.0, first_phase_end(self._config)
         while progress < 1:
             state.seconds = time.monotonic() - started
             progress = self._progress(seconds)
-            if state.hiding and progress >= CALIBRATE_AT:
-                self._calibrate()
+            if state.hiding and progress >= phase_end:
+                self._end_first_phase()
+                if self._config.catch_up and seconds is not None:
+                    # Catching up keeps its share of the time, however late it begins.
+                    state.seconds = time.monotonic() - started
+                    state.overrun = max(state.seconds - (phase_end - state.skipped) * seconds, 0)
+                    progress = self._progress(seconds)
             self._step(learning_rate(self._config, progress))
             detail = ""
             if progress >= (state.checks + 1) / CHECKS:
@@ -107,9 +118,9 @@ class Trainer:
                     state.stopped_early = True
                     if not state.hiding:
                         break
-                    # The calibration items are still to be learned, so go on to the last phase.
+                    # What was kept out is still to be learned, so go on to the last phase.
                     self._early_stopping.restore_best()
-                    state.skipped += CALIBRATE_AT - progress
+                    state.skipped += max(phase_end - progress, 0)
             advance(progress, detail)
             if progress < 1 and state.seconds - saved_at >= self._config.checkpoint_seconds:
                 self._checkpoints.save("training", to_checkpoint(state, self._saved_parts))
@@ -121,7 +132,7 @@ class Trainer:
         state = self.state
         progress = (state.step + 1) / self._steps
         if seconds is not None:
-            by_clock = state.seconds / max(seconds, 1e-3)
+            by_clock = (state.seconds - state.overrun) / max(seconds, 1e-3)
             progress = self._process_group.broadcast(max(progress, by_clock))
         return min(progress + state.skipped, 1.0)
 
@@ -129,12 +140,22 @@ class Trainer:
         prepared = self._prepared
         return Examples(log, prepared.gaps, prepared.dimensions.history, prepared.warm_count)
 
+    def _counts_of(self, log: Log) -> Ints:
+        counts = np.bincount(log.items, minlength=len(self._prepared.codes))
+        counts[self._prepared.warm_count :] = 0
+        return counts
+
+    def _phase_log(self, *, first: bool) -> Log:
+        prepared = self._prepared
+        if not first:
+            return prepared.learned_log
+        kept = prepared.early & ~self._calibration_items
+        kept[prepared.warm_count :] = True
+        return prepared.training_log.keep(kept[prepared.training_log.items])
+
     def _begin_phase(self) -> None:
-        log, counts = self._prepared.training_log, self._counts
-        if self.state.hiding:
-            kept = ~self._calibration_items
-            log, counts = log.keep(kept[log.items]), counts * kept
-        self._examples = self._examples_of(log)
+        log = self._phase_log(first=self.state.hiding)
+        self._examples, counts = self._examples_of(log), self._counts_of(log)
         dense = self.generator.network.config.dense_head
         self._sampler = NegativeSampler(counts, self._config.negatives if dense else 0)
         self._batches = self._epoch_batches()
@@ -144,12 +165,17 @@ class Trainer:
         every_position = self.generator.network.learns_every_position
         return self._examples.epoch(self._batch_size, every_position, rng)
 
-    def _calibrate(self) -> None:
+    def _end_first_phase(self) -> None:
         state = self.state
-        self.generator.eval()
-        state.cold_offset = fit_cold_offset(
-            self._validator, self._validation, self._calibration_items
-        )
+        if self._config.catch_up:
+            if state.worse_checks:
+                self._early_stopping.restore_best()
+            self._first_phase.take()
+        if self._calibration_items.any():
+            self.generator.eval()
+            state.cold_offset = fit_cold_offset(
+                self._validator, self._validation, self._calibration_items
+            )
         state.hiding, state.epoch, state.batch = False, state.epoch + 1, 0
         state.worse_checks = 0
         self._early_stopping.reset()
@@ -180,7 +206,7 @@ class Trainer:
         self._losses.clear()
         targets = self._prepared.log.items[self._validation]
         events = self._validation[~self._calibration_items[targets]]
-        if len(events):
+        if len(events) and (state.hiding or not self._config.catch_up):
             self.generator.eval()
             scores = self._validator.quality(np.sort(events[:CHECKED_EVENTS]))
             point["validation"] = float(scores.mean())
@@ -192,7 +218,19 @@ class Trainer:
     def _finish(self) -> Trained:
         if self.state.worse_checks:
             self._early_stopping.restore_best()
+        trained = self._trained(first=False)
+        if not self._config.catch_up:
+            return trained
+        self._first_phase.restore()
+        return replace(trained, before_catch_up=self._trained(first=True))
+
+    def _trained(self, *, first: bool) -> Trained:
         self.generator.eval()
         rows = torch.arange(len(self.items.codes), device=self._process_group.device)
-        vectors = self.items.current_vectors(rows).cpu().numpy()
-        return Trained(self.generator.cpu(), vectors, self.items.scaled.cpu().numpy(), self.state)
+        return Trained(
+            generator=deepcopy(self.generator).cpu(),
+            vectors=self.items.current_vectors(rows).cpu().numpy(),
+            scaled_embeddings=self.items.scaled.cpu().numpy(),
+            event_counts=self._counts_of(self._phase_log(first=first)),
+            state=self.state,
+        )

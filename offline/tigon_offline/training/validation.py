@@ -25,12 +25,12 @@ class Validator:
     generator: Generator
     items: ItemTable
     examples: Examples  # of the whole log
+    rows: Ints  # the items that the first phase knows
     excludes_seen: bool
 
     def negatives(self) -> Ints:
-        """The warm items that a target is ranked against: all, or an even sample of very many."""
-        warm = self.items.warm_count
-        return np.arange(0, warm, -(-warm // MAX_NEGATIVES))
+        """The items that a target is ranked against: all, or an even sample of very many."""
+        return self.rows[:: -(-len(self.rows) // MAX_NEGATIVES)]
 
     def unit_vectors(self, rows: Ints) -> Tensor:
         return normalize(self.items.current_vectors(self._tensor(rows)), dim=1)

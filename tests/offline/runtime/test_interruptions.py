@@ -223,6 +223,7 @@ def test_training_stops_when_validation_worsens_and_keeps_its_best_weights(tmp_p
         for place, letter in enumerate("cababaca")
     ]
     settings = {"network.dense_head": False, "training.steps": 100, "training.learning_rate": 0.003}
+    settings["training.catch_up"] = 0
     result = train_tiny(event_frame(rows), None, tmp_path, settings, split="leave-one-out")
     curve = [point["validation"] for point in record(tmp_path)["curves"]]
     assert result.stopped_early
