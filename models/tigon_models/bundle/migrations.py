@@ -16,6 +16,7 @@ def _from_format_1(manifest: Document) -> Document:
     manifest = dict(manifest)
     fusion = manifest.pop("fusion")
     repeats = [] if manifest["defaults"]["exclude_seen"] else ["seen"]
+    manifest["network"] = manifest["network"] | {"type_input": False}
     manifest["events"] = {"types": [], "ties": "sequence"}
     manifest["hybrid"] = {
         "sources": ["beam", "given", "dense", *repeats, "cold"],

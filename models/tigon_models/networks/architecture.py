@@ -25,6 +25,7 @@ class NetworkConfig:
     projection: Literal["linear", "mlp"] = "linear"
     gap_tokens: bool = True
     request_time: bool = True
+    type_input: bool = True  # a learned vector per event type, added to the item's
 
     sid_head: bool = True
     dense_head: bool = True
@@ -41,3 +42,5 @@ class Dimensions:
     embedding_width: int
     field_sizes: Sequence[int]
     gap_token_count: int
+    type_count: int = 0  # the event types and a return; 0 if the network reads neither
+    pools_visits: bool = False  # whether a position, of which `history` fit, is a visit or an event

@@ -15,10 +15,10 @@ MASKED = -1e9  # finite, so that a row with nothing to attend to yields no NaN
 class Histories(NamedTuple):
     """Histories padded on the left, so that the newest event is always the last."""
 
-    vectors: Tensor  # [batch, events, width]
-    codes: Tensor  # [batch, events, levels]
-    gaps: Tensor  # [batch, events], the token for the time before each event
-    segments: Tensor  # [batch, events], 0 for padding; training packs histories into sequences
+    vectors: Tensor  # [batch, positions, width]
+    codes: Tensor  # [batch, positions, levels]
+    gaps: Tensor  # [batch, positions], the token for the time before each
+    segments: Tensor  # [batch, positions], 0 for padding; training packs histories into sequences
     request: Tensor  # [predictions], the token for the time up to each request
 
 
@@ -45,6 +45,9 @@ class Network(nn.Module, ABC):
         self.config = config
         self.dimensions = dimensions
         self.projection = ItemProjection(config, dimensions)
+        # These join the items' vectors before a basket is pooled, and so before `encode`.
+        types = torch.zeros(dimensions.type_count, config.width)
+        self.type_vectors = nn.Parameter(types) if dimensions.type_count else None
 
     @abstractmethod
     def encode(self, histories: Histories, every_position: bool = False) -> Encoded:

@@ -1,4 +1,4 @@
-"""The default backbone: a causal encoder with one position per item."""
+"""The default backbone: a causal encoder with one position per visit."""
 
 from itertools import accumulate
 

@@ -28,6 +28,7 @@ class Model:
         self.manifest = manifest = bundle.manifest
         self.engine = engine
         self.types = {name: number for number, name in enumerate(manifest.events.types)}
+        self.type_vectors = bundle.array("type_vectors") if manifest.dimensions.type_count else None
         self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
         encoder = ColdItemEncoder(bundle, engine, self.embedder)
         self.catalogue = LiveCatalogue(bundle, encoder, max_cold_age=max_cold_age)

@@ -19,6 +19,7 @@ _T5 = {
     "network.field_input": False,
     "network.gap_tokens": False,
     "network.request_time": False,
+    "network.type_input": False,
     "training.batch_size": 256,
     "training.steps": 200_000,
     "training.learning_rate": 3e-4,

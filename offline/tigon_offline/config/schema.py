@@ -55,7 +55,7 @@ class TrainingConfig(Settings):
     steps: PositiveInt | None = None
     """Overrides `epochs`."""
     batch_size: PositiveInt = 1024
-    """Predicted events a step, in each process. A small log gets smaller batches."""
+    """Predictions a step, in each process. A small log, or one of baskets, gets fewer."""
     learning_rate: PositiveFloat = 6e-3
     residual_rate: PositiveFloat = 0.4
     """Item and field vectors learn at this share of the rate, since they overfit first."""
@@ -103,7 +103,7 @@ class Config(Settings):
     threads: PositiveInt | None = None
     """Unset: one for each core."""
     history: int | None = Field(None, ge=1, le=512)
-    """How many events the network reads. Unset: follows the log."""
+    """How many visits the network reads, or events if it reads codes. Unset: follows the log."""
     gap_edges: tuple[PositiveInt, ...] = Field(FINE_EDGES, min_length=1)
     """The bounds between gap bins, in seconds."""
 

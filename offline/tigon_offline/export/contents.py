@@ -47,7 +47,10 @@ def write_contents(
     writer.array("texts", unit_rows(trained.scaled_embeddings))
 
     (writer.path / WEIGHTS_FILE).write_bytes(save(generator.network.state_dict()))
-    histories = _sample_histories(prepared, trained.vectors)
+    types = generator.network.type_vectors
+    if (type_vectors := None if types is None else types.numpy(force=True)) is not None:
+        writer.array("type_vectors", type_vectors)
+    histories = _sample_histories(prepared, trained.vectors, type_vectors)
     example = HistoryBatch._make(array[:8] for array in histories)
     export_graphs(generator, example, writer.path)
     generates = manifest.network.sid_head
@@ -117,11 +120,14 @@ def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     writer.array("held_out", prepared.held_out)
 
 
-def _sample_histories(prepared: Prepared, vectors: Floats) -> HistoryBatch:
+def _sample_histories(
+    prepared: Prepared, vectors: Floats, type_vectors: Floats | None
+) -> HistoryBatch:
     log = prepared.training_log
-    events = np.random.default_rng(0).choice(np.flatnonzero(log.positions > 0), SAMPLE_QUERIES)
-    examples = Examples(log, prepared.gaps, prepared.dimensions.history, prepared.warm_count)
-    batch = examples.batch(events)
+    events = np.random.default_rng(0).choice(np.flatnonzero(log.has_history), SAMPLE_QUERIES)
+    batch = Examples(log, prepared.gaps, prepared.dimensions, prepared.warm_count).batch(events)
     batch.request[::2] = UNKNOWN
-    codes = prepared.codes[batch.items]
-    return HistoryBatch(vectors[batch.items], codes, batch.gaps, batch.segments, batch.request)
+    lines, shape = batch.lines, batch.segments.shape
+    pooled = lines.pool(vectors[lines.rows], type_vectors, shape)
+    codes = prepared.codes[lines.row_grid(shape)]
+    return HistoryBatch(pooled, codes, batch.gaps, batch.segments, batch.request)

@@ -27,20 +27,24 @@ class Windows:
 
     items: Ints  # [batch, length]
     padding: Mask  # [batch, length]
-    log_gaps: Floats  # [batch], log(1 + the seconds since the event before the target)
+    log_gaps: Floats  # [batch], log(1 + the seconds since the visit before the target's)
 
 
 def log_gaps(log: Log, targets: Ints) -> Floats:
     """Return the regression's targets (equations 12 and 14): [targets]."""
-    gaps = log.timestamps[targets] - log.timestamps[targets - 1]
+    gaps = log.timestamps[targets] - log.timestamps[log.visit_starts[targets] - 1]
     return np.asarray(np.log1p(gaps), dtype=np.float32)
 
 
 def iter_windows(
     log: Log, history: int, batch_size: int, rng: np.random.Generator
 ) -> Iterator[Windows]:
-    """Yield batches of similar length for ever. Each event with a past is a target once a pass."""
-    context = np.minimum(log.positions, history)
+    """Yield batches of similar length for ever. Each event with a past is a target once a pass.
+
+    That past stops before its basket. A return is no target.
+    """
+    earlier = log.positions[log.visit_starts]
+    context = np.minimum(earlier, history) * ~log.returns
     while True:
         targets = rng.permutation(np.flatnonzero(context))
         targets = targets[context[targets].argsort(kind="stable")]
@@ -48,7 +52,8 @@ def iter_windows(
             batch = targets[start : start + batch_size]
             back = np.arange(context[batch].max() + 1)
             padding = back > context[batch, None]
-            events = batch[:, None] - np.where(padding, 0, back)
+            before = log.visit_starts[batch, None] - back
+            events = np.where(padding | (back == 0), batch[:, None], before)
             yield Windows(log.items[events], padding, log_gaps(log, batch))
 
 
@@ -148,7 +153,7 @@ def fit_famae(
 
     `log.items` are rows of `fields`: [items, fields]. The item ID is added as the first field.
     """
-    targets = np.flatnonzero(log.positions)
+    targets = np.flatnonzero(log.has_history & ~log.returns)
     if not len(targets):
         raise InputError('No user has two events to learn from: set tokenizer.source to "text".')
     numbered = [_renumber(column) for column in (np.arange(len(fields)), *fields.T)]

@@ -3,52 +3,74 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.networks.architecture import Dimensions
 from tigon_models.networks.gaps import START, GapScheme
+from tigon_models.networks.positions import Lines, type_tokens
 from tigon_offline.data.dataset import Log
 
 BATCHES_SORTED_TOGETHER = 50
 
 
+def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Return the numbers of all the ranges, and which range each is from."""
+    lengths = stops - starts
+    owners = np.repeat(np.arange(len(starts)), lengths)
+    return np.arange(len(owners)) + (stops - lengths.cumsum())[owners], owners
+
+
 @dataclass(frozen=True)
 class Batch:
-    items: Ints  # [sequences, events], padded on the left
-    gaps: Ints
+    lines: Lines
+    gaps: Ints  # [sequences, positions], padded on the left
     segments: Ints  # 0 for padding
     request: Ints  # [predictions]: one for each sequence, or for each of its positions
-    targets: Ints  # [predictions]
-    weights: Floats  # [predictions]; 0 where there is nothing to predict
+    targets: Ints  # [targets]
+    predictions: Ints  # [targets], the one that should find each
+    weights: Floats  # [targets]
     every_position: bool
 
     def seen(self) -> tuple[Ints, Ints]:
         """Return the pairs of a prediction and an item in its history that is not its target."""
-        length = self.items.shape[1]
+        length = self.segments.shape[1]
         asking = self.segments if self.every_position else self.segments[:, -1:]
         visible = (asking[:, :, None] == self.segments[:, None]) & (asking[:, :, None] > 0)
         if self.every_position:
             visible &= np.tri(length, dtype=np.bool_)
-        predictions, places = np.nonzero(visible.reshape(-1, length))
-        items = self.items[predictions // asking.shape[1], places]
-        other = items != self.targets[predictions]
+        predictions, columns = np.nonzero(visible.reshape(-1, length))
+        places = predictions // asking.shape[1] * length + columns
+        bounds = self.lines.places.searchsorted(np.arange(self.segments.size + 1))
+        lines, owners = _ranges(bounds[places], bounds[places + 1])
+        predictions, items = predictions[owners], self.lines.rows[lines]
+        other = ~np.isin(predictions << 32 | items, self.predictions << 32 | self.targets)
         return predictions[other], items[other]
 
 
 class Examples:
-    """Each event of a warm item is a target, to be predicted from the events before it."""
+    """Each warm item that a visit takes is a target, to be predicted from the visits before it."""
 
-    def __init__(self, log: Log, gaps: GapScheme, history: int, warm_count: int) -> None:
+    def __init__(self, log: Log, gaps: GapScheme, dimensions: Dimensions, warm_count: int) -> None:
         self.log = log
-        self._history = history
-        self._warm_count = warm_count
+        self._history = dimensions.history
+        self.is_target: Mask = log.has_history & ~log.returns & (log.items < warm_count)
         self._tokens = gaps.between(np.roll(log.timestamps, 1), log.timestamps).astype(np.int16)
+        self._types = type_tokens(log.types, log.quantities, len(log), dimensions.type_count)
+        self._items = log.items
+        # Position p holds the events bounds[p]:bounds[p + 1].
+        self._bounds = log.visit_offsets if dimensions.pools_visits else np.arange(len(log) + 1)
+        self._offsets = self._bounds.searchsorted(log.offsets)
+        if log.visits is not None and not dimensions.pools_visits:
+            # A basket has no order, so its lines take the one that serving gives them.
+            order = np.lexsort((self._types, log.items, log.visits))
+            self._items, self._types = log.items[order], self._types[order]
 
-    @cached_property
-    def _positions(self) -> Ints:
-        return self.log.positions
+    @property
+    def prediction_count(self) -> int:
+        """The positions that follow another of their user's."""
+        return int(self._offsets[-1]) - len(self.log.user_ids)
 
     def epoch(self, size: int, every_position: bool, rng: np.random.Generator) -> Sequence[Ints]:
         """Return the sequences of each batch of about `size` predictions, for `batch`."""
@@ -57,46 +79,65 @@ class Examples:
             return np.array_split(
                 sequences, math.ceil(len(sequences) / max(1, size // self._history))
             )
-        targets = np.flatnonzero((self._positions > 0) & (self.log.items < self._warm_count))
+        targets = np.flatnonzero(self.is_target)
         batches = []
         pool = size * BATCHES_SORTED_TOGETHER
         for part in np.array_split(rng.permutation(targets), math.ceil(len(targets) / pool)):
-            part = part[np.minimum(self._positions[part], self._history).argsort(kind="stable")]
+            part = part[self._histories(part)[1].argsort(kind="stable")]
             batches += np.array_split(part, math.ceil(len(part) / size))
         return [batches[number] for number in rng.permutation(len(batches))]
 
     def batch(self, sequences: Ints) -> Batch:
-        """`sequences` is [sequences] of target events, or [sequences, events] of packed windows."""
+        """`sequences` is [sequences] of target events, or [sequences, positions] of windows."""
         if sequences.ndim == 1:
-            lengths = np.minimum(self._positions[sequences], self._history)
+            stops, lengths = self._histories(sequences)
             back = np.arange(-lengths.max(), 0)
-            present = back >= -lengths[:, None]
-            return self._assemble(
-                (sequences[:, None] + back) * present, present, back == -lengths[:, None], sequences
-            )
-        # A window's first event is stored as its complement, and padding as the log's length.
-        opens, present = sequences < 0, sequences != len(self.log)
-        events = np.where(opens, ~sequences, sequences) * present
-        return self._assemble(events, present, opens, events.ravel() + 1)
-
-    def _assemble(self, events: Ints, present: Mask, opens: Mask, targets: Ints) -> Batch:
-        every_position = len(targets) == events.size
-        items = self.log.items[targets]
-        counts = (items < self._warm_count) & (present.ravel() if every_position else True)
+            present, opens = back >= -lengths[:, None], back == -lengths[:, None]
+            positions = (stops[:, None] + back) * present
+            following, predictions = self._bounds[stops], np.arange(len(sequences))
+            events, weights = sequences, np.ones(len(sequences), dtype=np.float32)
+        else:
+            # A window's first position is stored as its complement; padding is the log's length.
+            opens, present = sequences < 0, sequences != len(self.log)
+            positions = np.where(opens, ~sequences, sequences) * present
+            following = self._bounds[positions.ravel() + 1] % len(self.log)
+            events, predictions, weights = self._visits_at(following, present.ravel())
+        places = np.flatnonzero(present)
+        filled = positions.ravel()[places]
+        lines, owners = _ranges(self._bounds[filled], self._bounds[filled + 1])
         return Batch(
-            items=self.log.items[events],
-            gaps=np.where(opens, START, self._tokens[events]).astype(np.int64),
+            lines=Lines(self._items[lines], self._types[lines].astype(np.int64), places[owners]),
+            gaps=np.where(opens, START, self._tokens[self._bounds[positions]]).astype(np.int64),
             segments=opens.cumsum(axis=1) * present,
-            request=self._tokens[targets].astype(np.int64),
-            targets=items * counts,
-            weights=counts.astype(np.float32),
-            every_position=every_position,
+            request=self._tokens[following].astype(np.int64),
+            targets=self.log.items[events],
+            predictions=predictions,
+            weights=weights,
+            every_position=sequences.ndim > 1,
         )
+
+    def _histories(self, events: Ints) -> tuple[Ints, Ints]:
+        """Return the position at which each event's history stops, and its length."""
+        stops = self._bounds.searchsorted(self.log.visit_starts[events])
+        firsts = self._offsets[self._offsets.searchsorted(stops, side="right") - 1]
+        return stops, np.minimum(stops - firsts, self._history)
+
+    def _visits_at(self, starts: Ints, present: Mask) -> tuple[Ints, Ints, Floats]:
+        """Return the targets of the visits that begin at these events, whose, and their weights."""
+        offsets = self.log.visit_offsets
+        begins = present & (self.log.visit_starts[starts] == starts)
+        stops = np.where(begins, offsets[offsets.searchsorted(starts, side="right")], starts)
+        events, predictions = _ranges(starts, stops)
+        events, predictions = events[self.is_target[events]], predictions[self.is_target[events]]
+        # A large basket counts for more than a small one, but not in proportion.
+        weights = np.bincount(predictions)[predictions] ** -0.5
+        return events, predictions, weights.astype(np.float32)
 
     def _pack(self, rng: np.random.Generator) -> Ints:
         """Cut histories into windows, and fit these into sequences with little padding."""
         width = self._history
-        sequences = np.full((2 * len(self.log) // width + 2, width), len(self.log), dtype=np.int32)
+        shape = 2 * len(self._bounds) // width + 2, width
+        sequences = np.full(shape, len(self.log), dtype=np.int32)
         used = 0
         with_room: list[list[int]] = [[] for _ in range(width + 1)]
         for start, length in rng.permutation(self._windows(rng)).tolist():
@@ -111,9 +152,9 @@ class Examples:
         return sequences[rng.permutation(used)].astype(np.int64)
 
     def _windows(self, rng: np.random.Generator) -> Ints:
-        """Return each window's first event and length. A long history is cut anew each epoch."""
-        log, width = self.log, self._history
-        starts, ends = log.offsets[:-1], log.offsets[1:] - 1
+        """Return each window's first position and length. A long history is cut anew each epoch."""
+        width = self._history
+        starts, ends = self._offsets[:-1], self._offsets[1:] - 1
         starts, ends = starts[ends > starts], ends[ends > starts]
         overhang = rng.integers(width, size=len(ends)) * (ends - starts > 2 * width)
         counts = -(-(ends + overhang - starts) // width)

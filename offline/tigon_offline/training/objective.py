@@ -15,6 +15,7 @@ from tigon_offline.training.items import ItemTable
 from tigon_offline.training.softmax import cross_entropy
 
 SHAPE_STEP = 256  # few distinct shapes let the matrix library reuse its kernels
+SID_TARGETS = 4  # at most, on average, for each prediction
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,15 @@ class NegativeSampler:
         self._negatives = negatives
 
     def classes(self, batch: Batch, rng: np.random.Generator) -> SampledClasses:
-        own = np.concatenate([batch.items.ravel(), batch.targets])
+        own = np.concatenate([batch.lines.rows, batch.targets])
         if self._negatives is None or self._negatives >= len(self._classes):
             rows, missed = np.union1d(own, self._classes), 0.0
         else:
             drawn = self._classes[rng.integers(len(self._classes), size=self._negatives)]
             rows, missed = np.union1d(own, drawn), np.exp(-self._negatives / len(self._classes))
         shares = self._shares[rows]
-        events = np.count_nonzero(batch.segments) + batch.segments.max(axis=1).sum()
+        windows = batch.segments.max(axis=1).sum()
+        events = len(batch.lines.rows) * (1 + windows / np.count_nonzero(batch.segments))
         chances = 1 - missed * np.exp(-shares * events)
         bias = np.where(shares > 0, -np.log(np.maximum(chances, 1e-12)), MASKED)
         return SampledClasses(rows, bias.astype(np.float32))
@@ -51,13 +53,18 @@ def encode_batch(
 ) -> Encoded:
     """Encode a batch, given the vectors of the sorted `rows`, which cover its items."""
 
-    def tensor(array: Ints) -> Tensor:
+    def tensor(array: Ints | Floats) -> Tensor:
         return torch.from_numpy(array).to(vectors.device)
 
-    inputs = vectors.index_select(0, tensor(rows.searchsorted(batch.items.ravel())))
+    lines, shape = batch.lines, batch.segments.shape
+    inputs = vectors.index_select(0, tensor(rows.searchsorted(lines.rows)))
+    if network.type_vectors is not None:
+        inputs = inputs + network.type_vectors.index_select(0, tensor(lines.types))
+    pooled = inputs.new_zeros(batch.segments.size, inputs.shape[1])
+    pooled.index_add_(0, tensor(lines.places), inputs * tensor(lines.shares()[:, None]))
     histories = Histories(
-        inputs.unflatten(0, batch.items.shape),
-        items.codes[tensor(batch.items)],
+        pooled.unflatten(0, shape),
+        items.codes[tensor(lines.row_grid(shape))],
         *map(tensor, (batch.gaps, batch.segments, batch.request)),
     )
     return network.encode(histories, batch.every_position)
@@ -90,25 +97,43 @@ class Objective(nn.Module):
             vectors = torch.zeros(len(rows), config.width, device=device)
         encoded = encode_batch(network, self._items, batch, classes.rows, vectors)
         weights = tensor(batch.weights / max(batch.weights.sum(), 1))
+        predictions, targets = tensor(batch.predictions), tensor(batch.targets)
 
         losses = {}
         if config.dense_head:
             banned = None
             if self._masks_seen:
-                predictions, seen = batch.seen()
-                banned = tensor(predictions), tensor(classes.rows.searchsorted(seen))
+                askers, seen = batch.seen()
+                banned = tensor(askers), tensor(classes.rows.searchsorted(seen))
             losses["dense"] = cross_entropy(
                 encoded.query.float() / config.temperature,
                 normalize(vectors, dim=1),
                 tensor(np.pad(classes.bias, (0, padding), constant_values=MASKED)),
-                tensor(classes.rows.searchsorted(batch.targets)),
+                (predictions, tensor(classes.rows.searchsorted(batch.targets))),
                 weights,
                 banned,
             )
         if config.sid_head:
-            memory = encoded.memory.detach() if config.detach_sid_head else encoded.memory
-            scores = self.generator.score(
-                memory, encoded.memory_bias, tensor(batch.targets)[:, None]
-            )
-            losses["sid"] = -(scores[:, 0] * weights).sum()
+            losses["sid"] = self._sid_loss(encoded, predictions, targets, weights)
         return losses
+
+    def _sid_loss(
+        self, encoded: Encoded, predictions: Tensor, targets: Tensor, weights: Tensor
+    ) -> Tensor:
+        """Each target is decoded alone, so of large baskets a sample is enough."""
+        _, memory, bias = encoded
+        if self.generator.network.config.detach_sid_head:
+            memory = memory.detach()
+        if len(targets) > (most := SID_TARGETS * len(memory)):
+            drawn = torch.multinomial(weights, most, replacement=True)
+            predictions, targets = predictions[drawn], targets[drawn]
+            weights = weights.new_full((most,), 1 / most)
+        # Padded to a multiple of the predictions, for few shapes and never an empty one.
+        padding = 0, -len(targets) % len(memory) if len(targets) else len(memory)
+        predictions, targets, weights = (
+            nn.functional.pad(each, padding) for each in (predictions, targets, weights)
+        )
+        scores = self.generator.score(
+            memory.index_select(0, predictions), bias[predictions], targets[:, None]
+        )
+        return -(scores[:, 0] * weights).sum()

@@ -90,13 +90,15 @@ def prepare(
         np.bincount(items, minlength=len(catalogue)) >= config.split.min_item_events
         for items in (log.items, split.log.items[split.learned])
     )
-    follows = log.positions > 0
-    if not (follows & early[log.items]).any():
+    if not (log.has_history & ~log.returns & early[log.items]).any():
         raise InputError(
-            "nothing is left to train on: no user has two training events once --split and "
+            "nothing is left to train on: no user has two training visits once --split and "
             "split.min_item_events are applied"
         )
-    gaps = np.diff(log.timestamps, prepend=0)[follows]
+    # Codes can't be pooled, so a network that reads them gives each line a position.
+    pools = not config.network.code_input and len(log.visit_offsets) <= len(log)
+    starts = log.visit_offsets[:-1] if pools else np.arange(len(log))
+    gaps = np.diff(log.timestamps, prepend=0)[starts[log.positions[starts] > 0]]
     scheme = GapScheme.fit(config.gap_edges, gaps, int(log.timestamps[0]))
 
     embeddings = embed_catalogue(catalogue, config.text, threads, reporter)
@@ -149,11 +151,13 @@ def prepare(
         tokenizer_statistics=checkpoint.values["statistics"],
         gaps=scheme,
         dimensions=Dimensions(
-            history=config.history or _fitting_history(log),
+            history=config.history or _fitting_history(np.diff(starts.searchsorted(log.offsets))),
             code_sizes=sizes,
             embedding_width=embeddings.source.width,
             field_sizes=field_sizes,
             gap_token_count=scheme.token_count,
+            type_count=_type_count(split.log) if config.network.type_input else 0,
+            pools_visits=pools,
         ),
         exclude_seen=repeat_share(log) < RICH_IN_REPEATS if exclude_seen is None else exclude_seen,
     )
@@ -169,6 +173,11 @@ def _bundle_order(codes: Ints, warm: Mask) -> Ints:
     return np.concatenate([rows[trie_order(codes[rows])], np.flatnonzero(~warm)])
 
 
-def _fitting_history(log: Log) -> int:
-    """Enough for 19 users in 20, in steps of 8, from 24 to 64 events."""
-    return int(np.clip(8 * np.ceil(np.quantile(log.lengths, 0.95) / 8), 24, 64))
+def _fitting_history(lengths: Ints) -> int:
+    """Enough for 19 users in 20, in steps of 8, from 24 to 64 positions."""
+    return int(np.clip(8 * np.ceil(np.quantile(lengths, 0.95) / 8), 24, 64))
+
+
+def _type_count(log: Log) -> int:
+    types = max(len(log.type_names), 1)
+    return types + 1 if types > 1 or log.returns.any() else 0

@@ -15,12 +15,18 @@ def first_phase_end(config: TrainingConfig) -> float:
     return 1 - config.catch_up if config.catch_up else CALIBRATE_AT
 
 
-def plan_steps(config: TrainingConfig, pairs: int, processes: int) -> tuple[int, int]:
-    """Return the batch size and the number of steps that suit a log with `pairs` targets."""
-    size = min(config.batch_size, max(32, pairs // 16))
+def plan_steps(
+    config: TrainingConfig, predictions: int, targets: int, processes: int
+) -> tuple[int, int]:
+    """Return the batch size and the number of steps that suit a log.
+
+    A prediction of a basket has many targets, and is taken to be worth the root of their number.
+    """
+    worth = math.sqrt(max(targets / predictions, 1))
+    size = min(math.ceil(config.batch_size / worth), max(32, predictions // 16))
     # Passes fall with the square root of the log's size, so the work grows with that root.
-    epochs = config.epochs or float(np.clip(7 * math.sqrt(130_000 / pairs), 2, 30))
-    return size, config.steps or math.ceil(epochs * pairs / (size * processes))
+    epochs = config.epochs or float(np.clip(7 * math.sqrt(130_000 / (predictions * worth)), 2, 30))
+    return size, config.steps or math.ceil(epochs * predictions / (size * processes))
 
 
 def learning_rate(config: TrainingConfig, progress: float) -> float:

@@ -18,7 +18,7 @@ class _CrossEntropy(torch.autograd.Function):
         queries: Tensor,
         items: Tensor,
         bias: Tensor,
-        targets: Tensor,
+        targets: tuple[Tensor, Tensor],
         weights: Tensor,
         banned: tuple[Tensor, Tensor] | None,
     ) -> Tensor:
@@ -27,11 +27,12 @@ class _CrossEntropy(torch.autograd.Function):
             logits[banned] = MASKED
         with torch.autocast(logits.device.type, enabled=False):
             errors = logits.softmax(dim=1)
-            chosen = torch.arange(len(targets), device=targets.device), targets
-            likelihoods = errors[chosen].float()
-            errors[chosen] = (likelihoods - 1).to(errors.dtype)
-            weighted = (queries * weights[:, None]).to(errors.dtype)
-            toward_items = (errors @ items.to(errors.dtype)).float() * weights[:, None]
+            likelihoods = errors[targets].float()
+            totals = weights.new_zeros(len(queries)).index_add_(0, targets[0], weights)
+            shares = weights / totals[targets[0]].clamp(min=1e-30)
+            errors.index_put_(targets, -shares.to(errors.dtype), accumulate=True)
+            weighted = (queries * totals[:, None]).to(errors.dtype)
+            toward_items = (errors @ items.to(errors.dtype)).float() * totals[:, None]
             context.save_for_backward(toward_items, (weighted.T @ errors).T.float())
             return -likelihoods.clamp(min=1e-30).log() @ weights
 
@@ -44,13 +45,14 @@ def cross_entropy(
     queries: Tensor,
     items: Tensor,
     bias: Tensor,
-    targets: Tensor,
+    targets: tuple[Tensor, Tensor],
     weights: Tensor,
     banned: tuple[Tensor, Tensor] | None,
 ) -> Tensor:
     """Return the weighted sum of -log softmax(queries @ items.T + bias)[target].
 
-    `banned` lists (query, item) pairs that the softmax leaves out.
+    `targets` lists (query, item) pairs, any number for a query, and `banned` those that the
+    softmax leaves out.
     """
     apply: Callable[..., Tensor] = _CrossEntropy.apply
     return apply(queries, items, bias, targets, weights, banned)

@@ -75,8 +75,10 @@ class Trainer:
         }
 
         log = prepared.learned_log
-        pairs = len(log) - len(log.user_ids)
-        self._batch_size, self._steps = plan_steps(config, pairs, process_group.size)
+        targets = int(log.has_history.sum())
+        together = network.learns_every_position
+        predictions = self._examples_of(log).prediction_count if together else targets
+        self._batch_size, self._steps = plan_steps(config, predictions, targets, process_group.size)
 
         rng = np.random.default_rng(seed)
         validation = rng.permutation(prepared.split.validation)
@@ -138,7 +140,7 @@ class Trainer:
 
     def _examples_of(self, log: Log) -> Examples:
         prepared = self._prepared
-        return Examples(log, prepared.gaps, prepared.dimensions.history, prepared.warm_count)
+        return Examples(log, prepared.gaps, prepared.dimensions, prepared.warm_count)
 
     def _counts_of(self, log: Log) -> Ints:
         counts = np.bincount(log.items, minlength=len(self._prepared.codes))
@@ -197,7 +199,7 @@ class Trainer:
             self._losses[name].append(loss)
         state.step += 1
         state.batch += processes
-        state.examples += int(batch.weights.sum()) * processes
+        state.examples += len(batch.targets) * processes
 
     def _check(self) -> str:
         """Validate, add a point to the curves, and return it as text."""

@@ -40,7 +40,7 @@ class Validator:
         for start in range(0, len(events), BATCH_SIZE):
             batch = self.examples.batch(events[start : start + BATCH_SIZE])
             batch = replace(batch, request=np.full_like(batch.request, UNKNOWN))
-            rows = np.unique(batch.items)
+            rows = np.unique(batch.lines.rows)
             vectors = self.items.current_vectors(self._tensor(rows))
             yield batch, encode_batch(self.generator.network, self.items, batch, rows, vectors)
 

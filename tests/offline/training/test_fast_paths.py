@@ -43,7 +43,9 @@ def log():
 def loss_and_gradients(loss_of, bans):
     torch.manual_seed(0)
     queries, items = torch.randn(7, 5, requires_grad=True), torch.randn(11, 5, requires_grad=True)
-    targets, weights = torch.arange(7), torch.rand(7) * (torch.arange(7) != 2)
+    # Query 1 has a basket with one item twice, query 2 a target without weight, query 3 none.
+    targets = torch.tensor([0, 1, 1, 1, 2, 4, 5, 6]), torch.tensor([0, 1, 7, 7, 2, 4, 5, 6])
+    weights = torch.rand(8) * (targets[0] != 2)
     banned = (torch.tensor([0, 0, 4]), torch.tensor([3, 9, 1])) if bans else None
     loss = loss_of(queries, items, torch.randn(11), targets, weights, banned)
     (3 * loss).backward()
@@ -54,7 +56,8 @@ def plain_cross_entropy(queries, items, bias, targets, weights, banned):
     logits = queries @ items.T + bias
     if banned:
         logits = logits.index_put(banned, torch.tensor(-math.inf))
-    return torch.nn.functional.cross_entropy(logits, targets, reduction="none") @ weights
+    losses = torch.nn.functional.cross_entropy(logits[targets[0]], targets[1], reduction="none")
+    return losses @ weights
 
 
 @pytest.mark.parametrize("bans", [False, True])

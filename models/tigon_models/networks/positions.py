@@ -1,0 +1,46 @@
+"""How events fill a network's positions. This happens outside its graph, and needs no torch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints
+
+
+class Lines(NamedTuple):
+    """The events of a batch of histories. Those of a basket may share a position."""
+
+    rows: Ints  # [lines]
+    types: Ints  # [lines], from `type_tokens`
+    places: Ints  # [lines], rising, in the flattened [sequences, positions]
+
+    def shares(self) -> Floats:
+        """Each line's weight in its position: unrelated lines then add up to one line's length."""
+        return np.asarray(np.bincount(self.places)[self.places] ** -0.5, dtype=np.float32)
+
+    def row_grid(self, shape: tuple[int, ...]) -> Ints:
+        """The row at each position, for a network that reads codes and so pools nothing."""
+        grid = np.zeros(shape, dtype=np.int64)
+        grid.ravel()[self.places] = self.rows
+        return grid
+
+    def pool(self, vectors: Floats, type_vectors: Floats | None, shape: tuple[int, ...]) -> Floats:
+        """Return each position's input from its lines' item vectors: [*shape, width]."""
+        if type_vectors is not None:
+            vectors = vectors + type_vectors[self.types]
+        pooled = np.zeros((shape[0] * shape[1], vectors.shape[1]), dtype=np.float32)
+        if (self.places[1:] > self.places[:-1]).all():
+            pooled[self.places] = vectors
+        else:
+            places, starts = np.unique(self.places, return_index=True)
+            pooled[places] = np.add.reduceat(vectors * self.shares()[:, None], starts)
+        return pooled.reshape(*shape, -1)
+
+
+def type_tokens(types: Ints | None, quantities: Floats | None, count: int, tokens: int) -> Ints:
+    """Number `count` events by their types. The last of the `tokens` stands for a return."""
+    if types is None or not tokens:
+        types = np.zeros(count, dtype=np.int64)
+    if quantities is None or not tokens:
+        return types
+    return np.where(quantities < 0, tokens - 1, types)
