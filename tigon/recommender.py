@@ -1,5 +1,7 @@
 """`tigon.Recommender`: the service's answers, inside your own process."""
 
+import logging
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from os import PathLike
@@ -12,13 +14,16 @@ from pydantic import TypeAdapter, ValidationError
 from tigon.extras import naming_missing_extras
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
-from tigon_models.query import Query, Recommendation
+from tigon_models.errors import RequestError
+from tigon_models.query import EVENT_COLUMNS, Query, Recommendation
 from tigon_models.ranker import Ranker
 from tigon_service.api.bodies import invalid
 from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import build_schemas
 from tigon_service.items.stores.urls import default_store_path, open_store
 from tigon_service.settings import RequestLimits, read_settings
+
+logger = logging.getLogger("tigon")
 
 
 class Recommender:
@@ -70,28 +75,45 @@ class Recommender:
         """Rank the next items for one history.
 
         The history is (item_id, timestamp) pairs, mappings with those keys, or a data frame with
-        those columns. A timestamp may also be a `datetime` or a `date`.
+        those columns. The last two may also have `event_type`, `quantity`, `value` and `order_id`.
+        A timestamp may also be a `datetime` or a `date`.
         """
         return self.ranker.recommend(self.query(history, k=k, **fields))
 
     def query(self, history: Any, **fields: Any) -> Query:
         """Check a request as the service does."""
-        events = list(map(_event, _rows(history))) if isinstance(history, Iterable) else history
-        body = {"history": events, **fields}
-        return query_of(_checked(self._schemas.recommend, body))
+        if hasattr(history, "columns"):
+            history = self._frame_events(history)
+        elif isinstance(history, Iterable):
+            history = list(map(_event, history))
+        return query_of(_checked(self._schemas.recommend, {"history": history, **fields}))
+
+    def _frame_events(self, frame: Any) -> list[Any]:
+        """A frame may have any other columns, so an optional one that doesn't fit is left out."""
+        names = list(frame.columns)
+        columns = {
+            name: frame[name].to_list()
+            for name in (*_EVENT, *EVENT_COLUMNS)
+            if names.count(name) == 1
+        }
+        events = [
+            _event({name: cells[row] for name, cells in columns.items()})
+            for row in range(len(frame))
+        ]
+        for name in columns.keys() & EVENT_COLUMNS:
+            probe = [{"item_id": 0, "timestamp": 0, name: event[name]} for event in events]
+            try:
+                _checked(self._schemas.recommend, {"history": probe})
+            except RequestError as error:
+                logger.warning("the frame's column %r is left out: %s", name, error)
+                for event in events:
+                    del event[name]
+        return events
 
     def similar(self, item_id: str | int, k: int = 10, **fields: Any) -> Recommendation:
         """Rank the items nearest to one item."""
         body = _checked(self._schemas.similar, {"item_id": _plain(item_id), "k": k, **fields})
         return self.ranker.similar(body["item_id"], selection_of(body))
-
-
-def _rows(history: Any) -> Iterable[Any]:
-    if not hasattr(history, "columns"):
-        rows: Iterable[Any] = history
-        return rows
-    columns = {name: history[name].to_list() for name in _EVENT if name in history.columns}
-    return [{name: values[row] for name, values in columns.items()} for row in range(len(history))]
 
 
 _EVENT = ("item_id", "timestamp")
@@ -100,7 +122,18 @@ _EVENT = ("item_id", "timestamp")
 def _event(row: Any) -> Any:
     if isinstance(row, tuple | list) and len(row) == len(_EVENT):
         row = dict(zip(_EVENT, row, strict=True))
-    return {name: _plain(value) for name, value in row.items()} if isinstance(row, Mapping) else row
+    if not isinstance(row, Mapping):
+        return row
+    return {
+        name: (_cell if name in EVENT_COLUMNS else _plain)(value) for name, value in row.items()
+    }
+
+
+def _cell(value: Any) -> Any:
+    """Undo what a gap does to a pandas column: NaN or NA in it, and floats for its integers."""
+    if isinstance(value := _plain(value), float):
+        return None if math.isnan(value) else int(value) if value.is_integer() else value
+    return None if type(value).__name__ == "NAType" else value
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,15 @@ from tigon_models.attributes import Attributes
 Mode = Literal["hybrid", "liger", "generative", "dense"]
 Source = Literal["generated", "dense", "new", "popular", "history", "trending", "co_occurrence"]
 
+MAX_AMOUNT = 10**15  # of a quantity or a value, so that sums of them fit a float32
+# An event's optional fields, and the column of a query that holds each.
+EVENT_COLUMNS = {
+    "event_type": "event_types",
+    "quantity": "quantities",
+    "value": "values",
+    "order_id": "order_ids",
+}
+
 
 @dataclass(slots=True, kw_only=True)
 class Selection:

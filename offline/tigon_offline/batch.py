@@ -1,14 +1,15 @@
 """Lists for every user of a log."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise, starmap
 
 import polars as pl
 
 from tigon_models.errors import InputError, RequestError
-from tigon_models.query import Query
+from tigon_models.query import EVENT_COLUMNS, Query
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.queries import query_of
 from tigon_offline.evaluation.serving import answers
 from tigon_offline.runtime.progress import Advance
 
@@ -40,12 +41,10 @@ def recommend_to_all(
         if not str(error).startswith("now:"):
             raise
         raise InputError(f"user {log.user_ids[int(log.users[newest])]}: {error}") from error
+    history = {"item_ids", "timestamps", *EVENT_COLUMNS.values()}
+    asked = {f.name: getattr(template, f.name) for f in fields(template) if f.name not in history}
     queries = (
-        replace(
-            template,
-            item_ids=[item_ids[row] for row in log.items[span].tolist()],
-            timestamps=log.timestamps[span].tolist(),
-        )
+        query_of(log, item_ids, span, longest=len(log), **asked)
         for span in starmap(slice, pairwise(log.offsets.tolist()))
     )
     blocks, rows, fallbacks = [], [], 0

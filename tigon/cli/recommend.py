@@ -22,6 +22,10 @@ def recommend(
         typer.Option(show_default="the clock", help="When the lists are shown, or `unknown`."),
     ] = None,
     mode: Annotated[str | None, typer.Option(help="hybrid, liger, generative or dense.")] = None,
+    predict: Annotated[
+        str | None,
+        typer.Option(metavar="TYPE", show_default="any", help="Rank for this type of event."),
+    ] = None,
     exclude_seen: Annotated[
         bool | None, typer.Option("--exclude-seen/--keep-seen", show_default="the model's")
     ] = None,
@@ -48,7 +52,7 @@ def recommend(
         raise InputError(f"--filter: not valid JSON ({error})") from None
     recommender = Recommender.load(model_dir, store=store)
     template = recommender.query(
-        [], k=k, now=now, mode=mode, exclude_seen=exclude_seen, filter=rules
+        [], k=k, now=now, mode=mode, predict=predict, exclude_seen=exclude_seen, filter=rules
     )
     reporter = Reporter()
     dataset, report = read_dataset(events, None, InputOptions.from_settings(input_settings))

@@ -100,6 +100,8 @@ class Bundle:
             "history": manifest.dimensions.history,
             "gap_edges": list(manifest.gaps.edges) if manifest.network.gap_tokens else [],
             "uses_now": manifest.network.request_time,
+            "event_types": list(manifest.events.types),
+            "ties": manifest.events.ties,
             "modes": list(modes_of(manifest.network)),
             "ranks_cold_items": manifest.network.dense_head,
             "defaults": asdict(manifest.defaults),

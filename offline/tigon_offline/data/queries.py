@@ -12,9 +12,11 @@ from tigon_offline.data.dataset import Log
 MAX_HISTORY = 10_000  # as many events as the service takes by default
 
 
-def query_of(log: Log, item_ids: Sequence[str], events: slice, **fields: Any) -> Query:
+def query_of(
+    log: Log, item_ids: Sequence[str], events: slice, *, longest: int = MAX_HISTORY, **fields: Any
+) -> Query:
     """Return the query whose history is some of one user's events. `item_ids` are by row."""
-    events = slice(max(events.start, events.stop - MAX_HISTORY), events.stop)
+    events = slice(max(events.start, events.stop - longest), events.stop)
     query = Query(
         item_ids=[item_ids[row] for row in log.items[events].tolist()],
         timestamps=log.timestamps[events].tolist(),

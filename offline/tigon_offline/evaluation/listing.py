@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TextIO
+from typing import Any, TextIO
 
 from tigon_models.arrays import Ints
+from tigon_models.query import EVENT_COLUMNS, Query
 from tigon_offline.evaluation.evaluation_set import EvaluationSet, QuerySettings
 from tigon_offline.evaluation.metrics import target_ranks
 from tigon_offline.evaluation.serving import answers
@@ -34,6 +35,16 @@ class Listing:
         return cls(target_ranks(counted(), targets), listed)
 
 
+def _history(query: Query) -> list[dict[str, Any]]:
+    columns = {"item_id": query.item_ids, "timestamp": query.timestamps} | {
+        field: cells for field, name in EVENT_COLUMNS.items() if (cells := getattr(query, name))
+    }
+    return [
+        {field: cell for field, cell in zip(columns, event, strict=True) if cell is not None}
+        for event in zip(*columns.values(), strict=True)
+    ]
+
+
 def recorded_lists(
     evaluation_set: EvaluationSet, settings: QuerySettings, file: TextIO
 ) -> Iterator[list[str]]:
@@ -43,9 +54,8 @@ def recorded_lists(
     served = answers(evaluation_set.ranker, settings.queries(cases))
     rows = zip(user_ids, cases.target_ids, settings.queries(cases), served, strict=True)
     for user_id, target, query, answer in rows:
-        events = zip(query.item_ids, query.timestamps, strict=True)
         request = {
-            "history": [{"item_id": item_id, "timestamp": time} for item_id, time in events],
+            "history": _history(query),
             "k": query.k,
             "now": "unknown" if query.now is None else query.now,
             "mode": query.mode,

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from tigon_models.query import Query, Selection
+from tigon_models.query import EVENT_COLUMNS, Query, Selection
 
 
 def selection_of(body: dict[str, Any]) -> Selection:
@@ -30,8 +30,19 @@ def query_of(body: dict[str, Any]) -> Query:
         item_ids=[event["item_id"] for event in history],
         timestamps=[event["timestamp"] for event in history],
         now=int(time.time()) if now is None else None if now == "unknown" else now,
+        predict=body.get("predict"),
         mode=body.get("mode"),
         beam=body.get("beam"),
         exclude_seen=body.get("exclude_seen"),
+        **_optional_columns(history),
         **_selection_fields(body),
     )
+
+
+def _optional_columns(history: list[dict[str, Any]]) -> dict[str, Any]:
+    if sum(map(len, history)) == 2 * len(history):  # only items and times
+        return {}
+    columns = {
+        column: [event.get(field) for event in history] for field, column in EVENT_COLUMNS.items()
+    }
+    return {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, Required
+from typing import Annotated, Any, Literal, NotRequired, Required
 
 from pydantic import (
     AfterValidator,
@@ -16,7 +16,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from tigon_models.query import Mode
+from tigon_models.query import MAX_AMOUNT, Mode
 from tigon_models.timestamps import parse_timestamp
 from tigon_service.settings import RequestLimits
 
@@ -33,6 +33,7 @@ _LEVELS_ABOVE_FILTER = 3
 _LEVELS_ABOVE_ITEM = 2
 
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT, allow_inf_nan=False)]
 Timestamp = Annotated[
     int,
     PlainValidator(parse_timestamp),
@@ -101,11 +102,18 @@ def build_schemas(limits: RequestLimits) -> Schemas:
             raise ValueError(f"must be an integer, or a string of 1 to {longest} characters")
         return text
 
+    def parse_label(value: object) -> str | None:
+        return None if value is None or (type(value) is str and not value) else parse_id(value)
+
     def at_most(count: int, description: str) -> Any:
         return Field(max_length=count, fail_fast=True, description=description)
 
     id_forms = [{"type": "string", "minLength": 1, "maxLength": longest}, {"type": "integer"}]
     ItemId = Annotated[str, PlainValidator(parse_id), WithJsonSchema({"anyOf": id_forms})]
+    label_forms = [{"type": "string", "maxLength": longest}, {"type": "integer"}, {"type": "null"}]
+    Label = Annotated[
+        str | None, PlainValidator(parse_label), WithJsonSchema({"anyOf": label_forms})
+    ]
     check_filter = partial(check_json, depth=limits.max_depth - _LEVELS_ABOVE_FILTER)
     check_item = AfterValidator(partial(_check_item, depth=limits.max_depth - _LEVELS_ABOVE_ITEM))
     Ids = Annotated[list[ItemId], at_most(limits.max_ids, "Item IDs.")]
@@ -114,6 +122,10 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     class Event(TypedDict):
         item_id: ItemId
         timestamp: Timestamp
+        event_type: NotRequired[Annotated[Label, Field(description="By default the commonest.")]]
+        quantity: NotRequired[Annotated[Amount | None, Field(description="Negative for a return.")]]
+        value: NotRequired[Annotated[Amount | None, Field(description="The line's total.")]]
+        order_id: NotRequired[Annotated[Label, Field(description="Events with one are a basket.")]]
 
     class Selection(TypedDict, total=False):
         k: Annotated[int, Field(10, ge=1, le=limits.max_k, description="How many items.")]
@@ -134,6 +146,9 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         now: Annotated[
             Now | None,
             Field(description='When the list is shown: by default now. `"unknown"` withholds it.'),
+        ]
+        predict: Annotated[
+            Label, Field(description="Rank for the next event of this type. By default, of any.")
         ]
         mode: Annotated[Mode | None, Field(description="By default the model's best.")]
         beam: Annotated[

@@ -14,6 +14,7 @@ import polars as pl
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.counts.visits import NO_ORDER
 from tigon_models.errors import InputError
+from tigon_models.query import MAX_AMOUNT
 from tigon_offline.config.input import NO_COLUMN, InputOptions
 from tigon_offline.data.reading.coded import Coded
 from tigon_offline.data.reading.findings import Findings
@@ -100,7 +101,7 @@ def read_amounts(
 
 def _as_floats(numbers: pl.Series) -> Floats:
     floats = numbers.cast(pl.Float32).to_numpy()
-    return np.where(np.isfinite(floats), floats, np.float32("nan"))
+    return np.where(np.abs(floats) <= MAX_AMOUNT, floats, np.float32("nan"))
 
 
 def read_orders(column: pl.Series, table: Table, options: InputOptions) -> pl.Series:

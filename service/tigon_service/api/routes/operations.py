@@ -10,6 +10,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from tigon_models.counts.visits import Ties
 from tigon_models.query import Mode
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import json_response
@@ -28,6 +29,8 @@ class Model(TypedDict):
     device: str
     modes: list[Mode]
     default_mode: Mode
+    event_types: Annotated[list[str], Field(description="The commonest first.")]
+    ties: Annotated[Ties, Field(description="What a history's events at one time are.")]
     items: int
     cold_items: int
 
