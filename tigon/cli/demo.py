@@ -39,7 +39,7 @@ def _train(folder: Path, model: Path, encoder: str | None) -> None:
 
     files = folder / "simulated-events.csv", folder / "simulated-items.csv"
     folder.mkdir(parents=True, exist_ok=True)
-    for table, path in zip(simulate_shop(), files, strict=True):
+    for table, path in zip(simulate_shop(baskets=True), files, strict=True):
         table.write_csv(path)
     typer.echo(f"Simulated a shop: {files[0]} and {files[1]}.")
     settings = {"text.encoder": encoder} if encoder else {}

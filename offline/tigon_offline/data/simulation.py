@@ -13,6 +13,7 @@ BRANDS = ("Alder", "Brightly", "Corvid", "Dunmore", "Elmwood", "Fennel")
 STYLES = ("Classic", "Compact", "Pro", "Eco")
 NEW_STYLE = "Limited Edition"  # in the catalogue, but never bought: cold from the start
 LOYALTY = 0.85  # how often a customer stays with a brand
+RESTOCKING = 0.4  # how often a customer comes back once more, for supplies bought before
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,16 @@ def product_id(brand: str, style: str, product: str) -> str:
     return f"{brand} {style} {product}".lower().replace(" ", "-")
 
 
-def simulate_shop(users: int = 3000, seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return a log and its catalogue."""
+def simulate_shop(
+    users: int = 3000, seed: int = 0, *, baskets: bool = False
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return a log and its catalogue.
+
+    With `baskets`, the log also has views, carts, repeats, quantities, values and order IDs.
+    """
     rng = np.random.default_rng(seed)
-    return _simulate_events(users, rng), _simulate_items(rng)
+    purchases, items = _simulate_events(users, rng), _simulate_items(rng)
+    return _simulate_visits(purchases, items, rng) if baskets else purchases, items
 
 
 def _simulate_items(rng: np.random.Generator) -> pl.DataFrame:
@@ -85,3 +92,39 @@ def _simulate_events(users: int, rng: np.random.Generator) -> pl.DataFrame:
                 style = STYLES[rng.choice(len(STYLES), p=[0.4, 0.3, 0.2, 0.1])]
                 rows.append((f"customer-{user}", product_id(brand, style, product), time))
     return pl.DataFrame(rows, schema=["user_id", "item_id", "timestamp"], orient="row")
+
+
+def _simulate_visits(
+    purchases: pl.DataFrame, items: pl.DataFrame, rng: np.random.Generator
+) -> pl.DataFrame:
+    """Make an order of each purchase, and put views and carts before some of them."""
+    prices = dict(items.select("item_id", "price").iter_rows())
+    products = dict(items.select("item_id", pl.col("categories").str.split(" > ").list[1]).rows())
+    habits = {product: h for h in HABITS for product in (h.first, h.soon, h.later)}
+    rows: list[tuple[str, str, int, str, int | None, float | None, str | None]] = []
+
+    def visit(user: str, basket: list[str], time: int) -> None:
+        # Purchases stay the commonest type, which is what a request's untyped events are.
+        for event_type in ("view", "cart")[: rng.choice(3, p=[0.6, 0.15, 0.25])]:
+            rows.append((user, basket[0], time, event_type, None, None, None))
+            time += int(rng.integers(5, 25))
+        order_id = f"order-{len(rows)}"
+        for item in basket:
+            lasts = products[item] == habits[products[item]].first
+            quantity = 1 if lasts else int(rng.geometric(0.6))
+            value = round(quantity * prices[item], 2)
+            rows.append((user, item, time, "purchase", quantity, value, order_id))
+
+    for (user,), own in purchases.group_by("user_id", maintain_order=True):
+        bought: dict[str, str] = {}  # by product
+        for _, item, time in own.iter_rows():
+            habit = habits[product := products[item]]
+            again = product == habit.later and habit.soon in bought
+            visit(user, [item, bought[habit.soon]] if again else [item], time)
+            bought[product] = item
+        supplies = [item for product, item in bought.items() if product != habits[product].first]
+        while rng.random() < RESTOCKING:
+            time += int(rng.integers(20 * DAY, 30 * DAY))
+            visit(user, rng.permutation(supplies)[: rng.integers(1, 4)].tolist(), time)
+    columns = [*purchases.columns, "event_type", "quantity", "value", "order_id"]
+    return pl.DataFrame(rows, schema=columns, orient="row", infer_schema_length=None)
