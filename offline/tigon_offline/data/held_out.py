@@ -13,8 +13,9 @@ from tigon_offline.data.splits import (
     MAX_VALIDATION_EVENTS,
     Split,
     digests,
-    events_after,
     filter_log,
+    known_events,
+    visits_around,
 )
 
 
@@ -39,9 +40,10 @@ def describe_split(split: Split, config: SplitConfig) -> dict[str, Any]:
     trained = split.log.keep(split.learned)
     known = split.log.timestamps
     if config.kind == "time":
-        known = np.concatenate([trained.timestamps, known[split.validation]])
+        known = known[known_events(split.log, config)]
     return {
         "split": config.model_dump(),
+        "caught_up": split.caught_up,
         "users": len(trained.user_ids),
         "events": len(trained),
         "first_timestamp": int(known.min()),
@@ -57,17 +59,19 @@ def unseen_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Ints, str
     trained_on = bundle.manifest.trained_on
     config = SplitConfig(**trained_on["split"])
     dataset = Dataset(log := filter_log(dataset.log, config), dataset.catalogue)
-    has_history = log.positions > 0
-    later = np.flatnonzero(has_history & (log.timestamps > trained_on["last_timestamp"]))
+    predictable = log.has_history & ~log.returns
+    later = np.flatnonzero(predictable & (log.timestamps > trained_on["last_timestamp"]))
     if config.kind == "time" or (config.kind == "none" and len(later)):
         targets, name = later, "events after the training data"
     else:
         depth = 1 if config.kind == "leave-one-out" else MAX_VALIDATION_EVENTS
-        earlier = log.keep(known := log.timestamps <= trained_on["last_timestamp"])
-        tails = np.flatnonzero(known)[(events_after(earlier) < depth) & (earlier.positions > 0)]
+        known = log.timestamps <= trained_on["last_timestamp"]
+        _, after = visits_around(log.keep(known))
+        tails = np.flatnonzero(known)[(after < depth) & predictable[known]]
         keys, recorded = event_keys(dataset, tails), bundle.array("held_out")
         targets = np.union1d(tails[_last_matches(keys, recorded)], later)
-        name = "each user's held-out last event" if depth == 1 else "the validation sample"
+        last = "event" if log.visits is None else "visit"
+        name = f"each user's held-out last {last}" if depth == 1 else "the validation sample"
     if not len(targets):
         raise InputError(
             "none of these events is held out from the model or later than its training data, so "

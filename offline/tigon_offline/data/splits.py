@@ -38,6 +38,7 @@ class Split:
     test: Ints
     learned: Mask  # [events], what the served model has seen in the end
     tail: Tail | None = None
+    caught_up: bool = False  # whether `learned` is all but the test visits
 
 
 def filter_log(log: Log, config: SplitConfig) -> Log:
@@ -45,7 +46,9 @@ def filter_log(log: Log, config: SplitConfig) -> Log:
     if config.k_core > 1:
         log = log.keep(k_core(log.users, log.items, config.k_core))
     if config.last_events:
-        log = log.keep(events_after(log) < config.last_events)
+        # The cut moves back to the start of a visit, since a basket's lines have no order.
+        ends = np.repeat(log.visit_offsets[1:] - 1, np.diff(log.visit_offsets))
+        log = log.keep(events_after(log)[ends] < config.last_events)
     if not len(log):
         raise InputError(f"split.k_core: no event is left in the {config.k_core}-core; lower it")
     return log
@@ -62,20 +65,20 @@ def split_log(log: Log, config: SplitConfig, *, catches_up: bool = False) -> Spl
     A model that `catches_up` ends by learning from its validation events, so it can spare more.
     """
     log = filter_log(log, config)
-    known = np.ones(len(log), dtype=np.bool_)
-    if config.kind == "leave-one-out":
-        before, after = visits_around(log)
-        known = (after > 0) | (before < 2)
-    elif config.kind == "time":
-        known = log.timestamps <= np.quantile(log.timestamps, 1 - config.test_share)
+    known = known_events(log, config)
     test = np.flatnonzero(~known & log.has_history & ~log.returns)
     if config.kind != "none" and not len(test):
-        need = "users with 3 events" if config.kind == "leave-one-out" else "events after the cut"
+        need = (
+            "users with 3 events, in different visits"
+            if config.kind == "leave-one-out"
+            else "events after the cut"
+        )
         raise InputError(f"--split {config.kind} leaves nothing to test on: it needs {need}")
 
     tail = _choose_tail(log, known) if catches_up else None
     training = known & (log.timestamps <= tail.start) if tail else known.copy()
     if config.kind == "leave-one-out" and not catches_up:
+        before, after = visits_around(log)
         held = (after == 1) & (before > 0)
     else:
         held = training.copy()
@@ -83,7 +86,19 @@ def split_log(log: Log, config: SplitConfig, *, catches_up: bool = False) -> Spl
         held[training] = _sample_last_visits(log.keep(training), config, most)
     training &= ~held
     validation = np.flatnonzero(held & ~log.returns)
-    return Split(log, training, validation, test, known if catches_up else training, tail)
+    return Split(
+        log, training, validation, test, known if catches_up else training, tail, catches_up
+    )
+
+
+def known_events(log: Log, config: SplitConfig) -> Mask:
+    """Mark all but the test visits: [events]."""
+    if config.kind == "leave-one-out":
+        before, after = visits_around(log)
+        return (after > 0) | (before < 2)
+    if config.kind == "time":
+        return np.asarray(log.timestamps <= np.quantile(log.timestamps, 1 - config.test_share))
+    return np.ones(len(log), dtype=np.bool_)
 
 
 def visits_around(log: Log) -> tuple[Ints, Ints]:
@@ -136,8 +151,14 @@ def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split,
         targets = (events.cumsum() - 1)[targets[events[targets]]]
         return np.asarray(targets[log.has_history[targets]])
 
-    targets = renumbered(split.validation), renumbered(split.test)
-    split = Split(log, split.training[events], *targets, split.learned[events], split.tail)
+    split = replace(
+        split,
+        log=log,
+        training=split.training[events],
+        validation=renumbered(split.validation),
+        test=renumbered(split.test),
+        learned=split.learned[events],
+    )
     return split, catalogue.take(np.flatnonzero(kept))
 
 

@@ -18,7 +18,9 @@ def baseline_lists(
     name: str, training: Log, cases: Cases, *, k: int, exclude_seen: bool
 ) -> Iterator[list[str]]:
     """Yield one baseline's list for each case. `training` shares the cases' catalogue."""
-    items, item_count = cases.dataset.log.items, len(cases.item_ids)
+    log, item_count = cases.dataset.log, len(cases.item_ids)
+    if training.returns.any():
+        training = training.keep(~training.returns)
     if name == "recently popular":
         popularity = recent_popularity(training, item_count)
     else:
@@ -30,17 +32,22 @@ def baseline_lists(
         pairs = co_occurrence(training, item_count)
         affinity = sparse.diags_array(counts**-0.5) @ pairs @ sparse.diags_array(counts**-0.25)
     for events in cases.histories():
-        seen = set(items[events].tolist()) if exclude_seen else set()
+        seen = set(log.items[events].tolist()) if exclude_seen else set()
         rows = most_popular[: k + len(seen)].tolist()
         if affinity is not None:
-            rows = _votes(affinity, items[events][-RECENT_ITEMS:], k + len(seen)).tolist() + rows
+            rows = _votes(affinity, log, events, k + len(seen)).tolist() + rows
         yield [cases.item_ids[row] for row in dict.fromkeys(rows) if row not in seen][:k]
 
 
-def _votes(affinity: sparse.csr_array, recent_items: Ints, count: int) -> Ints:
-    """Rank the neighbours of a history's newest items, the newest counting most."""
-    spans = [slice(*affinity.indptr[row : row + 2]) for row in recent_items[::-1]]
+def _votes(affinity: sparse.csr_array, log: Log, history: slice, count: int) -> Ints:
+    """Rank the neighbours of a history's newest items. A basket's lines count alike."""
+    first = log.visit_starts[max(history.start, history.stop - RECENT_ITEMS)]
+    recent = np.arange(first, history.stop)[::-1]
+    ages = np.unique(-log.visit_starts[recent], return_inverse=True)[1] + 1
+    spans = [slice(*affinity.indptr[row : row + 2]) for row in log.items[recent]]
     neighbours = np.concatenate([affinity.indices[span] for span in spans])
-    votes = np.concatenate([affinity.data[span] / age for age, span in enumerate(spans, start=1)])
+    votes = np.concatenate(
+        [affinity.data[span] / age for age, span in zip(ages.tolist(), spans, strict=True)]
+    )
     rows, slots = np.unique(neighbours, return_inverse=True)
     return np.asarray(rows[best_first(np.bincount(slots, votes).astype(np.float32), count)])

@@ -18,7 +18,7 @@ from tigon_models.ranker import Ranker
 from tigon_offline.config.schema import SplitConfig
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
 from tigon_offline.data.held_out import event_keys, unseen_targets
-from tigon_offline.data.splits import split_log
+from tigon_offline.data.splits import split_log, visits_around
 from tigon_offline.evaluation.cases import Cases
 from tigon_offline.evaluation.metrics import target_ranks
 from tigon_offline.evaluation.serving import served_lists
@@ -97,17 +97,20 @@ class EvaluationSet:
 
     @cached_property
     def training_events(self) -> Mask:
-        """The events that are neither later, nor held out for testing or for validation."""
+        """The events that the model learned: not later ones, nor any of a held-out visit."""
         log, config = self.cases.dataset.log, SplitConfig(**self.trained_on["split"])
-        training = ~self.later
-        held_out = self.unseen[training[self.unseen]]
+        training, caught_up = ~self.later, self.trained_on.get("caught_up", False)
+        if not training.any():
+            return training
+        earlier = log.keep(training)
         if config.kind == "leave-one-out":
-            training[held_out - 1] = False
-        elif not len(held_out) and training.any():
+            before, after = visits_around(earlier)
+            training[~self.later] = (before + after < 2) | (after >= (1 if caught_up else 2))
+        elif not caught_up:
             sampling = SplitConfig(min_item_events=config.min_item_events)
-            training[~self.later] = split_log(log.keep(training), sampling).training
-        training[held_out] = False
-        return training
+            training[~self.later] = split_log(earlier, sampling).training
+        # Whatever the log that was given, no baseline learns a target's visit.
+        return training & ~np.isin(log.visit_starts, log.visit_starts[self.unseen])
 
     @cached_property
     def training_log(self) -> Log:

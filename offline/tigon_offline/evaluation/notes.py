@@ -61,5 +61,6 @@ def log_notes(evaluation_set: EvaluationSet, options: EvaluationOptions) -> Iter
         )
     if "removed" in options.seen_settings:
         items = cases.dataset.log.items
-        if repeats := sum(items[events.stop] in items[events] for events in cases.histories()):
+        pairs = zip(items[cases.targets], cases.histories(), strict=True)
+        if repeats := sum(target in items[events] for target, events in pairs):
             yield f"Targets already in their history, misses with seen items removed: {repeats:,}."

@@ -92,7 +92,7 @@ def test_a_split_that_leaves_nothing_says_why(config, cause):
 
 def test_a_bundle_is_scored_only_on_held_out_or_later_events(shop, shop_model, dataset):
     bundle = ModelDirectory(shop_model).open()
-    validation = split_log(dataset.log, SplitConfig()).validation
+    validation = split_log(dataset.log, SplitConfig(), catches_up=True).validation
     assert unseen_targets(dataset, bundle)[1].tolist() == validation.tolist()
 
     future = shop.events["timestamp"].max() + DAY
@@ -100,8 +100,9 @@ def test_a_bundle_is_scored_only_on_held_out_or_later_events(shop, shop_model, d
     longer, targets, _ = unseen_targets(read_dataset(pl.concat([shop.events, later]))[0], bundle)
     assert longer.log.timestamps[targets].tolist() == [future]
 
+    drawn = pl.col("timestamp").is_in(dataset.log.timestamps[validation].tolist())
     with pytest.raises(InputError, match="held out"):
-        unseen_targets(read_dataset(shop.events.filter(~IS_LAST))[0], bundle)
+        unseen_targets(read_dataset(shop.events.filter(~drawn))[0], bundle)
 
 
 def learned(events, items, out, recipe):

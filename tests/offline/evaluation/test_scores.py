@@ -49,14 +49,15 @@ def test_figures_are_those_of_lists_that_a_client_gets(shop, shop_model, tmp_pat
 def test_baselines_get_exactly_the_events_that_the_model_trained_on(model, dataset, request):
     evaluation_set = EvaluationSet.of(open_ranker(request.getfixturevalue(model)), dataset)
     config = SplitConfig(**evaluation_set.trained_on["split"])
-    split = split_log(dataset.log, config)
+    split = split_log(dataset.log, config, catches_up=evaluation_set.trained_on["caught_up"])
     assert np.array_equal(
         evaluation_set.unseen, split.validation if config.kind == "none" else split.test
     )
     split, _ = hide_items(split, dataset.catalogue, config.hidden_items)
-    assert np.array_equal(
-        evaluation_set.training_log.timestamps, split.log.timestamps[split.training]
-    )
+    learned = split.learned.copy()
+    if config.kind == "none":  # the validation events are the targets
+        learned[split.validation] = False
+    assert np.array_equal(evaluation_set.training_log.timestamps, split.log.timestamps[learned])
 
 
 def test_hidden_items_are_misses_until_they_are_registered(shop, held_out_model):

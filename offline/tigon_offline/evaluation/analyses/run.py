@@ -133,9 +133,10 @@ def recall_by_beam(
 
 
 def gap_groups(evaluation_set: EvaluationSet, events: Ints) -> dict[str, Mask]:
-    """Group events, none of them a user's first, by the time since the one before."""
-    times = evaluation_set.cases.dataset.log.timestamps
-    bins = np.searchsorted(PAPER_EDGES, times[events] - times[events - 1], side="right")
+    """Group events, none of them in a user's first visit, by the time since the visit before."""
+    log = evaluation_set.cases.dataset.log
+    times, previous = log.timestamps, log.visit_starts[events] - 1
+    bins = np.searchsorted(PAPER_EDGES, times[events] - times[previous], side="right")
     dates_only = not (np.diff(times) % DAY).any()
     names = ("same day", *GAP_NAMES[1:]) if dates_only else GAP_NAMES
     return {name: bins == number for number, name in enumerate(names) if number in bins}
@@ -146,8 +147,11 @@ def same_category(
 ) -> SameCategory | NotApplicable:
     """ChronoSID's Figure 1: how often two events in a row have the very same category."""
     log, item_ids = evaluation_set.cases.dataset.log, evaluation_set.cases.item_ids
-    events = np.random.default_rng(0).permutation(np.flatnonzero(log.positions > 0))[:MAX_PAIRS]
-    rows = np.union1d(log.items[events], log.items[events - 1]).tolist()
+    random = np.random.default_rng(0)
+    events = random.permutation(np.flatnonzero(log.has_history & ~log.returns))[:MAX_PAIRS]
+    stops = log.visit_starts[events]
+    previous = random.integers(log.visit_starts[stops - 1], stops)  # a line of the visit before
+    rows = np.union1d(log.items[events], log.items[previous]).tolist()
     items = [
         (row, item) for row in rows if (item := evaluation_set.ranker.catalogue.get(item_ids[row]))
     ]
@@ -164,7 +168,7 @@ def same_category(
     for row, item in items:
         category = tuple(map(spell, elements(item.attributes.get(column))))
         categories[row] = numbers.setdefault(category, len(numbers))
-    before, after = categories[log.items[events - 1]], categories[log.items[events]]
+    before, after = categories[log.items[previous]], categories[log.items[events]]
     if not (usable := (before > 0) & (after > 0)).any():
         return NotApplicable(f"no two events in a row both have a value for {column}")
     same, users = (before == after)[usable].astype(np.float64), log.users[events[usable]]
