@@ -90,21 +90,38 @@ def _examples(order_ids: pl.Series, chosen: Mask) -> str:
 
 
 def with_visits(log: Log, baskets: Ints | None) -> Log:
-    """Group a log's events into visits, and sort a basket by item, type, quantity and value."""
-    tied = log.ties == "basket" and (log.timestamps[1:] == log.timestamps[:-1]).any()
-    if baskets is None and not tied:
-        return log
-    order, timestamps, visits = group_visits(log.users, log.timestamps, baskets, log.ties)
-    if visits[-1] == len(log) - 1:
-        return log
-    continues = visits[1:] == visits[:-1]
-    lines = np.flatnonzero(np.append(continues, False) | np.append(False, continues))
+    """Group a log's events into visits, and sort a basket by item, type, quantity and value.
+
+    The log's arrays are reused, since copies would be a large part of reading a plain file.
+    """
     columns: dict[str, Any] = {
         name: column
         for name in ("values", "quantities", "types", "items")
         if (column := getattr(log, name)) is not None
     }
-    events = order[lines]
-    order[lines] = events[np.lexsort([*(each[events] for each in columns.values()), visits[lines]])]
-    columns = {name: column.take(order) for name, column in columns.items()}
+    timestamps, opens = log.timestamps, np.ones(len(log) + 1, dtype=np.bool_)
+    if baskets is not None:
+        order, timestamps, visits = group_visits(log.users, timestamps, baskets, log.ties)
+        columns = {name: column.take(order) for name, column in columns.items()}
+        opens[1:-1] = visits[1:] != visits[:-1]
+    elif log.ties == "basket":  # what `group_visits` finds, without a column of users
+        opens[1:-1] = timestamps[1:] != timestamps[:-1]
+        opens[log.offsets] = True
+    if opens.all():
+        return log
+    visits = opens[:-1].astype(np.int64)
+    visits[0] = 0
+    visits.cumsum(out=visits)
+    alone = opens[:-1] & opens[1:]
+    lines = np.flatnonzero(~alone) if np.count_nonzero(alone) > len(log) / 2 else slice(None)
+    keys = visits[lines] << 32
+    keys |= columns["items"][lines]
+    if len(columns) == 1:
+        keys.sort()
+        keys &= 2**32 - 1
+        columns["items"][lines] = keys
+    else:
+        order = np.lexsort([*(each[lines] for each in list(columns.values())[:-1]), keys])
+        for column in columns.values():
+            column[lines] = column[lines][order]
     return replace(log, timestamps=timestamps, visits=visits, **columns)

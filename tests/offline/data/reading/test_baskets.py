@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from tigon_models.counts.visits import group_visits
 from tigon_models.errors import InputError
 
 T, DAY = 1705311000, 86_400
@@ -145,3 +146,16 @@ def test_shuffling_a_baskets_lines_gives_the_same_log(read, step):
         np.testing.assert_equal(
             *(np.asarray(getattr(each, field.name)) for each in (first, second))
         )
+
+
+@pytest.mark.parametrize("seconds", [9, 300])
+@pytest.mark.parametrize("columns", [(), ("quantity",)])
+def test_ties_are_grouped_and_sorted_as_a_plain_sort_does(read, seconds, columns):
+    cells = np.random.default_rng(0).integers([3, seconds, 5, 4], size=(200, 4))
+    cells[:, 1] += T
+    frame = pl.DataFrame(cells, ["user", "time", "item", "quantity"])
+    got = read(frame.select("user", "time", "item", *columns)).dataset.log
+    users, times, items, quantities = frame.sort(frame.columns).to_numpy().T
+    assert got.items.tolist() == items.tolist()
+    assert got.visits.tolist() == group_visits(users, times, None, "basket")[2].tolist()
+    assert not columns or got.quantities.tolist() == quantities.tolist()
