@@ -7,6 +7,7 @@ import numpy as np
 
 from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import modes_of
+from tigon_models.counts.events import CountedEvents
 from tigon_models.engines.base import DeviceName, Encoding, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
@@ -69,6 +70,10 @@ class Ranker:
             with self.catalogue.lock:
                 answers += self._answer(queries[start : start + MAX_BATCH], watch)
         return answers
+
+    def count(self, events: CountedEvents) -> None:
+        with self.catalogue.lock:
+            self.model.counts.update(events)
 
     def similar(self, item_id: str, selection: Selection) -> Recommendation:
         """Return the items whose vectors are nearest to one item's."""

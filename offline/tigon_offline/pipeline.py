@@ -2,7 +2,7 @@
 
 import os
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
 
@@ -10,17 +10,14 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.bundle.files import Bundle, BundleWriter
+from tigon_models.bundle.files import BundleWriter
 from tigon_models.errors import BundleError
-from tigon_models.ranker import Ranker
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.sufficiency import require_trainable
-from tigon_offline.evaluation.cases import Cases
-from tigon_offline.evaluation.evaluation_set import K
-from tigon_offline.evaluation.gate import GateResult, run_gate
-from tigon_offline.export.contents import write_contents
-from tigon_offline.reranking.fit import fit_hybrid
+from tigon_offline.evaluation.gate import GateResult
+from tigon_offline.export.version import Exporter
+from tigon_offline.reranking.prior import unfitted_hybrid
 from tigon_offline.runtime.checkpoints import Checkpoints
 from tigon_offline.runtime.distributed import join_process_group
 from tigon_offline.runtime.progress import Reporter
@@ -28,9 +25,7 @@ from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.preparation import Prepared, prepare
 from tigon_offline.training.trainer import Trained, Trainer
 
-FITTED_CASES = 6000
-GATE_CASES = 3000
-EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 20, 1e-4
+EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 45, 3e-4
 
 
 @dataclass(frozen=True)
@@ -58,6 +53,7 @@ def train(
     `started`, from `time.monotonic`, is when `max_minutes` began to run.
     """
     require_trainable(dataset)
+    unfitted_hybrid(config.ranking.without)  # refuses a wrong name before the work
     budget = TimeBudget(config.max_minutes, started)
     directory = ModelDirectory(out)
     threads = config.threads or torch.get_num_threads()
@@ -106,6 +102,8 @@ def _run_identity(dataset: Dataset, config: Config) -> str:
     log, catalogue = dataset.log, dataset.catalogue
     for array in (log.offsets, log.items, log.timestamps, catalogue.item_ids.hash().to_numpy()):
         digest.update(array.tobytes())
+    for column in (log.visits, log.types, log.quantities, log.values):
+        digest.update(b"" if column is None else column.tobytes())
     if catalogue.attributes.width:
         digest.update(catalogue.attributes.hash_rows().to_numpy().tobytes())
     if catalogue.embeddings is not None:
@@ -121,22 +119,8 @@ def _export(
     budget: TimeBudget,
     reporter: Reporter,
 ) -> GateResult:
-    def open_ranker() -> Ranker:
-        return Ranker(Bundle(writer.path), engine="onnx", device="cpu", threads=threads)
-
-    cases = Cases(prepared.dataset, prepared.split.validation)
     with reporter.stage("Exporting") as advance:
-        manifest = write_contents(writer, prepared, trained, threads)
-        advance(0.3, "fitting the fused score")
-        with threadpool_limits(1):
-            if manifest.defaults.mode == "hybrid":
-                hybrid = fit_hybrid(open_ranker(), cases.sample(FITTED_CASES), budget.alarm(0.5))
-                writer.manifest(manifest := replace(manifest, hybrid=hybrid))
-            advance(0.7, "comparing with baselines")
-            sample = cases.sample(GATE_CASES)
-            gate = run_gate(open_ranker(), sample, prepared.training_log, budget.alarm(0.5))
-        advance(1, "checked against PyTorch")
-    writer.manifest(replace(manifest, metrics={"validation": asdict(gate), "k": K}))
+        gate = Exporter(prepared, threads, budget).write(writer, trained, advance)
     record = {
         "config": prepared.config.model_dump(mode="json"),
         "tokenizer": prepared.tokenizer_statistics,

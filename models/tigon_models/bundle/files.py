@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
@@ -18,6 +19,7 @@ from tigon_models.errors import BundleError
 
 FORMAT = 2
 CHECKSUMS_FILE = "SHA256SUMS"
+EARLIER_FOLDER = "before-catch-up"  # a bundle within the bundle, which shares its text encoder
 
 
 def file_checksum(path: Path) -> str:
@@ -38,7 +40,12 @@ class Bundle:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.version = path.name
+        self.root = path.parent if path.name == EARLIER_FOLDER else path
+        self.version = self.root.name
+
+    def before_catch_up(self) -> "Bundle | None":
+        """Return the model as the gate saw it, before it learned the validation events."""
+        return Bundle(folder) if (folder := self.path / EARLIER_FOLDER).is_dir() else None
 
     def document(self, name: str) -> Any:
         return json.loads((self.path / f"{name}.json").read_bytes())
@@ -125,6 +132,7 @@ class BundleWriter:
     def array(self, name: str, values: NDArray[Any]) -> None:
         path = self.path / "arrays" / f"{name}.npy"
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # a ranker may have the old one mapped
         np.save(path, np.ascontiguousarray(values) if values.ndim else values, allow_pickle=False)
 
     def arrays(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -133,6 +141,9 @@ class BundleWriter:
 
     def manifest(self, manifest: Manifest) -> None:
         self.document("manifest", {"format": FORMAT, **asdict(manifest)})
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path)
 
     def seal(self) -> None:
         """Write the checksums, and put every file on the disk."""

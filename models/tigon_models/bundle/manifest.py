@@ -45,9 +45,11 @@ class Hybrid:
 
     sources: Sequence[str]
     features: Sequence[str]
-    weights: Sequence[float]  # of the features, where `now` is unknown
-    weights_with_now: Sequence[float]
+    scorer: Literal["reranker", "linear"]  # the re-ranker's weights are among the arrays
+    weights: Sequence[float] = ()  # the linear scorer's, where `now` is unknown
+    weights_with_now: Sequence[float] = ()
     cold_offset: float
+    popular_half_life: str | None  # for an empty history; None is the training log's popularity
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,8 @@ def _from_format_1(manifest: Document) -> Document:
     manifest["hybrid"] = {
         "sources": ["beam", "given", "dense", *repeats, "cold"],
         "features": _FORMAT_1_FEATURES,
+        "scorer": "linear",
+        "popular_half_life": None,
         **{name: fusion[name] for name in ("weights", "weights_with_now", "cold_offset")},
     }
     return manifest

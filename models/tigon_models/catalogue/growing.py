@@ -11,8 +11,13 @@ from tigon_models.arrays import Ints
 class GrowingArray:
     """Appends in amortised constant time. `values` is a view that growing replaces."""
 
-    def __init__(self, initial: NDArray[Any]) -> None:
-        self._buffer = self.values = initial.copy()
+    def __init__(self, initial: NDArray[Any], *, copy: bool = True) -> None:
+        self._buffer = self.values = initial.copy() if copy else initial
+
+    def own(self) -> None:
+        """Make writable an array that was not copied."""
+        if not self.values.flags.writeable:
+            self._buffer = self.values = self.values.copy()
 
     def extend(self, rows: NDArray[Any]) -> None:
         used = len(self.values)

@@ -21,11 +21,12 @@ from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
 from tigon_models.catalogue.filters import Condition, index_entries
 from tigon_models.catalogue.growing import GrowingArray, RowTable
 from tigon_models.catalogue.items import Item, ItemRecord
+from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.search.approximate import ApproximateIndex
 from tigon_models.search.registered_index import RegisteredIndex
 from tigon_models.search.vector_index import VectorIndex
 
-NO_ROW = -1
+__all__ = ["NO_ROW", "LiveCatalogue"]
 
 ItemUpdates = Sequence[ItemUpdate]
 
@@ -47,6 +48,7 @@ class LiveCatalogue:
         self._bundle = bundle
         self._cold_item_encoder = cold_item_encoder
         self._bundle_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
+        self.numbers = ItemNumbers(self._bundle_rows)
         self._table = AttributeTable(bundle.arrays("attributes"))
         self._index = AttributeIndex(bundle.arrays("attribute_index"), count)
         self._changes: dict[str, ItemUpdate] = {}
@@ -159,6 +161,7 @@ class LiveCatalogue:
                 self._free_rows.append(old_row)
 
         row = self._free_row(item_id) if vectors else home if change.exists else NO_ROW
+        self.numbers.move(item_id, row)
         if row != home:
             self._moved[item_id] = row
         if change.attributes is not None or (home != NO_ROW and not change.exists):

@@ -4,9 +4,8 @@ from tigon_models.arrays import Floats, Ints, Mask
 
 
 class Popularity:
-    def __init__(self, recent: Floats, log_counts: Floats) -> None:
+    def __init__(self, recent: Floats) -> None:
         self.recent = recent  # counts, decayed by age
-        self.log_counts = log_counts
         self._order = (-recent).argsort(kind="stable")
 
     def best(self, eligible: Mask, count: int) -> Ints:

@@ -1,29 +1,136 @@
-"""Each warm item's recent training events, as of any day."""
+"""Each item's events, counted with several half-lives."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tigon_models.arrays import Floats, Ints
-from tigon_models.timestamps import DAY
+from tigon_models.arrays import NO_INTS, Floats, Ints
+from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.timestamps import DAY, HOUR, MINUTE
 
-TREND_DAYS = np.array([[7.0], [30.0]], dtype=np.float32)  # an event's weight falls by e in each
-DAYS_PER_ROW = 1 << 20  # an entry's key is row * DAYS_PER_ROW + day
+HALF_LIVES = {
+    "15m": 15 * MINUTE,
+    "3h": 3 * HOUR,
+    "1d": DAY,
+    "7d": 7 * DAY,
+    "45d": 45 * DAY,
+    "all": np.inf,
+}
+RATES = np.array([1 / seconds for seconds in HALF_LIVES.values()], dtype=np.float32)
+LEADERS = 256  # kept in order for each half-life
+TIME_BITS = 34  # a timeline's key is a slot, then a timestamp
+MOST_HALVINGS = 100  # smaller numbers than that are slow to work with
 
 
-class DailyTrends:
+class Trend(NamedTuple):
+    counts: Floats  # [half-lives, items]
+    totals: Floats  # [half-lives, 1], over all items
+    ages: Ints  # [items], the seconds since each one's last event
+
+
+def decay(seconds: Ints) -> Floats:
+    """Return what is left of an event after so long: [n] -> [n, half-lives]."""
+    halvings = np.minimum(seconds.astype(np.float32)[:, None] * RATES, MOST_HALVINGS)
+    left: Floats = np.exp2(-halvings)
+    return left
+
+
+class Trends:
+    """Slot 0 counts all items together, and slot n + 1 is item n. Each is as of its last event."""
+
     def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._keys = arrays["trend_keys"]  # sorted, after one that is below them all
-        self._counts = arrays["trends"]  # [TREND_DAYS, entries], at the end of the entry's day
-        self._last_day = int(arrays["last_day"])
+        self._counts = GrowingArray(arrays["counts"])  # [slots, half-lives]
+        self._times = GrowingArray(arrays["times"])
+        self._leaders = np.zeros((len(RATES), 0), dtype=np.int64)
+        self._changed = [np.flatnonzero(arrays["counts"][1:, -1])]
 
-    def before(self, moment: int, rows: Ints) -> Floats:
-        """Count the events of the days before a moment; past the log, as at its end."""
-        keys = rows * DAYS_PER_ROW + min(moment // DAY, self._last_day + 1)
-        entries = self._keys.searchsorted(keys) - 1
-        # Another item's entry seems so old that it adds nothing.
-        ages = np.minimum(keys - self._keys.take(entries) - 1, 500).astype(np.float32)
-        counts: Floats = self._counts.take(entries, axis=1) * np.exp(-ages / TREND_DAYS)
-        return counts
+    @staticmethod
+    def empty() -> dict[str, NDArray[Any]]:
+        return {"counts": np.zeros((1, len(RATES)), np.float32), "times": np.zeros(1, np.int64)}
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {"counts": self._counts.values, "times": self._times.values}
+
+    @property
+    def latest(self) -> int:
+        return int(self._times.values[0])
+
+    def grow_to(self, item_count: int) -> None:
+        self._counts.grow_to(item_count + 1)
+        self._times.grow_to(item_count + 1)
+
+    def update(self, items: Ints, timestamps: Ints) -> None:
+        """Count events, in any order."""
+        counts, times = self._counts.values, self._times.values
+        slots, places = np.unique(np.append(items + 1, np.zeros_like(items)), return_inverse=True)
+        timestamps, latest = np.tile(timestamps, 2), times[slots]
+        np.maximum.at(latest, places, timestamps)
+        left = decay(latest[places] - timestamps)
+        added = np.stack([np.bincount(places, column) for column in left.T], axis=1)
+        counts[slots] = counts[slots] * decay(latest - times[slots]) + added
+        times[slots] = latest
+        self._changed.append(slots[1:] - 1)
+        if len(self._changed) > LEADERS:  # nobody has asked for a while
+            self.leaders()
+
+    def read(self, items: Ints) -> Trend:
+        """Return the counts as of the latest event."""
+        slots = np.append(0, items + 1)
+        ages = self.latest - self._times.values.take(slots)
+        return _trend(self._counts.values.take(slots, axis=0), ages)
+
+    def has_events(self, items: Ints) -> NDArray[np.bool_]:
+        return np.asarray(self._times.values.take(items + 1) > 0)
+
+    def leaders(self) -> Ints:
+        """Return the items with the highest counts, highest first: [half-lives, up to LEADERS]."""
+        if self._changed:
+            # All counts fade alike, so only an item with a new event can overtake another.
+            items = np.unique(np.concatenate([self._leaders.ravel(), *self._changed]))
+            self._leaders, self._changed = self.ranked(items)[:, :LEADERS], []
+        return self._leaders
+
+    def ranked(self, items: Ints) -> Ints:
+        """Sort items by each half-life's count, and those without events last."""
+        ages = self.latest - self._times.values[items + 1]
+        counts = np.maximum(self._counts.values[items + 1], 1e-30)
+        ranked: Ints = items[(ages[:, None] * RATES - np.log2(counts)).T.argsort(kind="stable")]
+        return ranked
+
+
+class Timeline:
+    """The training log's counts after each of its events, to read them as of any moment in it."""
+
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._keys = arrays["keys"]  # sorted, after one that is below them all
+        self._counts = arrays["counts"]  # [entries, half-lives]
+
+    @staticmethod
+    def build(items: Ints = NO_INTS, timestamps: Ints = NO_INTS) -> dict[str, NDArray[Any]]:
+        keys = np.append(timestamps, (items + 1 << TIME_BITS) + timestamps)
+        keys, events = np.unique(keys, return_counts=True)
+        slots, times = keys >> TIME_BITS, keys & (1 << TIME_BITS) - 1
+        counts = np.zeros((len(keys) + 1, len(RATES)), dtype=np.float32)
+        waits = np.diff(times, prepend=0)
+        opens = np.diff(slots, prepend=-1) > 0
+        for column, rate in enumerate(RATES.tolist()):
+            # A running sum in log space. A slot starts so late that the last one has faded.
+            halvings = np.where(opens, 64, np.minimum(waits * rate, 64)).cumsum()
+            running = np.logaddexp2.accumulate(halvings + np.log2(events))
+            counts[1:, column] = np.exp2(running - halvings)
+        return {"keys": np.append(-1, keys), "counts": counts}
+
+    def read(self, items: Ints, moment: int) -> Trend:
+        slots = np.append(0, items + 1)
+        entries = self._keys.searchsorted((slots << TIME_BITS) + moment, "right") - 1
+        keys = self._keys.take(entries)
+        own = keys >> TIME_BITS == slots
+        ages = moment - (keys & (1 << TIME_BITS) - 1) * own
+        return _trend(self._counts.take(entries * own, axis=0), ages)
+
+
+def _trend(counts: Floats, ages: Ints) -> Trend:
+    counts = (counts * decay(ages)).T
+    return Trend(counts[:, 1:], counts[:, :1], ages[1:])

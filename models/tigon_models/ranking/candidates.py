@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tigon_models.arrays import NO_FLOATS, Floats, Ints
+from tigon_models.catalogue.numbers import ItemNumbers
 from tigon_models.engines.base import Encoding
 from tigon_models.query import Source
 from tigon_models.ranking.request import Request
@@ -31,6 +32,7 @@ class Candidates:
     beam_log_probabilities: Floats = field(default_factory=lambda: NO_FLOATS)  # of the first rows
     beam_floor: float = 0.0  # the log-probability of the beam's last item
     rows: Ints = field(init=False)  # once every source has run
+    numbers: Ints = field(init=False)  # of those items, in the counts
     features: FeatureTable = field(init=False)
     scores: Floats = field(init=False)
 
@@ -42,8 +44,9 @@ class Candidates:
         for row in rows.tolist():
             keep(row, source)
 
-    def close(self) -> None:
+    def close(self, numbers: ItemNumbers) -> None:
         self.rows = np.fromiter(self.sources, np.int64, len(self.sources))
+        self.numbers = numbers.of_rows(self.rows)
 
 
 @dataclass(slots=True)

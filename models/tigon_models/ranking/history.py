@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +17,17 @@ from tigon_models.ranking.model import Model
 from tigon_models.timestamps import MINUTE
 
 CLOCK_SKEW = 15 * MINUTE
+RECENT_VISITS, RECENT_EVENTS = 16, 96
+# By how many visits ago: the last visit alone, then a quick and a slow decay.
+RECENCY = (np.array([[0.0], [0.7], [0.95]]) ** np.arange(RECENT_VISITS)).astype(np.float32)
 
 
-@dataclass(slots=True, kw_only=True)
+class RecentItems(NamedTuple):
+    rows: Ints
+    weights: Floats  # [RECENCY, rows], each summing to one
+
+
+@dataclass(kw_only=True)
 class History:
     """The events of known items, oldest first. A basket's lines are in one fixed order."""
 
@@ -34,6 +44,16 @@ class History:
     def moment(self) -> int:
         """The time that counts are read as of."""
         return int(self.timestamps[-1]) if self.now is None else self.now
+
+    @cached_property
+    def recent(self) -> RecentItems:
+        """The items of the newest visits, whose texts and neighbours count."""
+        ago = self.visits[-1] - self.visits[-RECENT_EVENTS:]
+        ago = ago[ago < RECENT_VISITS]
+        weights = RECENCY.take(ago, axis=1)
+        if self.quantities is not None:  # what was sent back is no guide
+            weights[:, self.quantities[-len(ago) :] < 0] *= 1e-3
+        return RecentItems(self.rows[-len(ago) :], weights / weights.sum(axis=1, keepdims=True))
 
 
 def read_history(query: Query, model: Model) -> History:

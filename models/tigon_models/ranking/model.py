@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints
 from tigon_models.bundle.files import Bundle
 from tigon_models.catalogue.cold_items import ColdItemEncoder
+from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.catalogue.live import LiveCatalogue
-from tigon_models.counts.co_occurrence import CoOccurrence
+from tigon_models.counts.live import Counts
 from tigon_models.counts.popularity import Popularity
-from tigon_models.counts.trends import DailyTrends
 from tigon_models.engines.base import Engine
 from tigon_models.search.gpu import gpu_search
 from tigon_models.search.quantised_scan import SCAN_FILE, QuantisedScan
@@ -29,14 +31,29 @@ class Model:
         self.engine = engine
         self.types = {name: number for number, name in enumerate(manifest.events.types)}
         self.type_vectors = bundle.array("type_vectors") if manifest.dimensions.type_count else None
-        self.embedder = ItemEmbedder(manifest.embedding, bundle.path / ENCODER_FOLDER)
+        self.embedder = ItemEmbedder(manifest.embedding, bundle.root / ENCODER_FOLDER)
         encoder = ColdItemEncoder(bundle, engine, self.embedder)
         self.catalogue = LiveCatalogue(bundle, encoder, max_cold_age=max_cold_age)
         self._speed_up_search(threads)
-        tables = bundle.arrays("signals")
-        self.popularity = Popularity(bundle.array("popularity"), tables["log_counts"])
-        self.co_occurrence = CoOccurrence(tables)
-        self.trends = DailyTrends(tables)
+        self.popularity = Popularity(bundle.array("popularity"))
+        blank = Counts.empty()  # what a format 1 bundle starts from
+        self._counts = Counts(lambda name: bundle.arrays(f"counts/{name}") or blank[name])
+        self._places = GrowingArray(np.zeros(0, dtype=np.int32))  # zero between calls
+
+    @property
+    def counts(self) -> Counts:
+        """The counts, with room for every item that has a number by now."""
+        self._counts.grow_to(len(self.catalogue.numbers))
+        return self._counts
+
+    def places(self, numbers: NDArray[np.integer[Any]], among: Ints) -> NDArray[np.int32]:
+        """Return each item's place among some others, counted from 1; 0 if it isn't there."""
+        self._places.grow_to(len(self.catalogue.numbers))
+        places = self._places.values
+        places[among] = np.arange(1, len(among) + 1, dtype=np.int32)
+        found = places.take(numbers)
+        places[among] = 0
+        return found
 
     def type_numbers(self, names: Sequence[str | None] | None, count: int) -> Ints:
         """Number event types. A missing or unknown one reads as the commonest."""

@@ -5,13 +5,24 @@ from collections.abc import Callable, Iterable, Sequence
 from tigon_models.engines.base import Encoding
 from tigon_models.errors import BundleError
 from tigon_models.query import Mode, RankedItem
-from tigon_models.ranking import sources
 from tigon_models.ranking.candidates import Batch, Candidates
-from tigon_models.ranking.features import Features
+from tigon_models.ranking.features.registry import Features
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
-from tigon_models.ranking.scorers import ByFeature, Generative, Linear, Scorer
+from tigon_models.ranking.scorers import ByFeature, Generative, Linear, Reranker, Scorer
 from tigon_models.ranking.select import select
+from tigon_models.ranking.sources.base import CandidateSource
+from tigon_models.ranking.sources.counted import Newest, Popular
+from tigon_models.ranking.sources.network import (
+    Beam,
+    Cold,
+    Dense,
+    DenseTopUp,
+    GenerativeTopUp,
+    Given,
+    WideningBeam,
+)
+from tigon_models.ranking.sources.registry import HYBRID_SOURCES, OTHER_SOURCES
 from tigon_models.ranking.stopwatch import Stopwatch
 
 
@@ -19,7 +30,7 @@ class Stages:
     """All that follows the history, for one mode."""
 
     def __init__(
-        self, model: Model, kinds: Iterable[type[sources.CandidateSource]], scorer: Scorer
+        self, model: Model, kinds: Iterable[type[CandidateSource]], scorer: Scorer
     ) -> None:
         self._catalogue = model.catalogue
         self.sources = [kind(model) for kind in kinds]
@@ -34,7 +45,7 @@ class Stages:
             source(batch)
             watch.lap(source.stage)
         for table in batch.tables:
-            table.close()
+            table.close(self._catalogue.numbers)
         return batch.tables
 
     def rank(self, table: Candidates) -> list[RankedItem]:
@@ -49,35 +60,38 @@ def liger(model: Model) -> Stages:
     `Given` and `DenseTopUp` add nothing unless a request names or rules out items, or asks for
     more than those two hold.
     """
-    kinds = [sources.Beam, sources.Given, sources.DenseTopUp, sources.Cold]
+    kinds = [Beam, Given, DenseTopUp, Cold]
     return Stages(model, kinds, ByFeature("cosine"))
 
 
 def generative(model: Model) -> Stages:
-    kinds = [sources.WideningBeam, sources.GenerativeTopUp, sources.Cold]
+    kinds = [WideningBeam, GenerativeTopUp, Cold]
     return Stages(model, kinds, Generative(model.manifest))
 
 
 def dense(model: Model) -> Stages:
-    return Stages(model, [sources.Given, sources.Dense, sources.Cold], ByFeature("cosine"))
+    return Stages(model, [Given, Dense, Cold], ByFeature("cosine"))
 
 
 def hybrid(model: Model) -> Stages:
     """The sources and the scorer that training chose, and that the bundle names."""
-    names = model.manifest.hybrid.sources
-    if unknown := set(names) - sources.SOURCES.keys():
+    chosen, known = model.manifest.hybrid, HYBRID_SOURCES | OTHER_SOURCES
+    if unknown := set(chosen.sources) - known.keys():
         raise BundleError(f"the source {min(unknown)!r} is unknown to this release: upgrade")
-    return Stages(model, [sources.SOURCES[name] for name in names], Linear(model.manifest))
+    scorer = Linear(model.manifest) if chosen.scorer == "linear" else Reranker(model.bundle)
+    return Stages(model, [known[name] for name in chosen.sources], scorer)
 
 
 def similar(model: Model) -> Stages:
     """For `/similar`, whose query is an item's own vector."""
-    return Stages(model, [sources.Dense, sources.Cold], ByFeature("cosine"))
+    return Stages(model, [Dense, Cold], ByFeature("cosine"))
 
 
 def fallback(model: Model) -> Stages:
     """For a history with no known item."""
-    return Stages(model, [sources.Popular, sources.Newest], ByFeature("recent_popularity"))
+    live = model.manifest.hybrid.popular_half_life is not None
+    scorer = ByFeature("live_popularity" if live else "training_popularity")
+    return Stages(model, [Popular, Newest], scorer)
 
 
 MODES: dict[Mode, Callable[[Model], Stages]] = {

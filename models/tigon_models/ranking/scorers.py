@@ -1,16 +1,18 @@
 """The fourth stage: one score for each candidate, from its features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from tigon_models.arrays import Floats
+from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import Manifest
 from tigon_models.ranking.candidates import Candidates
 
 CONTENT_FEATURES = ("cosine", "text", "seen")  # those that a cold item has too
+TEXT_WEIGHT = 2.0  # beside the cosine, for an item without events
 LEADERS = 10
 MAX_COLD_SHARE = 0.05  # of the warm items; a larger cold set shares the room that this one gets
 
@@ -44,15 +46,51 @@ class Generative:
         return np.where(table.rows < self._manifest.warm_count, scores, cosines + below)
 
 
-class Linear:
-    """A weighted sum of features, with cold items put on the same scale.
+class Reranker:
+    """A small network over the features, whose output is the log-odds of being chosen.
 
-    A cold item competes with the best warm items on the features that it has. It pays for the
-    size of a large cold set, and for each cold item ahead of it, so that none floods a list.
+    It has learned nothing about an item without events. Such an item is ranked against the
+    others that are new to the user by content alone, and gets the score that goes with its rank.
     """
 
+    def __init__(self, bundle: Bundle) -> None:
+        self._manifest = bundle.manifest
+        inputs = bundle.manifest.hybrid.features
+        self._inputs = len(inputs)
+        others = ("cosine", "text_recent", "own", "untried", "blank")
+        self.features = list(dict.fromkeys([*inputs, *others]))
+        self._arrays = {name: np.array(each) for name, each in bundle.arrays("reranker").items()}
+
+    def __call__(self, table: Candidates) -> Floats:
+        features = table.features
+        scores = rerank(self._arrays, features.values[: self._inputs])
+        if not len(untried := features["untried"].nonzero()[0]):
+            return scores
+        content = features["cosine"] + TEXT_WEIGHT * features["text_recent"]
+        worth = _cold_scores(content[untried], table, self._manifest)
+        if len(tried := (features["untried"] + features["own"] == 0).nonzero()[0]):
+            ladder = np.sort(content[tried])
+            beyond = worth - worth.clip(ladder[0], ladder[-1])
+            worth = np.interp(worth, ladder, np.sort(scores[tried])).astype(np.float32) + beyond
+        scores[untried] = np.where(features["blank"][untried], scores.min() - 1, worth)
+        return scores
+
+
+def rerank(arrays: Mapping[str, Floats], values: Floats) -> Floats:
+    """Run the re-ranker: [features, candidates] -> [candidates]."""
+    # Beyond the range that it was fitted on, such as years after the log, it would only guess.
+    values = np.minimum(np.maximum(values, arrays["lowest"]), arrays["highest"])
+    hidden = np.maximum(arrays["first"] @ values + arrays["first_bias"], 0)
+    hidden = np.maximum(arrays["second"] @ hidden + arrays["second_bias"], 0)
+    scores: Floats = arrays["output"] @ hidden + arrays["linear"] @ values
+    return scores
+
+
+class Linear:
+    """Format 1's weighted sum. A cold item gains what the other features add to the best warm."""
+
     def __init__(self, manifest: Manifest) -> None:
-        self._warm_count, self._cold_offset = manifest.warm_count, manifest.hybrid.cold_offset
+        self._manifest, self._warm_count = manifest, manifest.warm_count
         self.features = names = manifest.hybrid.features
         weights = np.array([manifest.hybrid.weights, manifest.hybrid.weights_with_now], np.float32)
         # [whether `now` is known, all features or content alone, features]
@@ -66,15 +104,21 @@ class Linear:
         cold = table.rows >= self._warm_count
         if not cold.any():
             return scores
-        cold_count = np.count_nonzero(table.request.constraints.eligible[self._warm_count :])
-        room = max(MAX_COLD_SHARE * self._warm_count, LEADERS)
-        shift = self._cold_offset - math.log(max(cold_count / room, 1.0))
+        worth = _cold_scores(content[cold], table, self._manifest)
         if len(warm := (~cold).nonzero()[0]):
-            gains = np.sort(scores[warm])[-LEADERS:] - np.sort(content[warm])[-LEADERS:]
-            shift += float(gains.sum()) / len(gains)
-        best_first = cold.nonzero()[0][(-content[cold]).argsort(kind="stable")]
-        scores[best_first] = content[best_first] + shift - crowding(len(best_first))
+            worth += (np.sort(scores[warm])[-LEADERS:] - np.sort(content[warm])[-LEADERS:]).mean()
+        scores[cold] = worth
         return scores
+
+
+def _cold_scores(content: Floats, table: Candidates, manifest: Manifest) -> Floats:
+    """Add the offset. So that cold items flood no list, each pays for the size of a large cold
+    set, and for those ahead of it."""
+    cold_count = np.count_nonzero(table.request.constraints.eligible[manifest.warm_count :])
+    room = max(MAX_COLD_SHARE * manifest.warm_count, LEADERS)
+    scores = content + (manifest.hybrid.cold_offset - math.log(max(cold_count / room, 1.0)))
+    scores[(-content).argsort(kind="stable")] -= crowding(len(content))
+    return scores
 
 
 def crowding(count: int) -> Floats:

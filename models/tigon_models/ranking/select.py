@@ -28,7 +28,11 @@ def select(table: Candidates, catalogue: LiveCatalogue) -> list[RankedItem]:
         chosen = best_first(scores, size)
 
     picks = zip(table.rows[chosen].tolist(), scores[chosen].tolist(), strict=True)
-    items = [RankedItem(catalogue.item_ids[row], score, table.sources[row]) for row, score in picks]
+    item_ids, warm = catalogue.item_ids, catalogue.warm_count
+    items = [
+        RankedItem(item_ids[row], score, table.sources[row] if row < warm else "new")
+        for row, score in picks
+    ]
     if selection.include_attributes:
         for ranked in items:
             item = catalogue.get(ranked.item_id)

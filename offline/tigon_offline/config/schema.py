@@ -90,6 +90,8 @@ class RankingConfig(Settings):
     """The default beam's width at each level. Unset: `beam` at every level."""
     exclude_seen: bool | None = None
     """Unset: true, unless the log is rich in repeats."""
+    without: tuple[str, ...] = ()
+    """Candidate sources and features, by name, that the hybrid mode does without."""
     exact_search_limit: int = Field(40_000, ge=16)  # the index's 4-bit codes need 16 items
     """With more warm items than this, dense search is approximate."""
 

@@ -1,20 +1,15 @@
 """Counts over a training log: popularity, trends, repeats and co-occurrence."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from tigon_models.arrays import Floats, Ints
-from tigon_models.counts.trends import DAYS_PER_ROW, TREND_DAYS
+from tigon_models.arrays import Floats
 from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Log
 
 RECENT_SHARE = 0.1  # popularity's half-life is the time that the newest tenth of the events took
 WINDOW = 5  # events this close in a history co-occur
 MAX_PAIRED_EVENTS = 2_000_000  # the newest; more would take gigabytes and add little
-NEIGHBOURS = 48
 
 
 def repeat_share(log: Log) -> float:
@@ -44,44 +39,3 @@ def co_occurrence(log: Log, item_count: int) -> sparse.csr_array:
         weights = np.full(len(later), 0.8 ** (distance - 1), dtype=np.float32)
         pairs += sparse.csr_array((weights, (items[later - distance], items[later])), pairs.shape)
     return pairs + 0.5 * pairs.T
-
-
-def signal_tables(log: Log, warm_count: int) -> dict[str, NDArray[Any]]:
-    """Return what `Signals` reads, from a log of warm items."""
-    counts = np.bincount(log.items, minlength=warm_count)
-    neighbours, affinities = _strongest(co_occurrence(log, warm_count))
-    affinities /= counts[:, None] + 5
-    return {
-        "neighbours": neighbours,
-        "affinities": affinities,
-        "log_counts": np.log(np.maximum(counts, 1)).astype(np.float32),
-        "last_day": np.array(log.timestamps.max() // DAY),
-        **_trends(log.items * DAYS_PER_ROW + log.timestamps // DAY),
-    }
-
-
-def _strongest(pairs: sparse.csr_array) -> tuple[NDArray[np.int32], Floats]:
-    lengths = np.diff(pairs.indptr)
-    rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    order = np.lexsort((-pairs.data, rows))
-    ranks = np.arange(len(rows), dtype=np.int32) - pairs.indptr[rows]
-    kept = ranks < NEIGHBOURS
-    neighbours = np.full((len(lengths), NEIGHBOURS), -1, dtype=np.int32)
-    affinities = np.zeros(neighbours.shape, dtype=np.float32)
-    neighbours[rows[kept], ranks[kept]] = pairs.indices[order[kept]]
-    affinities[rows[kept], ranks[kept]] = pairs.data[order[kept]]
-    return neighbours, affinities
-
-
-def _trends(event_keys: Ints) -> dict[str, NDArray[Any]]:
-    keys, counts = np.unique(event_keys, return_counts=True)
-    keys, counts = np.insert(keys, 0, -DAYS_PER_ROW), np.insert(counts, 0, 0)
-    trends = np.tile(counts.astype(np.float32), (len(TREND_DAYS), 1))
-    continues = np.append(keys[1:] // DAYS_PER_ROW == keys[:-1] // DAYS_PER_ROW, False)
-    # One pass adds every item's first day to its second, the next its second to its third, ...
-    entries = np.flatnonzero(continues & ~np.roll(continues, 1))
-    while len(entries):
-        days = keys[entries + 1] - keys[entries]
-        trends[:, entries + 1] += trends[:, entries] * np.exp(-days / TREND_DAYS)
-        entries = entries[continues[entries + 1]] + 1
-    return {"trend_keys": keys, "trends": trends}

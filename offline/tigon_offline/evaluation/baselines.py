@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from tigon_models.arrays import Ints, best_first
-from tigon_models.ranking.features import RECENT_ITEMS
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import co_occurrence, recent_popularity
 from tigon_offline.evaluation.cases import Cases
 
+RECENT_ITEMS = 5
 BASELINES = ("most popular", "recently popular", "co-occurrence")
 
 

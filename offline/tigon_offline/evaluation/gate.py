@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tigon_models.arrays import Ints, Mask
 from tigon_models.ranker import Ranker
-from tigon_offline.data.dataset import Log
+from tigon_offline.data.dataset import Dataset
 from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
 from tigon_offline.evaluation.cases import Cases
 from tigon_offline.evaluation.evaluation_set import K
@@ -33,8 +34,19 @@ class GateResult:
 
 
 def run_gate(
-    ranker: Ranker, cases: Cases, training: Log, out_of_time: Callable[[], bool]
+    ranker: Ranker,
+    dataset: Dataset,
+    targets: Ints,
+    counted: Mask,
+    *,
+    live: bool,
+    out_of_time: Callable[[], bool],
 ) -> GateResult:
+    """Score the visits of the `targets` events. The ranker's counts hold the `counted` events."""
+    cases, training = (
+        Cases(dataset, targets[dataset.log.has_history[targets]]).sample(3000),
+        dataset.log.keep(counted),
+    )
     if not len(cases):
         return GateResult(0, {}, {})
     served = []

@@ -21,11 +21,11 @@ from tigon_models.search.quantised_scan import SCAN_FILE
 from tigon_models.search.registered_index import EXACT_COLD_LIMIT
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_models.text.embedder import ENCODER_FOLDER
-from tigon_offline.data.statistics import recent_popularity, signal_tables
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
 from tigon_offline.export.scan_graph import export_scan
-from tigon_offline.reranking.prior import prior_hybrid
+from tigon_offline.reranking.fit import weighted_sum
+from tigon_offline.reranking.prior import prior_weights, unfitted_hybrid
 from tigon_offline.training.batches import Examples
 from tigon_offline.training.preparation import Prepared
 from tigon_offline.training.trainer import Trained
@@ -36,7 +36,7 @@ SAMPLE_QUERIES = 256
 def write_contents(
     writer: BundleWriter, prepared: Prepared, trained: Trained, threads: int
 ) -> Manifest:
-    """Write all but the fitted scorer and the metrics, which need a working bundle."""
+    """Write the network and the catalogue, with a re-ranker that is still to be fitted."""
     generator, warm = trained.generator, prepared.warm_count
     manifest = _manifest(prepared, trained)
     writer.manifest(manifest)
@@ -45,6 +45,9 @@ def write_contents(
     writer.array("directions", unit_vectors)
     writer.array("lengths", np.linalg.norm(trained.vectors, axis=1))
     writer.array("texts", unit_rows(trained.scaled_embeddings))
+    writer.array("trained_events", trained.event_counts.astype(np.float32))
+    prior = prior_weights(list(manifest.hybrid.features), repeats=not prepared.exclude_seen)
+    writer.arrays("reranker", weighted_sum(prior))
 
     (writer.path / WEIGHTS_FILE).write_bytes(save(generator.network.state_dict()))
     types = generator.network.type_vectors
@@ -96,28 +99,27 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
             level_widths=widths,
             exclude_seen=prepared.exclude_seen,
         ),
-        hybrid=prior_hybrid(prepared.exclude_seen, trained.state.cold_offset or 0.0),
+        hybrid=unfitted_hybrid(config.ranking.without, trained.state.cold_offset or 0.0),
         trained_on=prepared.trained_on,
         metrics={},
     )
 
 
 def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
-    catalogue, warm = prepared.catalogue, prepared.warm_count
+    catalogue = prepared.catalogue
     writer.document("item_ids", catalogue.item_ids.to_list())
     writer.document("fields", [asdict(field) for field in prepared.fields])
     writer.arrays("attributes", build_attribute_table(catalogue.iter_attributes()))
     writer.arrays("attribute_index", build_attribute_index(catalogue.iter_attributes()))
     writer.array("codes", prepared.codes)
     writer.arrays("coder", prepared.tokenizer.arrays())
+    writer.array("held_out", prepared.held_out)
+
+
+def write_encoder(writer: BundleWriter, prepared: Prepared) -> None:
     for name, path in prepared.encoder_files.items():
         (writer.path / ENCODER_FOLDER).mkdir(exist_ok=True)
         shutil.copyfile(path, writer.path / ENCODER_FOLDER / name)
-
-    log = prepared.training_log.keep(prepared.training_log.items < warm)
-    writer.array("popularity", recent_popularity(log, warm))
-    writer.arrays("signals", signal_tables(log, warm))
-    writer.array("held_out", prepared.held_out)
 
 
 def _sample_histories(

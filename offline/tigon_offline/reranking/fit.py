@@ -1,77 +1,110 @@
-"""Fits the hybrid mode's weights on validation events, through the serving code."""
+"""Fits the re-ranker with a listwise softmax loss."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
+import torch
+from torch import Tensor, nn
 
-from tigon_models.bundle.manifest import Hybrid
-from tigon_models.ranker import MAX_BATCH, Ranker
-from tigon_models.ranking.network_input import network_input
-from tigon_models.ranking.request import read_request
-from tigon_models.ranking.stopwatch import Stopwatch
-from tigon_offline.evaluation.cases import Cases
+from tigon_models.arrays import Floats
+from tigon_models.networks.base import MASKED
+from tigon_offline.reranking.examples import Example
 
-# The penalty on leaving the prior. Two features span one unit, the others several.
-PENALTY, PENALTIES = 5, {"text": 0.5, "seen": 0.05}
-MIN_COSINE_WEIGHT = 0.2
-
-Doubles = NDArray[np.float64]
+WIDTHS = (64, 32)
+BATCH, EPOCHS, MIN_STEPS = 64, 6, 200
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 1.0
+MIN_EXAMPLES = 30
 
 
-def fit_hybrid(ranker: Ranker, cases: Cases, out_of_time: Callable[[], bool]) -> Hybrid:
-    """The cases' log must use the bundle's rows."""
-    hybrid, model, stages = ranker.bundle.manifest.hybrid, ranker.model, ranker.stages["hybrid"]
-    lists: dict[bool, list[tuple[Doubles, int]]] = {False: [], True: []}
-    streams = {
-        knows_now: zip(
-            cases.queries(gives_now=knows_now, mode="hybrid", exclude_seen=False, max_new_share=0),
-            cases.dataset.log.items[cases.targets],
-            strict=True,
-        )
-        for knows_now in lists
+class _Network(nn.Module):
+    """`scorers.rerank` before its scaling is folded in. It starts as the prior weighted sum."""
+
+    def __init__(self, prior: Tensor) -> None:
+        super().__init__()
+        self.prior = prior
+        self.first, self.second = nn.Linear(len(prior), WIDTHS[0]), nn.Linear(*WIDTHS)
+        self.output = nn.Parameter(torch.zeros(WIDTHS[1]))
+        self.linear = nn.Parameter(torch.zeros(len(prior)))
+
+    def forward(self, values: Tensor) -> Tensor:
+        hidden: Tensor = self.second(self.first(values).relu()).relu()
+        return hidden @ self.output + values @ (self.prior + self.linear)
+
+
+def fit_reranker(
+    examples: Sequence[Example], prior: Sequence[float], seed: int, out_of_time: Callable[[], bool]
+) -> tuple[list[int], dict[str, Floats]]:
+    """Return which features it reads, and its arrays. Those that never varied are left out."""
+    weights = np.array(prior, dtype=np.float32)
+    if len(examples) < MIN_EXAMPLES:
+        return weights.nonzero()[0].tolist(), weighted_sum(weights[weights != 0])
+    values = np.concatenate([example.features.T for example in examples])
+    lowest, highest = values.min(axis=0), values.max(axis=0)
+    sample = values[:: len(values) // 100_000 + 1]
+    mean = sample.mean(axis=0)
+    # A rare flag must not be scaled up into the largest input.
+    scale = np.maximum(sample.std(axis=0), (highest - lowest) / 8)
+    varies = highest > lowest
+    used = np.flatnonzero(varies | (weights != 0))
+    scale[~varies], lowest[~varies], highest[~varies] = 1, -np.inf, np.inf
+    values -= mean
+    values /= scale
+
+    torch.manual_seed(seed)
+    network = _Network(torch.from_numpy((weights * scale)[used]))
+    _train(network, torch.from_numpy(values.take(used, axis=1)), examples, seed, out_of_time)
+    parts = {name: each.numpy() for name, each in network.state_dict().items()}
+    first = parts["first.weight"] * varies[used] / scale[used]
+    return used.tolist(), {
+        "lowest": lowest[used, None],
+        "highest": highest[used, None],
+        "first": first,
+        "first_bias": (parts["first.bias"] - first @ mean[used])[:, None],
+        "second": parts["second.weight"],
+        "second_bias": parts["second.bias"][:, None],
+        "output": parts["output"],
+        "linear": weights[used] + parts["linear"] / scale[used],
     }
-    for _ in range(0, len(cases), MAX_BATCH):
-        for knows_now, stream in streams.items():
-            queries, targets = zip(*islice(stream, MAX_BATCH), strict=True)
-            requests = [read_request(query, model) for query in queries]
-            encoding = model.engine.encode(network_input([r.history for r in requests], model))
-            tables = stages.candidates(requests, encoding, Stopwatch({}))
-            for table, target in zip(tables, targets, strict=True):
-                if len(found := np.flatnonzero(table.rows == target)):
-                    features = stages.features(table).values.astype(np.float64)
-                    lists[knows_now].append((features, int(found[0])))
-        if out_of_time():
-            break
-    weights, weights_with_now = (fit_weights(each, hybrid) for each in lists.values())
-    return replace(hybrid, weights=weights, weights_with_now=weights_with_now)
 
 
-def fit_weights(lists: Sequence[tuple[Doubles, int]], start: Hybrid) -> list[float]:
-    """Maximise the softmax likelihood of each list's target. The cosine's weight comes out as 1.
+def weighted_sum(weights: Sequence[float] | Floats) -> dict[str, Floats]:
+    """Return the arrays of a re-ranker with no hidden units."""
+    shapes = {"first": (0, len(weights)), "second": (0, 0), "output": (0,)}
+    shapes |= {"first_bias": (0, 1), "second_bias": (0, 1)}
+    bounds = np.full((len(weights), 1), np.inf, dtype=np.float32)
+    arrays = {"lowest": -bounds, "highest": bounds, "linear": np.array(weights, np.float32)}
+    return arrays | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
-    Each list is its [features, candidates] and its target's place.
-    """
-    prior = np.array(start.weights)
-    penalties = np.array([PENALTIES.get(name, PENALTY) for name in start.features])
-    if not lists:
-        return list(start.weights)
-    features = np.concatenate([(each - each[:, [target]]).T for each, target in lists])
-    lengths = [each.shape[1] for each, _ in lists]
-    starts = np.cumsum(lengths) - lengths
 
-    def loss(weights: Doubles) -> tuple[float, Doubles]:
-        scores = features @ weights
-        highest = np.maximum.reduceat(scores, starts)
-        odds = np.exp(scores - np.repeat(highest, lengths))
-        totals = np.add.reduceat(odds, starts)
-        drift = weights - prior
-        value = (highest + np.log(totals)).sum() + penalties @ drift**2
-        return value, (odds / np.repeat(totals, lengths)) @ features + 2 * penalties * drift
+def _train(
+    network: _Network,
+    values: Tensor,
+    examples: Sequence[Example],
+    seed: int,
+    out_of_time: Callable[[], bool],
+) -> None:
+    sizes = np.array([example.features.shape[1] for example in examples])
+    starts = sizes.cumsum() - sizes
+    gains = torch.zeros(len(values))
+    for start, example in zip(starts, examples, strict=True):
+        # NDCG@10 lets a large basket count for little more than one click does.
+        gains[start + example.targets] = 1 / math.sqrt(example.target_count)
 
-    bounds = [(MIN_COSINE_WEIGHT, None)] + [(None, None)] * (len(prior) - 1)
-    weights = minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return [round(float(weight / weights[0]), 4) for weight in weights]
+    steps = max(EPOCHS * len(examples) // BATCH, MIN_STEPS)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    rng = np.random.default_rng(seed)
+    draws = np.concatenate(
+        [rng.permutation(len(sizes)) for _ in range(steps * BATCH // len(sizes) + 1)]
+    )
+    for step, lists in enumerate(draws[: steps * BATCH].reshape(steps, BATCH)):
+        if step >= MIN_STEPS and out_of_time():
+            return
+        present = np.arange(sizes[lists].max()) < sizes[lists, None]
+        owners, places = present.nonzero()
+        rows, cells = torch.from_numpy(starts[lists][owners] + places), torch.from_numpy(present)
+        scores = torch.full(present.shape, MASKED).masked_scatter(cells, network(values[rows]))
+        (-(scores.log_softmax(dim=1)[cells] @ gains[rows]) / BATCH).backward()
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
+        optimiser.step()
+        optimiser.zero_grad()

@@ -1,19 +1,34 @@
 """The hybrid mode before anything is fitted."""
 
 from tigon_models.bundle.manifest import Hybrid
-from tigon_models.ranking.features import hybrid_feature_names
-from tigon_models.ranking.sources import SOURCES
+from tigon_models.errors import InputError
+from tigon_models.ranking.features.registry import hybrid_feature_names
+from tigon_models.ranking.sources.registry import HYBRID_SOURCES
 
-PRIOR_WEIGHTS = {"cosine": 1.0, "generator": 0.3}
+_PRIOR_WEIGHTS = {
+    "cosine": 0.6,
+    "generator": 0.2,
+    "text_recent": 1.0,
+    "pairs_after_recent": 1.0,
+    "trend_7d": 0.2,
+    "predicted_type_rate": 0.5,
+}
 
 
-def prior_hybrid(exclude_seen: bool, cold_offset: float) -> Hybrid:
+def prior_weights(features: list[str], *, repeats: bool) -> list[float]:
+    """Where a fit starts, and what a log too small to fit on gets."""
+    own = {"own_visits_slow": 1.0} if repeats else {"own": -12.0}
+    return [(_PRIOR_WEIGHTS | own).get(name, 0.0) for name in features]
+
+
+def unfitted_hybrid(without: tuple[str, ...], cold_offset: float = 0.0) -> Hybrid:
     features = hybrid_feature_names()
-    weights = [PRIOR_WEIGHTS.get(name, 0.0) for name in features]
+    if unknown := set(without).difference(features, HYBRID_SOURCES.keys() - {"given", "cold"}):
+        raise InputError(f"ranking.without: {min(unknown)!r} is no feature or optional source")
     return Hybrid(
-        sources=[name for name in SOURCES if name != "seen" or not exclude_seen],
-        features=features,
-        weights=weights,
-        weights_with_now=weights,
+        sources=[name for name in HYBRID_SOURCES if name not in without],
+        features=[name for name in features if name not in without],
+        scorer="reranker",
         cold_offset=cold_offset,
+        popular_half_life="7d",
     )

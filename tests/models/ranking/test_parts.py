@@ -9,17 +9,20 @@ from tests.support.planted import FEW_STEPS, listed, open_ranker, query_after, t
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import BundleError
 from tigon_models.ranker import Ranker
-from tigon_models.ranking import features, sources
+from tigon_models.ranking.features import registry
+from tigon_models.ranking.features.base import Feature
+from tigon_models.ranking.sources.base import CandidateSource
+from tigon_models.ranking.sources.registry import HYBRID_SOURCES
 
 
-class IsLastItem(features.Feature):
+class IsLastItem(Feature):
     names = ("is_last_item",)
 
     def __call__(self, table):
         return [table.rows == table.request.history.rows[-1]]
 
 
-class Everything(sources.CandidateSource):
+class Everything(CandidateSource):
     label = "popular"
 
     def find(self, table):
@@ -31,8 +34,8 @@ def test_listed_parts_reach_the_next_model_and_leave_stored_ones_alone(
 ):
     query = query_after("alder-printer", beam=1)
     before = listed(open_ranker(story_model()).recommend(query))
-    monkeypatch.setattr(features, "HYBRID_FEATURES", (*features.HYBRID_FEATURES, IsLastItem))
-    monkeypatch.setitem(sources.SOURCES, "everything", Everything)
+    monkeypatch.setattr(registry, "HYBRID_FEATURES", (*registry.HYBRID_FEATURES, IsLastItem))
+    monkeypatch.setitem(HYBRID_SOURCES, "everything", Everything)
     train_tiny(stories.events, stories.items, tmp_path, FEW_STEPS)
     ranker = open_ranker(tmp_path)
     assert "is_last_item" in ranker.bundle.manifest.hybrid.features

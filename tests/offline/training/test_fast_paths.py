@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from tigon_models.arrays import best_first
-from tigon_models.counts.trends import DAYS_PER_ROW, TREND_DAYS
 from tigon_models.networks.dropout import Dropout
 from tigon_models.timestamps import DAY
 from tigon_offline.data import statistics
@@ -17,7 +16,6 @@ from tigon_offline.data.statistics import (
     co_occurrence,
     recent_popularity,
     repeat_share,
-    signal_tables,
 )
 from tigon_offline.training.items import BETAS, Residuals
 from tigon_offline.training.softmax import cross_entropy
@@ -116,25 +114,6 @@ def test_co_occurrence_counts_near_pairs_within_each_history(log):
                 expected[earlier, later] += 0.8**between
                 expected[later, earlier] += 0.8**between / 2
     np.testing.assert_allclose(co_occurrence(log, ITEMS).toarray(), expected, rtol=1e-5)
-
-
-def test_each_item_keeps_its_strongest_neighbours(log, monkeypatch):
-    monkeypatch.setattr(statistics, "NEIGHBOURS", 4)
-    tables, pairs = signal_tables(log, ITEMS), co_occurrence(log, ITEMS).toarray()
-    for row, neighbours in enumerate(tables["neighbours"][:-1]):
-        assert pairs[row, neighbours].tolist() == sorted(pairs[row], reverse=True)[:4]
-        scales = tables["affinities"][row] / pairs[row, neighbours]
-        np.testing.assert_allclose(scales, scales[0], rtol=1e-5)
-    assert not tables["affinities"][-1].any()  # an item without events
-
-
-def test_trends_are_decayed_counts_at_the_end_of_each_day_with_events(log):
-    tables, days = signal_tables(log, ITEMS), log.timestamps // DAY
-    entries = [divmod(int(key), DAYS_PER_ROW) for key in tables["trend_keys"][1:]]
-    assert entries == sorted(set(zip(log.items.tolist(), days.tolist(), strict=True)))
-    for (row, day), trends in zip(entries, tables["trends"].T[1:], strict=True):
-        ages = day - days[(log.items == row) & (days <= day)]
-        np.testing.assert_allclose(trends, np.exp(-ages / TREND_DAYS).sum(axis=1), rtol=1e-4)
 
 
 def test_recent_events_outweigh_more_old_ones():

@@ -1,6 +1,5 @@
-"""The second stage: candidate sources. Each adds eligible rows to a batch's tables."""
+"""Candidates from the network: its beam, and dense search with its query."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
@@ -10,33 +9,12 @@ from tigon_models.arrays import NO_INTS, Ints
 from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding
 from tigon_models.query import Source
 from tigon_models.ranking.candidates import Batch, Candidates
-from tigon_models.ranking.model import Model
 from tigon_models.ranking.network_input import network_input
+from tigon_models.ranking.sources.base import CandidateSource
 from tigon_models.search.vector_index import VectorIndex
 from tigon_models.semantic_ids.trie import fit_widths
 
 WIDEST_RETRY = 1024
-REMEMBERED_EVENTS = 200
-
-
-class CandidateSource(ABC):
-    label: ClassVar[Source]  # an answer's `source`, for the items that this one found first
-    stage: ClassVar[str] = "search"  # where its time shows in the metrics
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-
-    def __call__(self, batch: Batch) -> None:
-        for table, rows in zip(batch.tables, self.find_all(batch), strict=True):
-            table.add(rows, self.label)
-
-    def find_all(self, batch: Batch) -> Iterable[Ints]:
-        """Override this where a batch is quicker than its requests one by one."""
-        return map(self.find, batch.tables)
-
-    @abstractmethod
-    def find(self, table: Candidates) -> Ints:
-        """Return rows that `table.request.constraints.eligible` allows."""
 
 
 class Beam(CandidateSource):
@@ -165,43 +143,3 @@ class GenerativeTopUp(CandidateSource):
         if model.manifest.network.dense_head:
             return Dense(model).find(table)
         return model.popularity.best(constraints.eligible, max(k, WIDEST_RETRY))
-
-
-class Seen(CandidateSource):
-    """Where people buy again, what they bought before."""
-
-    label = "dense"
-
-    def find(self, table: Candidates) -> Ints:
-        own = table.request.history.rows[-REMEMBERED_EVENTS:]
-        warm = own < self.model.catalogue.warm_count
-        rows: Ints = own[warm & table.request.constraints.eligible[own]]
-        return rows
-
-
-class Popular(CandidateSource):
-    label = "popular"
-
-    def find(self, table: Candidates) -> Ints:
-        constraints = table.request.constraints
-        return self.model.popularity.best(constraints.eligible, constraints.pool)
-
-
-class Newest(CandidateSource):
-    """The cold items of the newest rows."""
-
-    label = "new"
-
-    def find(self, table: Candidates) -> Ints:
-        constraints, first = table.request.constraints, self.model.catalogue.warm_count
-        return np.flatnonzero(constraints.eligible[first:])[::-1][: constraints.pool] + first
-
-
-# The sources that a bundle's hybrid mode may name. Names are stored, so they never change.
-SOURCES: dict[str, type[CandidateSource]] = {
-    "beam": Beam,
-    "given": Given,
-    "dense": WideDense,
-    "seen": Seen,
-    "cold": Cold,
-}

@@ -1,0 +1,52 @@
+"""A lasting number for each item ID.
+
+A row moves when an item's text changes, and is reused when the item is deleted. Counts must
+outlive both, and begin before an item is registered, so they go by these numbers.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from tigon_models.arrays import Ints
+from tigon_models.catalogue.growing import GrowingArray
+
+NO_ROW = -1
+
+
+class ItemNumbers:
+    """A bundle's item has its row's number. Any other gets the next free one."""
+
+    def __init__(self, bundle_rows: Mapping[str, int]) -> None:
+        self._bundled = bundle_rows
+        self.added: dict[str, int] = {}  # in the order of their numbers
+        self._by_row = GrowingArray(np.arange(len(bundle_rows)))
+        self._rows = GrowingArray(np.arange(len(bundle_rows)))
+
+    def __len__(self) -> int:
+        return len(self._rows.values)
+
+    def of_ids(self, item_ids: Iterable[str]) -> Ints:
+        bundled, added, first = self._bundled, self.added, len(self._bundled)
+        numbers = [
+            bundled[each] if each in bundled else added.setdefault(each, first + len(added))
+            for each in item_ids
+        ]
+        self._rows.grow_to(first + len(added), NO_ROW)
+        return np.array(numbers, dtype=np.int64)
+
+    def of_rows(self, rows: Ints) -> Ints:
+        numbers: Ints = self._by_row.values.take(rows)
+        return numbers
+
+    def rows(self, numbers: Ints) -> Ints:
+        """Return each item's row; NO_ROW if it isn't in the catalogue."""
+        rows: Ints = self._rows.values.take(numbers)
+        return rows
+
+    def move(self, item_id: str, row: int) -> None:
+        (number,) = self.of_ids([item_id])
+        self._rows.values[number] = row
+        if row != NO_ROW:
+            self._by_row.grow_to(row + 1)
+            self._by_row.values[row] = number

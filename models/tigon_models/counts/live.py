@@ -1,0 +1,105 @@
+"""All that events say about items. Fitting, replay and serving read it through the same code."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.counts.events import CountedEvents
+from tigon_models.counts.pairs import Pairs
+from tigon_models.counts.trends import Timeline, Trend, Trends
+from tigon_models.timestamps import LATEST
+
+COUNTED_TYPES = 4  # the commonest; rarer ones are told apart from these, not from each other
+RETURNS = 0  # the commonest type's count follows from the others, so returns take its column
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Counts:
+    """Starts as the training log left it, and follows events from there. Use the catalogue's lock.
+
+    Items are the catalogue's lasting numbers.
+    """
+
+    def __init__(self, group: Callable[[str], Arrays]) -> None:
+        """`group` returns the arrays of a name that `arrays` or `empty` gives."""
+        self.trends = Trends(group("trends"))
+        self.recent_pairs = Pairs(group("recent_pairs"))
+        items = group("items")
+        self._first_times = GrowingArray(items["first_times"])
+        self._type_counts = GrowingArray(items["type_counts"])  # [items, COUNTED_TYPES]
+        # Only training changes these.
+        self.pairs = Pairs(group("pairs"))
+        self._timeline = Timeline(group("timeline"))
+        self._log_end = self.trends.latest
+
+    @staticmethod
+    def empty(
+        pair_width: int = 1, recent_width: int = 1, half_life: float = 1
+    ) -> dict[str, Arrays]:
+        return {
+            "trends": Trends.empty(),
+            "recent_pairs": Pairs.empty(recent_width, half_life),
+            "items": {
+                "first_times": np.zeros(0, np.int64),
+                "type_counts": np.zeros((0, COUNTED_TYPES), np.float32),
+            },
+            "pairs": Pairs.empty(pair_width, np.inf),
+            "timeline": Timeline.build(),
+        }
+
+    def arrays(self) -> dict[str, Arrays]:
+        """Return the parts that `update` changes."""
+        items = {"first_times": self._first_times.values, "type_counts": self._type_counts.values}
+        return {
+            "trends": self.trends.arrays(),
+            "recent_pairs": self.recent_pairs.arrays(),
+            "items": items,
+        }
+
+    def grow_to(self, item_count: int) -> None:
+        if item_count > len(self._first_times.values):
+            self._first_times.grow_to(item_count, LATEST)
+            for part in (self._type_counts, self.trends, self.pairs, self.recent_pairs):
+                part.grow_to(item_count)
+
+    def update(self, events: CountedEvents, *, pairs: bool = True) -> None:
+        """Count events, in any order. A return adds to no trend and no pair.
+
+        Events so old that their recent pairs have faded can do without `pairs`.
+        """
+        np.add.at(self._type_counts.values[:, RETURNS], events.items[events.returns], 1)
+        if not len(events := events[~events.returns]):
+            return
+        typed = (events.types > 0) & (events.types < COUNTED_TYPES)
+        np.add.at(self._type_counts.values, (events.items[typed], events.types[typed]), 1)
+        np.minimum.at(self._first_times.values, events.items, events.timestamps)
+        self.trends.update(events.items, events.timestamps)
+        if pairs:
+            self.recent_pairs.update(events)
+
+    def is_past(self, moment: int) -> bool:
+        """Whether a moment lies inside the training log."""
+        return moment < self._log_end
+
+    def as_of(self, moment: int) -> int:
+        """The time of the counts that a moment gets. After the latest event they stand still."""
+        return moment if self.is_past(moment) else self.trends.latest
+
+    def trend(self, items: Ints, moment: int) -> Trend:
+        if self.is_past(moment):
+            return self._timeline.read(items, moment)
+        return self.trends.read(items)
+
+    def first_times(self, items: Ints) -> Ints:
+        times: Ints = self._first_times.values.take(items)
+        return times
+
+    def type_counts(self, items: Ints) -> Floats:
+        """Return each item's returns, then its events of the rarer types: [types, items]."""
+        counts: Floats = self._type_counts.values.take(items, axis=0).T
+        return counts

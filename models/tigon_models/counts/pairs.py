@@ -1,0 +1,111 @@
+"""Co-occurrence: for each item, the items that most often come just after or before it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
+
+DISTANCE_WEIGHTS = 0.8 ** np.arange(WINDOW)
+AFTER, BEFORE = 0, 1
+
+
+class Pairs:
+    """An item with pairs has a slot, whose weights are as of its last event. Slot 0 is empty."""
+
+    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self.half_life = float(arrays["half_life"])
+        self._slots = GrowingArray(arrays["slots"])  # [items]
+        # These stay mapped, and so shared between workers, until an event changes them.
+        self._neighbours = GrowingArray(arrays["neighbours"], copy=False)  # [slots, width]
+        self._weights = GrowingArray(arrays["weights"], copy=False)  # [slots, width, direction]
+        self._times = GrowingArray(arrays["times"], copy=False)
+
+    @staticmethod
+    def empty(width: int, half_life: float) -> dict[str, NDArray[Any]]:
+        return {
+            "half_life": np.array(half_life),
+            "slots": np.zeros(0, np.int32),
+            "neighbours": np.zeros((1, width), np.int32),  # a weight of zero marks a free place
+            "weights": np.zeros((1, width, 2), np.float32),
+            "times": np.zeros(1, np.int64),
+        }
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {
+            "half_life": np.array(self.half_life),
+            "slots": self._slots.values,
+            "neighbours": self._neighbours.values,
+            "weights": self._weights.values,
+            "times": self._times.values,
+        }
+
+    def grow_to(self, item_count: int) -> None:
+        self._slots.grow_to(item_count)
+
+    def read(self, items: Ints, moment: int) -> tuple[NDArray[np.int32], Floats]:
+        """Return neighbours [items, width] and their weights [items, width, direction]."""
+        slots = self._slots.values.take(items)
+        weights = self._weights.values.take(slots, axis=0)
+        if self.half_life < np.inf:
+            weights *= self._decay(moment - self._times.values.take(slots))[:, None, None]
+        return self._neighbours.values.take(slots, axis=0), weights
+
+    def update(self, events: CountedEvents) -> None:
+        """Add each event's pairs. An item keeps its strongest neighbours and forgets the rest."""
+        later, distances = np.nonzero(
+            (events.earlier != NO_ITEM) & (events.earlier != events.items[:, None])
+        )
+        if not len(later):
+            return
+        first, second = events.earlier[later, distances], events.items[later]
+        items, owners = np.unique(np.append(first, second), return_inverse=True)
+        slots, times = self._own_slots(items), np.tile(events.timestamps[later], 2)
+        latest = self._times.values[slots]
+        np.maximum.at(latest, owners, times)
+        added = np.tile(DISTANCE_WEIGHTS[distances], 2) * self._decay(latest[owners] - times)
+        directed = np.zeros((len(added), 2), dtype=np.float32)
+        directed[: len(later), AFTER], directed[len(later) :, BEFORE] = np.split(added, 2)
+
+        kept = self._weights.values[slots]
+        kept *= self._decay(latest - self._times.values[slots])[:, None, None]
+        used = kept[:, :, AFTER] + kept[:, :, BEFORE] > 1e-6
+        self._times.values[slots] = latest
+        self._keep_strongest(
+            slots,
+            np.append(used.nonzero()[0], owners),
+            np.concatenate([self._neighbours.values[slots][used], second, first]),
+            np.concatenate([kept[used], directed]),
+        )
+
+    def _keep_strongest(self, slots: Ints, owners: Ints, others: Ints, weights: Floats) -> None:
+        """Sum the weights of each (place in `slots`, neighbour), and rewrite those slots."""
+        keys, places = np.unique((owners << 32) + others, return_inverse=True)
+        sums = np.stack([np.bincount(places, each) for each in weights.T], axis=1, dtype=np.float32)
+        owners = keys >> 32
+        # Positive floats sort as their bits do, so one sort orders by owner and by strength.
+        strengths = (sums[:, AFTER] + sums[:, BEFORE]).view(np.int32)
+        order = ((owners << 32) - strengths).argsort(kind="stable")
+        ranks = np.arange(len(keys)) - owners.searchsorted(np.arange(len(slots)))[owners]
+        fits = ranks < self._neighbours.values.shape[1]
+        order, cells = order[fits], (slots[owners[fits]], ranks[fits])
+        self._weights.values[slots] = 0
+        self._weights.values[cells] = sums[order]
+        self._neighbours.values[cells] = keys[order] & 0xFFFFFFFF
+
+    def _own_slots(self, items: Ints) -> Ints:
+        slots, used = self._slots.values, len(self._times.values)
+        new = items[slots[items] == 0]
+        slots[new] = used + np.arange(len(new))
+        for table in (self._neighbours, self._weights, self._times):
+            table.own()
+            table.grow_to(used + len(new))
+        return slots[items].astype(np.int64)
+
+    def _decay(self, seconds: Ints) -> Floats:
+        left: Floats = np.exp2(-np.minimum(seconds / self.half_life, 60), dtype=np.float32)
+        return left

@@ -1,0 +1,1 @@
+"""The third stage: what is known about each candidate, as named columns."""

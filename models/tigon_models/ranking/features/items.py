@@ -1,0 +1,90 @@
+"""What all users' events say about an item."""
+
+import numpy as np
+
+from tigon_models.counts.live import COUNTED_TYPES
+from tigon_models.counts.trends import HALF_LIVES, RATES
+from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.features.base import Columns, Feature
+from tigon_models.ranking.model import Model
+
+SMOOTHING = 0.05  # of an event, which is about what one is worth after four half-lives
+
+
+class Trends(Feature):
+    """Decayed counts, beside the whole shop's, and how old the counts are."""
+
+    names = (
+        *(f"trend_{name}" for name in HALF_LIVES),
+        *(f"traffic_{name}" for name in HALF_LIVES),
+        *("item_last_age", "item_first_age", "counts_age", "is_past"),
+        "return_rate",
+        *(f"type_{number}_rate" for number in range(1, COUNTED_TYPES)),
+    )
+
+    def __call__(self, table: Candidates) -> Columns:
+        counts, moment = self.model.counts, table.request.history.moment
+        trend, as_of = counts.trend(table.numbers, moment), counts.as_of(moment)
+        first_ages = np.maximum(as_of - counts.first_times(table.numbers), 0)
+        # An item without events is as new as can be.
+        ages = np.array([np.minimum(trend.ages, first_ages), first_ages], dtype=np.float32)
+        traffic = np.log(trend.totals + 1)
+        rates = counts.type_counts(table.numbers) / (trend.counts[-1] + 10)
+        return [
+            *(np.log(trend.counts + SMOOTHING) - traffic),
+            *traffic[:, 0].tolist(),
+            *np.log(ages + 60),
+            np.log(max(moment - as_of, 0) + 60),
+            counts.is_past(moment),
+            *np.sqrt(np.minimum(rates, 1)),
+        ]
+
+
+class PredictedType(Feature):
+    """How much of an item's events are of the type that the request asks about."""
+
+    names = ("predicted_type_rate",)
+
+    def __call__(self, table: Candidates) -> Columns:
+        counts, predict = self.model.counts, table.request.predict
+        if predict is None or predict >= COUNTED_TYPES:
+            return [0]
+        events, rarer = (
+            counts.trends.read(table.numbers).counts[-1],
+            counts.type_counts(table.numbers)[1:],
+        )
+        typed = rarer[predict - 1] if predict else events - rarer.sum(axis=0)
+        return [np.log((typed + 0.5) / (events + 2))]
+
+
+class Habits(Feature):
+    """How often users came back to the item in the training log, and after how long."""
+
+    names = ("repeat_rate", "repeat_interval")
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._habits = model.bundle.array("habits")  # [items, then one for any other; names]
+
+    def __call__(self, table: Candidates) -> Columns:
+        return list(self._habits.take(table.numbers, axis=0, mode="clip").T)
+
+
+class TrainingPopularity(Feature):
+    names = ("training_popularity",)
+
+    def __call__(self, table: Candidates) -> Columns:
+        counts = self.model.popularity.recent
+        return [np.log1p(counts.take(table.rows, mode="clip")) * (table.rows < len(counts))]
+
+
+class LivePopularity(Feature):
+    """The count at the half-life that best foretold the log's newest events."""
+
+    names = ("live_popularity",)
+
+    def __call__(self, table: Candidates) -> Columns:
+        half_life = list(HALF_LIVES).index(self.model.manifest.hybrid.popular_half_life or "all")
+        counts = self.model.counts.trends.read(table.numbers).counts
+        # Where little is recent, the longer counts break the ties.
+        return [np.log1p(0.01 ** np.arange(len(RATES) - half_life) @ counts[half_life:])]

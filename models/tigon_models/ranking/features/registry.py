@@ -1,0 +1,60 @@
+"""Every feature, and the stage that computes those that a scorer names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tigon_models.errors import BundleError
+from tigon_models.ranking.candidates import Candidates, FeatureTable
+from tigon_models.ranking.features import format_1, history, items, network, pairs, text
+from tigon_models.ranking.features.base import Feature
+from tigon_models.ranking.model import Model
+
+# What a new model's re-ranker is fitted on.
+HYBRID_FEATURES: tuple[type[Feature], ...] = (
+    network.Cosine,
+    network.BeamScore,
+    network.NetworkView,
+    text.TextLikeness,
+    history.User,
+    history.UserAndItem,
+    items.Trends,
+    items.PredictedType,
+    items.Habits,
+    pairs.TrainingPairs,
+    pairs.RecentPairs,
+)
+OTHER_FEATURES: tuple[type[Feature], ...] = (
+    network.LogProbability,
+    text.Untried,
+    items.TrainingPopularity,
+    items.LivePopularity,
+    format_1.Format1,
+)
+
+
+def hybrid_feature_names() -> list[str]:
+    return [name for kind in HYBRID_FEATURES for name in kind.names]
+
+
+class Features:
+    """Computes the named columns of a table, and no others."""
+
+    def __init__(self, names: Sequence[str], model: Model) -> None:
+        self._columns = {name: column for column, name in enumerate(names)}
+        kinds = HYBRID_FEATURES + OTHER_FEATURES
+        if unknown := set(names).difference(*(kind.names for kind in kinds)):
+            raise BundleError(f"the feature {min(unknown)!r} is unknown to this release: upgrade")
+        self._features = [
+            (kind(model), list(map(self._columns.get, kind.names)))
+            for kind in kinds
+            if not self._columns.keys().isdisjoint(kind.names)
+        ]
+
+    def __call__(self, table: Candidates) -> FeatureTable:
+        values = np.empty((len(self._columns), len(table)), dtype=np.float32)
+        for feature, columns in self._features:
+            for column, computed in zip(columns, feature(table), strict=True):
+                if column is not None:
+                    values[column] = computed
+        return FeatureTable(self._columns, values)

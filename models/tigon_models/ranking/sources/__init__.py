@@ -1,0 +1,1 @@
+"""The second stage: candidate sources. Each adds eligible rows to a batch's tables."""

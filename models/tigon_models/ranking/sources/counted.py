@@ -1,0 +1,82 @@
+"""Candidates from the counts: what goes with the history, and what is selling."""
+
+import numpy as np
+
+from tigon_models.arrays import NO_INTS, Ints, Mask, best_first
+from tigon_models.catalogue.numbers import NO_ROW
+from tigon_models.counts.pairs import AFTER, BEFORE
+from tigon_models.counts.trends import HALF_LIVES
+from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.sources.base import CandidateSource
+
+NEIGHBOURS, RECENT_NEIGHBOURS = 30, 15
+TRENDING = np.array([[15], [15], [10], [15], [10], [0]])  # for each half-life
+
+
+class CountedSource(CandidateSource):
+    def rows_of(self, numbers: Ints, table: Candidates) -> tuple[Ints, Mask]:
+        """Return items' rows, and which of them may be listed."""
+        rows = self.model.catalogue.numbers.rows(numbers)
+        return rows, table.request.constraints.eligible.take(rows) & (rows != NO_ROW)
+
+
+class Neighbours(CountedSource):
+    """The items that most often go with the recent ones: in training, and lately."""
+
+    label = "co_occurrence"
+
+    def find(self, table: Candidates) -> Ints:
+        history, counts = table.request.history, self.model.counts
+        items, found = self.model.catalogue.numbers.of_rows(history.recent.rows), []
+        tables = (counts.pairs, NEIGHBOURS), (counts.recent_pairs, RECENT_NEIGHBOURS)
+        for pairs, count in tables[: 1 if counts.is_past(history.moment) else 2]:
+            neighbours, weights = pairs.read(items, counts.trends.latest)
+            votes = np.log1p(weights[:, :, AFTER] + 0.5 * weights[:, :, BEFORE])
+            votes *= history.recent.weights[1, :, None]
+            numbers = neighbours.ravel().astype(np.int64)
+            # An item's votes all go to one of its places.
+            sums = np.bincount(self.model.places(numbers, numbers) - 1, votes.ravel(), len(numbers))
+            rows, eligible = self.rows_of(numbers, table)
+            voted = (eligible & (sums > 0)).nonzero()[0]
+            found.append(rows[voted[best_first(sums[voted].astype(np.float32), count)]])
+        return np.concatenate(found)
+
+
+class Trending(CountedSource):
+    label = "trending"
+
+    def find(self, table: Candidates) -> Ints:
+        counts = self.model.counts
+        if counts.is_past(table.request.history.moment):
+            return NO_INTS
+        rows, eligible = self.rows_of(counts.trends.leaders(), table)
+        return rows[eligible & (eligible.cumsum(axis=1) <= TRENDING)]
+
+
+class Popular(CountedSource):
+    """For an empty history: the warm and the cold items that lead by the bundle's measure."""
+
+    label = "popular"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints, model = table.request.constraints, self.model
+        if (name := model.manifest.hybrid.popular_half_life) is None:
+            return model.popularity.best(constraints.eligible, constraints.pool)
+        trends, half_life = model.counts.trends, list(HALF_LIVES).index(name)
+        rows, eligible = self.rows_of(trends.leaders()[half_life], table)
+        warm = model.catalogue.warm_count
+        if np.count_nonzero(rows[eligible] < warm) >= constraints.pool:
+            return rows[eligible]
+        numbers = model.catalogue.numbers.of_rows(np.flatnonzero(constraints.eligible))
+        rows = model.catalogue.numbers.rows(trends.ranked(numbers)[half_life])
+        return np.append(*(rows[kind][: constraints.pool] for kind in (rows < warm, rows >= warm)))
+
+
+class Newest(CandidateSource):
+    """The cold items of the newest rows."""
+
+    label = "new"
+
+    def find(self, table: Candidates) -> Ints:
+        constraints, first = table.request.constraints, self.model.catalogue.warm_count
+        return np.flatnonzero(constraints.eligible[first:])[::-1][: constraints.pool] + first

@@ -1,0 +1,1 @@
+"""Replay: visits in time order, each predicted from strictly earlier events."""

@@ -1,0 +1,48 @@
+"""A log's visits, as things to predict."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tigon_models.arrays import Ints, Mask
+from tigon_models.query import Query
+from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.queries import query_of
+
+
+@dataclass(frozen=True)
+class Visits:
+    """A visit is named by its first event."""
+
+    dataset: Dataset
+
+    @cached_property
+    def item_ids(self) -> list[str]:
+        return self.dataset.catalogue.item_ids.to_list()
+
+    def among(self, events: Mask | Ints) -> Ints:
+        """Return those events' visits that follow another and aren't only returns, by time."""
+        log = self.dataset.log
+        chosen = np.zeros(len(log), dtype=np.bool_)
+        chosen[events] = True
+        visits = np.unique(log.visit_starts[chosen & log.has_history & ~log.returns])
+        return visits[log.timestamps[visits].argsort(kind="stable")]
+
+    def user(self, visit: int) -> int:
+        return int(self.dataset.log.offsets.searchsorted(visit, "right")) - 1
+
+    def history(self, visit: int) -> slice:
+        return slice(int(self.dataset.log.offsets[self.user(visit)]), visit)
+
+    def events(self, visit: int) -> Ints:
+        """Return a visit's events, without its returns."""
+        log = self.dataset.log
+        events = np.arange(visit, log.visit_offsets[log.visit_offsets.searchsorted(visit, "right")])
+        return events if log.quantities is None else events[~(log.quantities[events] < 0)]
+
+    def query(self, visit: int, *, gives_now: bool = True, **fields: Any) -> Query:
+        log = self.dataset.log
+        now = int(log.timestamps[visit]) if gives_now else None
+        return query_of(log, self.item_ids, self.history(visit), now=now, **fields)

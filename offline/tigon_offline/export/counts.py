@@ -1,0 +1,75 @@
+"""Writes what a log's events say about its items."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from tigon_models.arrays import Floats
+from tigon_models.bundle.files import BundleWriter
+from tigon_models.counts.live import Counts
+from tigon_models.counts.trends import Timeline
+from tigon_models.timestamps import DAY, HOUR
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_popularity
+from tigon_offline.data.stream import EventStream
+
+PAIR_WIDTH, RECENT_WIDTH = 128, 48  # neighbours kept for each item
+PAIR_CELLS = 24_000_000  # a larger catalogue keeps fewer, since its items have fewer events
+RECENT_SHARE = 0.03  # recent pairs halve in the time that this share of the newest events took
+MAX_RECENT_EVENTS = 200_000
+PRIOR_VISITS = 5  # how many of the average item's repeats are added to each item's own
+
+
+def write_counts(writer: BundleWriter, log: Log, item_ids: Sequence[str], warm_count: int) -> None:
+    """The log's items are the bundle's rows."""
+    item_count, log = len(item_ids), _without_misdated(log)
+    stream = EventStream(log, item_ids, np.arange(item_count), np.arange(len(log.type_names)))
+    times = stream.timestamps
+    recent = min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4)
+    half_life = max(float(times[-1] - times[-1 - int(recent)]), HOUR)
+    width = int(np.clip(PAIR_CELLS // item_count, 16, PAIR_WIDTH))
+    counts = Counts(Counts.empty(width, min(RECENT_WIDTH, width), half_life).__getitem__)
+    counts.grow_to(item_count)
+
+    first_recent = max(
+        int(times.searchsorted(times[-1] - 8 * half_life)), len(times) - MAX_RECENT_EVENTS
+    )
+    for events in stream.blocks(0, first_recent):
+        counts.update(events, pairs=False)
+    for events in stream.blocks(first_recent):
+        counts.update(events)
+    for events in stream.blocks(max(len(times) - MAX_PAIRED_EVENTS, 0)):
+        counts.pairs.update(events[~events.returns])
+
+    log = log.keep(~log.returns)
+    fixed = {"pairs": counts.pairs.arrays(), "timeline": Timeline.build(log.items, log.timestamps)}
+    for name, arrays in (counts.arrays() | fixed).items():
+        writer.arrays(f"counts/{name}", arrays)
+    writer.array("habits", _habits(log, item_count))
+    writer.array("popularity", recent_popularity(log, item_count)[:warm_count])
+
+
+def _without_misdated(log: Log) -> Log:
+    """A few events dated in the future would make every present moment the past."""
+    future = log.timestamps > time.time() + DAY
+    return log.keep(~future) if 0 < future.mean() < 0.01 else log
+
+
+def _habits(log: Log, item_count: int) -> Floats:
+    """Return each item's rate of repeats and their log interval, then those of any other item."""
+    keys = log.users * item_count + log.items
+    order = keys.argsort(kind="stable")
+    waits = np.diff(log.timestamps[order])
+    repeats = (np.diff(keys[order]) == 0) & (waits > 0)
+    items, intervals = log.items[order[1:][repeats]], np.log(waits[repeats])
+    events, counts, sums = (
+        np.bincount(chosen, weights, item_count + 1)
+        for chosen, weights in ((log.items, None), (items, None), (items, intervals))
+    )
+    rate, interval = len(items) / len(log), intervals.sum() / max(len(items), 1)
+    columns = (
+        np.sqrt((counts + PRIOR_VISITS * rate) / (events + PRIOR_VISITS)),
+        (sums + PRIOR_VISITS * interval) / (counts + PRIOR_VISITS),
+    )
+    return np.stack(columns, axis=1, dtype=np.float32)

@@ -1,0 +1,113 @@
+"""Turns a trained network into a version: exported, given its re-ranker, and put to the gate."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tigon_models.arrays import Ints, Mask
+from tigon_models.bundle.files import EARLIER_FOLDER, Bundle, BundleWriter
+from tigon_models.bundle.manifest import Manifest
+from tigon_models.ranker import Ranker
+from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.held_out import describe_split
+from tigon_offline.evaluation.evaluation_set import K
+from tigon_offline.evaluation.gate import GateResult, run_gate
+from tigon_offline.evaluation.replay.visits import Visits
+from tigon_offline.export.contents import write_contents, write_encoder
+from tigon_offline.export.counts import write_counts
+from tigon_offline.reranking.hybrid import best_half_life, fit_hybrid
+from tigon_offline.runtime.progress import Advance
+from tigon_offline.runtime.time_budget import TimeBudget
+from tigon_offline.training.preparation import Prepared
+from tigon_offline.training.trainer import Trained
+
+
+class Exporter:
+    """The re-ranker and the gate need events that the network has not seen, so they use the
+    network from before it caught up. The served bundle has the final one, with that re-ranker."""
+
+    def __init__(self, prepared: Prepared, threads: int, budget: TimeBudget) -> None:
+        self._prepared, self._threads, self._budget = prepared, threads, budget
+        self._split = split = prepared.split
+        self._item_ids = prepared.catalogue.item_ids.to_list()
+        self._known = split.learned.copy()  # all but the test events
+        self._known[np.isin(split.log.visit_starts, split.log.visit_starts[split.validation])] = (
+            True
+        )
+        self._dataset = Dataset(split.log.keep(self._known), prepared.catalogue)
+        self._validation = (self._known.cumsum() - 1)[split.validation]
+
+    def write(self, writer: BundleWriter, trained: Trained, advance: Advance) -> GateResult:
+        prepared, earlier = self._prepared, trained.before_catch_up
+        write_encoder(writer, prepared)
+        checked = BundleWriter(writer.path / EARLIER_FOLDER) if earlier else writer
+        checked.path.mkdir(exist_ok=True)
+        manifest = write_contents(checked, prepared, earlier or trained, self._threads)
+        self._write_counts(checked, self._split.training)
+        advance(0.2, "fitting the re-ranker")
+        with threadpool_limits(1):
+            manifest, unfitted = self._fit(checked, manifest)
+            advance(0.7, "comparing with baselines")
+            gate = self._gate(checked, manifest, unfitted)
+        manifest = replace(manifest, metrics={"validation": asdict(gate), "k": K})
+        if earlier:
+            advance(0.85, "writing the final network")
+            write_contents(writer, prepared, trained, self._threads)
+            self._write_counts(writer, self._split.learned)
+            writer.arrays("reranker", Bundle(checked.path).arrays("reranker"))
+            if prepared.config.split.kind != "none":  # `evaluate` has test events instead
+                checked.remove()
+        writer.manifest(manifest)
+        advance(1, "checked against PyTorch")
+        return gate
+
+    def _fit(self, writer: BundleWriter, manifest: Manifest) -> tuple[Manifest, Ints]:
+        """Return the manifest, and the validation events that the re-ranker didn't take."""
+        tail, log, unfitted = self._split.tail, self._dataset.log, self._validation
+        hybrid = manifest.hybrid
+        if manifest.defaults.mode == "hybrid":
+            # Without a tail, the gate needs some of these users for itself.
+            taken = np.full(len(unfitted), bool(tail)) | (log.users[unfitted] % 3 > 0)
+            visits, seed = Visits(self._dataset), self._prepared.config.seed
+            hybrid, arrays = fit_hybrid(
+                self._open(writer), visits, unfitted[taken], tail, seed, self._budget
+            )
+            writer.arrays("reranker", arrays)
+            unfitted = unfitted[~taken]
+        if tail:
+            fitted = log.keep((log.timestamps <= tail.gate) & ~log.returns)
+            half_life = best_half_life(fitted, len(self._item_ids), tail.start)
+            hybrid = replace(hybrid, popular_half_life=half_life)
+        writer.manifest(manifest := replace(manifest, hybrid=hybrid))
+        return manifest, unfitted
+
+    def _gate(self, writer: BundleWriter, manifest: Manifest, unfitted: Ints) -> GateResult:
+        split, counted = self._split, self._split.training
+        if split.tail:
+            counted = self._known & (split.log.timestamps <= split.tail.gate)
+            unfitted = np.flatnonzero(~counted[self._known])
+            self._write_counts(writer, counted)
+        if writer.path.name == EARLIER_FOLDER:
+            trained_on = describe_split(
+                replace(split, learned=counted), self._prepared.config.split
+            )
+            if split.tail:
+                trained_on["last_timestamp"] = split.tail.gate
+            writer.manifest(replace(manifest, trained_on=trained_on))
+        return run_gate(
+            self._open(writer),
+            self._dataset,
+            unfitted,
+            counted[self._known],
+            live=bool(split.tail),
+            out_of_time=self._budget.alarm(0.5),
+        )
+
+    def _write_counts(self, writer: BundleWriter, events: Mask) -> None:
+        write_counts(
+            writer, self._split.log.keep(events), self._item_ids, self._prepared.warm_count
+        )
+
+    def _open(self, writer: BundleWriter) -> Ranker:
+        return Ranker(Bundle(writer.path), engine="onnx", device="cpu", threads=self._threads)

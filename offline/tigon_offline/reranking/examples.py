@@ -1,0 +1,111 @@
+"""The lists that the re-ranker learns from, made by the serving code on visits it hasn't seen."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.ranker import Ranker
+from tigon_models.ranking.network_input import network_input
+from tigon_models.ranking.request import read_request
+from tigon_models.ranking.stopwatch import Stopwatch
+from tigon_offline.evaluation.replay.visits import Visits
+from tigon_offline.evaluation.replay.walk import walk
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    features: Floats  # [features, candidates]
+    targets: Ints  # places among the candidates
+    target_count: int  # with those that no source found
+    visit: int
+
+
+class Question(NamedTuple):
+    """One way to ask about one visit."""
+
+    visit: int
+    gives_now: bool
+    exclude_seen: bool
+    predict: int | None
+
+
+def draw_questions(
+    visits: Visits, chosen: Ints, most: int, *, now_share: float, repeats: bool, seed: int
+) -> list[Question]:
+    """Ask about visits in each way that requests do, in time order.
+
+    Where users repeat items, a visit is asked about with them and without. Elsewhere a few
+    questions keep them in, which teaches the re-ranker to put them last.
+    """
+    log, rng = visits.dataset.log, np.random.default_rng(seed)
+    questions = []
+    for visit in chosen.tolist():
+        ways = (False, True) if repeats else (bool(rng.random() > 0.1),)
+        kinds: list[int | None] = [None]
+        if log.types is not None and len(log.type_names) > 1:
+            # The commonest type is nearly the same question as any type.
+            kinds += [
+                each
+                for each in set(log.types[visits.events(visit)].tolist())
+                if each or rng.random() < 0.1
+            ]
+        questions += [
+            Question(visit, bool(rng.random() < now_share), way, kind)
+            for way in ways
+            for kind in kinds
+        ]
+    return [questions[place] for place in np.sort(rng.permutation(len(questions))[:most])]
+
+
+def collect_examples(
+    ranker: Ranker,
+    visits: Visits,
+    questions: list[Question],
+    *,
+    since: int,
+    live: bool,
+    out_of_time: Callable[[], bool],
+) -> Iterator[Example]:
+    """The log's items must be the bundle's rows. A list without a target teaches nothing."""
+    log, model, stages = visits.dataset.log, ranker.model, ranker.stages["hybrid"]
+    inputs = len(ranker.bundle.manifest.hybrid.features)
+    times = log.timestamps[[question.visit for question in questions]]
+    for run in walk(ranker, visits, times, since=since, live=live):
+        if out_of_time():
+            return
+        asked = [(each, rows) for each in questions[run] if len(rows := _targets(visits, each))]
+        if not asked:
+            continue
+        queries = (
+            visits.query(
+                each.visit,
+                gives_now=each.gives_now,
+                exclude_seen=each.exclude_seen,
+                predict=None if each.predict is None else log.type_names[each.predict],
+                mode="hybrid",
+            )
+            for each, _ in asked
+        )
+        requests = [read_request(query, model) for query in queries]
+        encoding = model.engine.encode(network_input([each.history for each in requests], model))
+        tables = stages.candidates(requests, encoding, Stopwatch({}))
+        for (question, rows), table in zip(asked, tables, strict=True):
+            if table.sources.keys().isdisjoint(rows.tolist()):
+                continue
+            features = stages.features(table)
+            tried = features["untried"] == 0
+            if len(targets := np.flatnonzero((table.rows[tried, None] == rows).any(axis=1))):
+                yield Example(features.values[:inputs, tried], targets, len(rows), question.visit)
+
+
+def _targets(visits: Visits, question: Question) -> Ints:
+    log, events = visits.dataset.log, visits.events(question.visit)
+    if question.predict is not None and log.types is not None:
+        events = events[log.types[events] == question.predict]
+    rows = set(log.items[events].tolist())
+    if question.exclude_seen:
+        rows.difference_update(log.items[visits.history(question.visit)].tolist())
+    return np.array(list(rows), dtype=np.int64)

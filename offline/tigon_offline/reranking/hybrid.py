@@ -1,0 +1,70 @@
+"""Fits the hybrid mode on visits that its network and counts have not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.bundle.manifest import Hybrid
+from tigon_models.counts.trends import HALF_LIVES, Timeline
+from tigon_models.ranker import Ranker
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.splits import Tail
+from tigon_offline.evaluation.replay.visits import Visits
+from tigon_offline.reranking.examples import Example, collect_examples, draw_questions
+from tigon_offline.reranking.fit import fit_reranker
+from tigon_offline.reranking.prior import prior_weights
+from tigon_offline.runtime.time_budget import TimeBudget
+
+PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2500, 6000
+POPULARITY_CHECKS = 200
+
+
+def fit_hybrid(
+    ranker: Ranker,
+    visits: Visits,
+    validation: Ints,
+    tail: Tail | None,
+    seed: int,
+    budget: TimeBudget,
+) -> tuple[Hybrid, dict[str, Floats]]:
+    """Return the mode and its re-ranker's arrays. The ranker's counts are left changed.
+
+    One re-ranker serves three kinds of request, and its features tell them apart: about a moment
+    inside the log, after it with the counts standing still, and after it with live counts.
+    """
+    manifest, log = ranker.bundle.manifest, visits.dataset.log
+    repeats, since = not manifest.defaults.exclude_seen, tail.start if tail else 0
+
+    def collect(chosen: Ints, most: int, now: float, live: bool, share: float) -> list[Example]:
+        asked = draw_questions(
+            visits, chosen, most, now_share=now, repeats=repeats, seed=seed + most
+        )
+        alarm = budget.alarm(share)
+        return list(
+            collect_examples(ranker, visits, asked, since=since, live=live, out_of_time=alarm)
+        )
+
+    examples = collect(visits.among(validation), PAST_QUESTIONS, 0.25, False, 0.15)
+    if tail:
+        later = visits.among((log.timestamps > tail.start) & (log.timestamps <= tail.gate))
+        examples += collect(later, FROZEN_QUESTIONS, 1.0, False, 0.1)
+        examples += collect(later, LIVE_QUESTIONS, 0.9, True, 0.3)
+    features = list(manifest.hybrid.features)
+    prior = prior_weights(features, repeats=repeats)
+
+    used, arrays = fit_reranker(examples, prior, seed, budget.alarm(0.4))
+    return replace(manifest.hybrid, features=[features[each] for each in used]), arrays
+
+
+def best_half_life(log: Log, item_count: int, since: int) -> str | None:
+    """Return the half-life at which earlier counts best foretell the events after a time."""
+    if not len(events := np.flatnonzero(log.timestamps > since)):
+        return None
+    timeline = Timeline(Timeline.build(log.items, log.timestamps))
+    likelihoods = np.zeros(len(HALF_LIVES))
+    for event in events[:: len(events) // POPULARITY_CHECKS + 1].tolist():
+        trend = timeline.read(log.items[event, None], int(log.timestamps[event]) - 1)
+        shares = trend.counts / (trend.totals + 1)
+        likelihoods += np.log(shares + 1 / item_count)[:, 0]
+    return list(HALF_LIVES)[int(likelihoods.argmax())]

@@ -1,0 +1,135 @@
+"""Trends and pairs, each against plain sums over the events."""
+
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
+from tigon_models.counts import trends
+from tigon_models.counts.events import WINDOW
+from tigon_models.counts.live import Counts
+from tigon_models.counts.pairs import AFTER, BEFORE
+from tigon_models.counts.trends import HALF_LIVES, Timeline
+from tigon_models.timestamps import DAY, HOUR
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.stream import EventStream
+
+ITEMS, START = 12, 1_700_000_000
+ALL = np.arange(ITEMS)
+
+
+def random_log(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, 14, size=12)
+    waits = [rng.choice([1, 600, HOUR, DAY], size=length) for length in lengths]
+    return Log(
+        pl.Series([str(user) for user in range(len(lengths))]),
+        np.append(0, lengths.cumsum()),
+        rng.integers(ITEMS - 1, size=lengths.sum()),  # the last item has no event
+        START + np.concatenate([each.cumsum() for each in waits]),
+        types=rng.integers(3, size=lengths.sum()),
+        quantities=rng.choice(np.float32([1, 2, -1]), size=lengths.sum()),
+        type_names=("view", "cart", "purchase"),
+    )
+
+
+def counted(log, seed, width=ITEMS):
+    """Feed the events in a random order, and in parts of random sizes."""
+    counts = Counts(Counts.empty(recent_width=width, half_life=DAY).__getitem__)
+    counts.grow_to(ITEMS)
+    (events,) = EventStream(log, list(map(str, ALL)), ALL, np.arange(3)).blocks()
+    rng = np.random.default_rng(seed)
+    for part in np.array_split(rng.permutation(len(events)), rng.integers(1, 9)):
+        counts.update(events[part])
+        counts.trends.leaders()
+    return counts
+
+
+def plain_trend(log, moment):
+    sums = np.zeros((len(HALF_LIVES), ITEMS))
+    for item, time in zip(log.items[~log.returns], log.timestamps[~log.returns], strict=True):
+        if time <= moment:
+            sums[:, item] += [0.5 ** ((moment - time) / life) for life in HALF_LIVES.values()]
+    return sums
+
+
+def plain_pairs(log, moment):
+    sums = defaultdict(float)
+    for later in np.flatnonzero(~log.returns):
+        for distance in range(1, min(WINDOW, log.positions[later]) + 1):
+            a, b = log.items[later - distance], log.items[later]
+            if a != b and not log.returns[later - distance]:
+                weight = 0.8 ** (distance - 1) * 0.5 ** ((moment - log.timestamps[later]) / DAY)
+                sums[a, b, AFTER] += weight
+                sums[b, a, BEFORE] += weight
+    table = np.zeros((ITEMS, ITEMS, 2))
+    for cell, weight in sums.items():
+        table[cell] = weight
+    return table
+
+
+def pair_table(counts):
+    neighbours, weights = counts.recent_pairs.read(ALL, counts.trends.latest)
+    table = np.zeros((ITEMS, ITEMS, 2))
+    np.add.at(table, (ALL[:, None], neighbours), weights)
+    return table
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10_000))
+def test_counts_are_the_plain_sums_however_the_events_arrive(seed):
+    counts = counted(log := random_log(seed), seed)
+    latest = log.timestamps[~log.returns].max()
+    trend, expected = counts.trend(ALL, latest + 400 * DAY), plain_trend(log, latest)
+    np.testing.assert_allclose(trend.counts, expected, rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(trend.totals[:, 0], expected.sum(axis=1), rtol=1e-3)
+    np.testing.assert_allclose(pair_table(counts), plain_pairs(log, latest), rtol=1e-3, atol=1e-4)
+    kinds = [log.returns, *(~log.returns & (log.types == number) for number in (1, 2, 3))]
+    assert counts.type_counts(ALL).tolist() == [
+        np.bincount(log.items[kind], minlength=ITEMS).tolist() for kind in kinds
+    ]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10_000), st.integers(-1, 4 * DAY))
+def test_the_timeline_reads_as_of_any_moment(seed, wait):
+    log = random_log(seed)
+    timeline = Timeline(Timeline.build(log.items[~log.returns], log.timestamps[~log.returns]))
+    trend, expected = timeline.read(ALL, START + wait), plain_trend(log, START + wait)
+    np.testing.assert_allclose(trend.counts, expected, rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(trend.totals[:, 0], expected.sum(axis=1), rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_leaders_are_the_top_of_a_full_sort(seed, monkeypatch):
+    monkeypatch.setattr(trends, "LEADERS", 3)
+    counts = counted(log := random_log(seed), seed)
+    expected = plain_trend(log, counts.trends.latest)
+    found = np.take_along_axis(expected, counts.trends.leaders(), axis=1)
+    np.testing.assert_allclose(found, -np.sort(-expected)[:, :3], rtol=1e-3)
+
+
+def test_a_narrow_table_keeps_each_items_strongest_pairs():
+    log = random_log(0)
+    counts = Counts(Counts.empty(recent_width=3, half_life=DAY).__getitem__)
+    counts.grow_to(ITEMS)
+    counts.update(*EventStream(log, list(map(str, ALL)), ALL, np.arange(3)).blocks())
+    found, expected = pair_table(counts), plain_pairs(log, counts.trends.latest)
+    strongest = np.sort(expected.sum(axis=2))[:, -3:]
+    np.testing.assert_allclose(np.sort(found.sum(axis=2))[:, -3:], strongest, rtol=1e-3, atol=1e-6)
+
+
+def test_an_item_keeps_its_number_through_moves_and_deletion():
+    numbers = ItemNumbers({"a": 0, "b": 1})
+    assert numbers.of_ids(["new", "b", "new"]).tolist() == [2, 1, 2]
+    assert numbers.rows(np.array([2])).tolist() == [NO_ROW]
+    numbers.move("b", 2)
+    numbers.move("new", 3)
+    assert numbers.of_rows(np.array([0, 2, 3])).tolist() == [0, 1, 2]
+    numbers.move("b", NO_ROW)
+    numbers.move("newer", 2)
+    assert numbers.rows(numbers.of_ids(["b", "newer"])).tolist() == [NO_ROW, 2]

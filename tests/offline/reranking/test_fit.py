@@ -1,0 +1,32 @@
+import numpy as np
+
+from tigon_models.ranking.scorers import rerank
+from tigon_offline.reranking.examples import Example
+from tigon_offline.reranking.fit import fit_reranker
+
+
+def examples_of(count):
+    """The target has the highest first feature if the second is set, and otherwise the lowest."""
+    rng, examples = np.random.default_rng(0), []
+    for number in range(count):
+        values, flag = 1000 + 50 * rng.standard_normal(rng.integers(2, 9)), number % 2
+        features = np.float32([values, np.full(len(values), flag), np.full(len(values), 7)])
+        target = values.argmax() if flag else values.argmin()
+        examples.append(Example(features, np.array([target]), 1, number))
+    return examples
+
+
+def test_it_learns_an_interaction_drops_a_constant_and_serves_unscaled_features():
+    examples = examples_of(700)
+    used, arrays = fit_reranker(examples[:500], [0, 0, 0], 0, lambda: False)
+    assert used == [0, 1]
+    hits = [rerank(arrays, e.features[used]).argmax() == e.targets[0] for e in examples[500:]]
+    assert np.mean(hits) > 0.9
+    beyond = np.float32([[1e4, 1e9], [1, 1]])
+    assert len(set(rerank(arrays, beyond).tolist())) == 1
+
+
+def test_too_few_examples_leave_the_prior():
+    used, arrays = fit_reranker(examples_of(3), [2, 0, -1], 0, lambda: False)
+    assert used == [0, 2]
+    assert rerank(arrays, np.float32([[1, 5], [3, 1]])).tolist() == [-1, 9]
