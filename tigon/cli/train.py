@@ -81,12 +81,9 @@ def print_summary(result: "TrainingResult") -> None:
     verdict = result.verdict
     early = ", stopped early by validation" if result.stopped_early else ""
     typer.echo(f"\nTrained version {result.version} in {result.seconds:.0f} s{early}.")
-    if not verdict.events:
-        typer.echo("The log is too small to spare validation events, so the model is unchecked.")
-        return
-    typer.echo(f"{f'On {verdict.events:,} validation events':<30}Recall@10  NDCG@10")
-    for name, recall in verdict.recall.items():
-        typer.echo(f"  {name:<28}{recall:>9.4f}{verdict.ndcg[name]:>9.4f}")
-    if verdict.lost_to:
-        rivals = " or ".join(verdict.lost_to)
-        typer.secho(f"This model does not beat {rivals}; it may need more data.", fg="yellow")
+    if verdict.events:
+        typer.echo(f"{'':<30}Recall@10  NDCG@10")
+    for name in sorted(verdict.ndcg, key=verdict.ndcg.__getitem__, reverse=True):
+        typer.echo(f"  {name:<28}{verdict.recall[name]:>9.4f}{verdict.ndcg[name]:>9.4f}")
+    behind = any(ndcg > verdict.ndcg["model"] for ndcg in verdict.ndcg.values())
+    typer.secho(verdict.summary, fg="yellow" if behind else None)

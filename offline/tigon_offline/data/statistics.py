@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from tigon_models.arrays import Floats
+from tigon_models.arrays import Floats, Ints
 from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Log
 
@@ -18,11 +18,14 @@ def repeat_share(log: Log) -> float:
     return float((pairs[1:] == pairs[:-1]).sum() / max(len(log) - len(log.user_ids), 1))
 
 
+def recent_half_life(timestamps: Ints) -> float:
+    return max(float(np.quantile(timestamps.max() - timestamps, RECENT_SHARE)), DAY)
+
+
 def recent_popularity(log: Log, item_count: int) -> Floats:
     """Count each item's events, halving their weight as they age."""
     ages = log.timestamps.max() - log.timestamps
-    half_life = max(float(np.quantile(ages, RECENT_SHARE)), DAY)
-    weights = np.exp2(-np.minimum(ages / half_life, 60))
+    weights = np.exp2(-np.minimum(ages / recent_half_life(log.timestamps), 60))
     return np.bincount(log.items, weights, item_count).astype(np.float32)
 
 

@@ -1,7 +1,8 @@
 """What an evaluation finds. `Evaluation.to_json` is the output of `tigon evaluate --json`."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from tigon_models.query import Mode
 from tigon_offline.evaluation.intervals import Estimate
@@ -9,6 +10,8 @@ from tigon_offline.evaluation.options import Seen
 from tigon_offline.evaluation.scores import MODEL, GroupScores
 
 FORMAT = 1
+
+Counting = Literal["live", "frozen"]
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,33 @@ class Analyses:
     by_popularity: dict[str, GroupScores] | NotApplicable
     coverage: dict[str, Coverage]
     codes: Codes
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayScores:
+    """One group of visits. Ratios are of the model's NDCG@10, with paired intervals."""
+
+    visits: int
+    users: int
+    systems: dict[str, dict[str, Estimate]]  # by system, then metric
+    coverage: dict[str, float]  # the share of the catalogue that a system's lists hold
+    best_baseline: str | None
+    ratio: Estimate | None  # to that baseline
+    ratio_to_other: Estimate | None
+
+
+def verdict(ndcg: Mapping[str, float], best: str, ratio: Estimate | None) -> str:
+    """State the model's NDCG beside the best baseline's, and which of them wins."""
+    figures = f"NDCG@10 is {ndcg[MODEL]:.4f}, against {ndcg[best]:.4f} for the best count ({best})"
+    if ratio:
+        figures += f", or {ratio.value:.2f} times as much [{ratio.low:.2f}, {ratio.high:.2f}]"
+    if ndcg[MODEL] == ndcg[best]:
+        return f"{figures}. The model does not beat counting."
+    clear = ratio is not None and not ratio.low <= 1 <= ratio.high
+    doubt = "" if clear else ", by a margin that may be chance"
+    if ndcg[MODEL] > ndcg[best]:
+        return f"{figures}. The model wins{doubt}."
+    return f"{figures}. Counting wins{doubt}: the model does not beat it."
 
 
 @dataclass(frozen=True, kw_only=True)
