@@ -14,7 +14,8 @@ from tigon_offline.evaluation.replay.counting import CoOccurrence, Scores, Trend
 from tigon_offline.evaluation.replay.questions import NEW, Question
 from tigon_offline.evaluation.replay.visits import Visits
 
-MOST_BOUGHT, MOST_RECENT = BUY_AGAIN = ("buy again, most bought", "buy again, most recent")
+BUY_AGAIN = ("buy again, most bought", "buy again, most recent", "buy again, blended")
+MOST_BOUGHT, MOST_RECENT, BLENDED = BUY_AGAIN
 NOT_YET = "seen, not yet this type"
 TRENDS = {
     "trending, 15 minutes": 15 * MINUTE,
@@ -26,6 +27,7 @@ TRENDS = {
 }
 TOP_UP = "recently popular"
 RECENT_EVENTS = 10
+VISIT_DECAY = 0.9
 
 Ranking = tuple[Ints, Scores]  # rows in any order, and their scores
 
@@ -70,14 +72,19 @@ class Baselines:
         self._pairs.count_to(max(earlier, self._known))
 
     def _own(self, events: Ints) -> dict[str, Ranking]:
-        """The order that isn't asked for breaks the ties, such as those between a basket's lines."""
+        """Ties are common, as between a basket's lines. What sells now wins them."""
         log = self._visits.dataset.log
-        newest = events[::-1]
-        rows, places, counts = np.unique(log.items[newest], return_index=True, return_counts=True)
-        last = log.visit_starts[newest[places]]
+        visits = log.visit_starts[events[::-1]]
+        ages = np.cumsum(np.diff(visits, prepend=visits[:1]) != 0)
+        rows, newest, slots = np.unique(
+            log.items[events[::-1]], return_index=True, return_inverse=True
+        )
+        sales = self._trends["trending, 7 days"].counts(rows)
+        bought = np.bincount(slots) + sales / (sales.max(initial=0) + 1)
         return {
-            MOST_BOUGHT: (rows, counts + last / len(log)),
-            MOST_RECENT: (rows, last + counts / (len(events) + 1)),
+            MOST_BOUGHT: (rows, bought),
+            MOST_RECENT: (rows, bought / (len(events) + 1) - ages[newest]),
+            BLENDED: (rows, np.bincount(slots, VISIT_DECAY**ages) * (1 + sales) ** 0.25),
         }
 
     def _neighbours(self, events: Ints) -> dict[str, Ranking]:

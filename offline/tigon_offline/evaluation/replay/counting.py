@@ -29,7 +29,7 @@ class Trend:
         """The events are in time order."""
         self._items, self._timestamps, self._half_life = items, timestamps, half_life
         self._logs = np.full(item_count, -np.inf)  # to base 2, as the weights would overflow
-        self._leaders, self._counted = NO_INTS, 0
+        self._leaders, self._counted, self._newest = NO_INTS, 0, 0.0
 
     def count_to(self, stop: int) -> None:
         if stop <= self._counted:
@@ -37,9 +37,14 @@ class Trend:
         events, self._counted = slice(self._counted, stop), stop
         weights = (self._timestamps[events] - self._timestamps[0]) / self._half_life
         np.logaddexp2.at(self._logs, self._items[events], weights)
+        self._newest = float(weights[-1])
         rows = np.sort(np.concatenate([self._leaders, self._items[events]]))
         rows = rows[np.append(True, rows[1:] != rows[:-1])]
         self._leaders = highest(rows, self._logs[rows], LEADERS)
+
+    def counts(self, rows: Ints) -> Scores:
+        """Return the rows' decayed counts, as of the last event counted."""
+        return np.exp2(self._logs[rows] - self._newest)
 
     def top(self, count: int, allowed: Mask) -> Ints:
         rows: Ints = self._leaders[allowed[self._leaders]]
