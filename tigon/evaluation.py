@@ -33,10 +33,11 @@ def evaluate(
     """Score a version on those events, from paths or data frames, that it did not train on.
 
     Items of the catalogue that the model lacks are registered first. `options` are the fields of
-    `EvaluationOptions`, such as mode="liger" or max_targets=1000. `against_version` alone names
+    `EvaluationOptions`, such as replay=True or max_targets=1000. `against_version` alone names
     another version in `directory`.
     """
-    chosen = EvaluationOptions.from_settings(options | ({"analyses": True} if report else {}))
+    analyses = {"analyses": True} if report and not options.get("replay") else {}
+    chosen = EvaluationOptions.from_settings(options | analyses)
     reading = InputOptions.from_settings(dict(input_settings or {}))
     for flag, path in (("--report", report), ("--lists", lists)):
         if path is not None and (Path(path).is_dir() or not Path(path).parent.is_dir()):

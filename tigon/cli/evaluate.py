@@ -19,17 +19,22 @@ def evaluate(
         typer.Option(help="A catalogue. Items that the model lacks are registered as new."),
     ] = None,
     version: Annotated[str | None, typer.Option(show_default="the current one")] = None,
+    replay: Annotated[
+        bool,
+        typer.Option("--replay", help="Predict later visits in time order, against live counting."),
+    ] = False,
     mode: Annotated[
         str | None,
         typer.Option(show_default="the model's", help="hybrid, liger, generative or dense."),
     ] = None,
     beam: Annotated[int | None, typer.Option(show_default="the model's")] = None,
     now: Annotated[
-        str, typer.Option(help="unknown, or given: each request knows when its target happened.")
+        str,
+        typer.Option(help="unknown, or given (always, in a replay): when the target happened."),
     ] = "unknown",
     seen: Annotated[str, typer.Option(help="Seen items: kept, removed or both.")] = "both",
     max_targets: Annotated[
-        int | None, typer.Option(help="Score a fixed random sample of this size.")
+        int | None, typer.Option(help="Score a fixed random sample of this size (a replay: 3,000).")
     ] = None,
     baselines: Annotated[bool, typer.Option(help="Score the simple baselines too.")] = True,
     against: Annotated[
@@ -74,6 +79,7 @@ def evaluate(
         report=report,
         lists=lists,
         input_settings=input_settings,
+        replay=replay,
         mode=mode,
         beam=beam,
         now=now,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tigon_models.arrays import Ints
+from tigon_models.arrays import Ints, Mask
 from tigon_models.bundle.files import Bundle
 from tigon_models.errors import InputError
 from tigon_offline.config.schema import SplitConfig
@@ -51,6 +51,14 @@ def describe_split(split: Split, config: SplitConfig) -> dict[str, Any]:
     }
 
 
+def later_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Mask]:
+    """Return the data set as the bundle's protocol filters it, and its targets after training."""
+    trained_on = bundle.manifest.trained_on
+    log = filter_log(dataset.log, SplitConfig(**trained_on["split"]))
+    later = log.has_history & ~log.returns & (log.timestamps > trained_on["last_timestamp"])
+    return Dataset(log, dataset.catalogue), later
+
+
 def unseen_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Ints, str]:
     """Find the events that a bundle may be scored on: held-out ones, and later ones.
 
@@ -58,16 +66,15 @@ def unseen_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Ints, str
     """
     trained_on = bundle.manifest.trained_on
     config = SplitConfig(**trained_on["split"])
-    dataset = Dataset(log := filter_log(dataset.log, config), dataset.catalogue)
-    predictable = log.has_history & ~log.returns
-    later = np.flatnonzero(predictable & (log.timestamps > trained_on["last_timestamp"]))
+    dataset, is_later = later_targets(dataset, bundle)
+    log, later = dataset.log, np.flatnonzero(is_later)
     if config.kind == "time" or (config.kind == "none" and len(later)):
         targets, name = later, "events after the training data"
     else:
         depth = 1 if config.kind == "leave-one-out" else MAX_VALIDATION_EVENTS
         known = log.timestamps <= trained_on["last_timestamp"]
         _, after = visits_around(log.keep(known))
-        tails = np.flatnonzero(known)[(after < depth) & predictable[known]]
+        tails = np.flatnonzero(known)[(after < depth) & (log.has_history & ~log.returns)[known]]
         keys, recorded = event_keys(dataset, tails), bundle.array("held_out")
         targets = np.union1d(tails[_last_matches(keys, recorded)], later)
         last = "event" if log.visits is None else "visit"

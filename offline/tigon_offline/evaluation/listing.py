@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from tigon_models.arrays import Ints
-from tigon_models.query import EVENT_COLUMNS, Query
+from tigon_models.query import EVENT_COLUMNS, Query, Recommendation
 from tigon_offline.evaluation.evaluation_set import EvaluationSet, QuerySettings
 from tigon_offline.evaluation.metrics import target_ranks
 from tigon_offline.evaluation.serving import answers
@@ -45,31 +45,35 @@ def _history(query: Query) -> list[dict[str, Any]]:
     ]
 
 
+def write_list(file: TextIO, query: Query, answer: Recommendation, **about: object) -> None:
+    """Write a list as a line of JSON, with the request that gives it."""
+    request = {
+        "history": _history(query),
+        "k": query.k,
+        "now": "unknown" if query.now is None else query.now,
+        "mode": query.mode,
+        "beam": query.beam,
+        "exclude_seen": query.exclude_seen,
+        "predict": query.predict,
+    }
+    line = {
+        "format": LISTS_FORMAT,
+        **about,
+        "items": [item.item_id for item in answer.items],
+        "scores": [item.score for item in answer.items],
+        "request": {name: value for name, value in request.items() if value is not None},
+    }
+    file.write(json.dumps(line) + "\n")
+
+
 def recorded_lists(
     evaluation_set: EvaluationSet, settings: QuerySettings, file: TextIO
 ) -> Iterator[list[str]]:
-    """Yield the served lists, and write each as a line of JSON with the request that gives it."""
+    """Yield the served lists, and write each to the file."""
     cases = evaluation_set.cases
     user_ids = cases.dataset.log.user_ids.gather(cases.users)
     served = answers(evaluation_set.ranker, settings.queries(cases))
     rows = zip(user_ids, cases.target_ids, settings.queries(cases), served, strict=True)
     for user_id, target, query, answer in rows:
-        request = {
-            "history": _history(query),
-            "k": query.k,
-            "now": "unknown" if query.now is None else query.now,
-            "mode": query.mode,
-            "beam": query.beam,
-            "exclude_seen": query.exclude_seen,
-        }
-        item_ids = [item.item_id for item in answer.items]
-        line = {
-            "format": LISTS_FORMAT,
-            "user_id": user_id,
-            "target": target,
-            "items": item_ids,
-            "scores": [item.score for item in answer.items],
-            "request": {name: value for name, value in request.items() if value is not None},
-        }
-        file.write(json.dumps(line) + "\n")
-        yield item_ids
+        write_list(file, query, answer, user_id=user_id, target=target)
+        yield [item.item_id for item in answer.items]

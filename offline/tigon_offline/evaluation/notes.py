@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tigon_models.bundle.files import Bundle
 from tigon_offline.evaluation.evaluation_set import COLD, KINDS, NEW, UNKNOWN, EvaluationSet
 from tigon_offline.evaluation.options import EvaluationOptions
 
@@ -14,17 +15,27 @@ def describe_events(evaluation_set: EvaluationSet) -> str:
     return evaluation_set.description + (f", and {later:,} later events" if mixed else "")
 
 
+def bundle_notes(bundle: Bundle) -> Iterator[str]:
+    if bundle.path != bundle.root:
+        yield (
+            "The served model has learned every event of this log, so these figures are those of "
+            "the same model before it caught up on the targets. To score the served model itself, "
+            "give newer events or train with --split."
+        )
+
+
 def model_notes(
     evaluation_set: EvaluationSet, options: EvaluationOptions, refused_items: int
 ) -> Iterator[str]:
     cases, network = evaluation_set.cases, evaluation_set.ranker.bundle.manifest.network
+    yield from bundle_notes(evaluation_set.ranker.bundle)
     if (
         evaluation_set.trained_on["split"]["kind"] == "none"
         and not evaluation_set.later[cases.targets].all()
     ):
         yield (
             "These targets are the validation sample. Training used them to stop and to fit the "
-            "fused score, so the figures are optimistic: for a test, give newer events or train "
+            "re-ranker, so the figures are optimistic: for a test, give newer events or train "
             "with --split."
         )
     if refused_items:

@@ -14,6 +14,7 @@ Seen = Literal["kept", "removed"]
 class EvaluationOptions(Options):
     """Each field is a flag of `tigon evaluate`. An unset mode or beam is the model's default."""
 
+    replay: bool = False
     mode: Mode | None = None
     beam: PositiveInt | None = None
     now: Literal["unknown", "given"] = "unknown"

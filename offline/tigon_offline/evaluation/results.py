@@ -130,6 +130,7 @@ class ModelSummary:
     engine: str
     device: str
     registered_items: int
+    training_summary: str | None  # how `tigon train` found it to compare with counting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +145,7 @@ class Evaluation:
     notes: list[str]
     scores: dict[Seen, dict[str, GroupScores]]
     analyses: Analyses | None = field(repr=False)
+    replay: dict[Counting, dict[str, ReplayScores]] | None = None  # then `scores` is empty
 
     def metric(
         self,
@@ -152,8 +154,11 @@ class Evaluation:
         seen: Seen | None = None,
         group: str = "all",
         system: str = MODEL,
+        counts: Counting = "live",
     ) -> Estimate:
-        """Look up one figure; by default with seen items removed, if that was measured."""
+        """Look up one figure; by default with seen items removed, or a replay's whole visits."""
+        if self.replay:
+            return self.replay[counts]["whole" if group == "all" else group].systems[system][name]
         return self.scores[seen or next(iter(self.scores))][group].systems[system][name]
 
     def to_json(self) -> dict[str, Any]:

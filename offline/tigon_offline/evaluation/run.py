@@ -7,8 +7,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tigon_models.bundle.files import Bundle
-from tigon_models.query import Query
-from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.evaluation.analyses.run import analyse
 from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
@@ -21,9 +19,11 @@ from tigon_offline.evaluation.evaluation_set import (
     shared_targets,
 )
 from tigon_offline.evaluation.listing import Listing, recorded_lists
+from tigon_offline.evaluation.models import open_ranker, scorable, summarise
 from tigon_offline.evaluation.notes import describe_events, log_notes, model_notes
 from tigon_offline.evaluation.options import EvaluationOptions, Seen
-from tigon_offline.evaluation.results import Evaluation, ModelSummary
+from tigon_offline.evaluation.replay.evaluate import evaluate_by_replay
+from tigon_offline.evaluation.results import Evaluation
 from tigon_offline.evaluation.scores import MODEL, OTHER, score_groups
 from tigon_offline.evaluation.serving import served_lists
 from tigon_offline.runtime.progress import Reporter
@@ -42,8 +42,11 @@ def evaluate(
     """Of the catalogue's first `listed_items` rows, a model is given those that it lacks."""
     reporter = reporter or Reporter(quiet=True)
     bundles = {MODEL: bundle} | ({OTHER: against} if against else {})
+    if options.replay:
+        return evaluate_by_replay(bundles, dataset, options, lists, reporter)
     whole = {
-        name: EvaluationSet.of(_open(each, options), dataset) for name, each in bundles.items()
+        name: EvaluationSet.of(open_ranker(scorable(each, dataset), options), dataset)
+        for name, each in bundles.items()
     }
     evaluation_sets = (
         dict(zip(whole, shared_targets(*whole.values()), strict=True)) if against else whole
@@ -60,7 +63,7 @@ def evaluate(
         catalogue = dataset.catalogue.take(np.arange(listed_items))
         for name, each in evaluation_sets.items():
             registered, refused = register_missing(each.ranker, catalogue)
-            summaries[name] = _summary(each.ranker, options, registered)
+            summaries[name] = summarise(each.ranker, options, registered)
             prefix = "" if name == MODEL else "Other model: "
             notes += [prefix + note for note in model_notes(each, options, refused)]
         notes += log_notes(evaluation_set, options)
@@ -95,27 +98,6 @@ def evaluate(
         notes=notes,
         scores=scores,
         analyses=analyses,
-    )
-
-
-def _open(bundle: Bundle, options: EvaluationOptions) -> Ranker:
-    ranker = Ranker(bundle, engine=options.engine, device=options.device, threads=options.threads)
-    # A mode that it can't serve is refused before any work is done.
-    ranker.recommend(Query(item_ids=[], timestamps=[], mode=options.mode))
-    return ranker
-
-
-def _summary(ranker: Ranker, options: EvaluationOptions, registered: int) -> ModelSummary:
-    manifest = ranker.bundle.manifest
-    return ModelSummary(
-        directory=ranker.bundle.path.resolve().parents[1].name,
-        version=ranker.bundle.version,
-        recipe=manifest.recipe,
-        mode=options.mode or manifest.defaults.mode,
-        beam=options.beam or manifest.defaults.beam,
-        engine=ranker.engine.name,
-        device=ranker.engine.device,
-        registered_items=registered,
     )
 
 

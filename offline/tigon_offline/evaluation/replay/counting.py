@@ -44,7 +44,7 @@ class Trend:
 
     def counts(self, rows: Ints) -> Scores:
         """Return the rows' decayed counts, as of the last event counted."""
-        return np.exp2(self._logs[rows] - self._newest)
+        return np.asarray(np.exp2(self._logs[rows] - self._newest))
 
     def top(self, count: int, allowed: Mask) -> Ints:
         rows: Ints = self._leaders[allowed[self._leaders]]

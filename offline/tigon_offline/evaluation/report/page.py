@@ -73,6 +73,11 @@ def as_html(evaluation: Evaluation, training: Mapping[str, Any]) -> str:
 
 
 def _findings(evaluation: Evaluation) -> Iterator[tuple[Section, Figure | None]]:
+    if evaluation.replay:
+        text = "The model beside the best baseline of each group of visits."
+        yield Section("replay", "Replay", text), plots.replay(evaluation.replay)
+        yield from ((section, None) for section in sections(evaluation))
+        return
     found: dict[str, Any] = vars(evaluation.analyses) if evaluation.analyses else {}
     found = found | {str(seen): groups for seen, groups in evaluation.scores.items()}
     for section in sections(evaluation):

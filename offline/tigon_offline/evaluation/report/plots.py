@@ -10,12 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tigon_offline.evaluation.intervals import Estimate
+from tigon_offline.evaluation.replay.scores import NDCG
 from tigon_offline.evaluation.report.sections import metric_title
 from tigon_offline.evaluation.results import (
     Codes,
     ColdGeneration,
+    Counting,
     Coverage,
     RecallByBeam,
+    ReplayScores,
     SameCategory,
 )
 from tigon_offline.evaluation.scores import MODEL, OTHER, GroupScores
@@ -92,6 +95,26 @@ def group_scores(groups: Mapping[str, GroupScores]) -> Figure | None:
         _name_places(axes, [f"{name}\n({group.targets:,})" for name, group in groups.items()])
         axes.set_ylim(0, None)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return figure
+
+
+def replay(found: Mapping[Counting, Mapping[str, ReplayScores]]) -> Figure:
+    figure, panels = _panels(*(f"NDCG@10, {counts} counts" for counts in found))
+    for axes, groups in zip(panels, found.values(), strict=True):
+        bars: dict[str, list[Estimate]] = {}
+        for group in groups.values():
+            for system, metrics in group.systems.items():
+                if system in (MODEL, OTHER, group.best_baseline):
+                    label = "best baseline" if system == group.best_baseline else system
+                    bars.setdefault(label, []).append(metrics[NDCG])
+        width = 0.8 / max(len(bars), 2)
+        for number, (label, colour) in enumerate(zip(bars, _colours(list(bars)), strict=True)):
+            places = np.arange(len(groups)) + (number - (len(bars) - 1) / 2) * width
+            values, whiskers = [each.value for each in bars[label]], _whiskers(bars[label])
+            axes.bar(places, values, width, yerr=whiskers, color=colour, label=label)
+        _name_places(axes, [name.replace(": ", ":\n") for name in groups])
+        axes.set_ylim(0, None)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
 

@@ -3,18 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
+from urllib.parse import quote
 
 from tigon_offline.evaluation.intervals import Estimate
+from tigon_offline.evaluation.replay.questions import NEW, WHOLE
+from tigon_offline.evaluation.replay.scores import DEAD_STOCK, NDCG, PRECISION, RECALL
 from tigon_offline.evaluation.results import (
     Analyses,
     Codes,
     ColdGeneration,
+    Counting,
     Coverage,
     Evaluation,
     ModelSummary,
     NotApplicable,
     RecallByBeam,
+    ReplayScores,
     SameCategory,
+    verdict,
 )
 from tigon_offline.evaluation.scores import METRICS, MODEL, OTHER, GroupScores
 
@@ -24,7 +30,7 @@ Body = tuple[str, list[list[str]]]
 
 @dataclass(frozen=True)
 class Section:
-    key: str  # the field of `Analyses` that it shows, or the setting for seen items
+    key: str  # a field of `Analyses`, a setting for seen items, or a replay's counts and group
     title: str
     text: str = ""
     table: list[list[str]] = field(default_factory=list)  # the first row is the header
@@ -38,10 +44,12 @@ def overview(evaluation: Evaluation) -> list[str]:
     """Say what was scored, and how."""
     scored, available = evaluation.targets, evaluation.available_targets
     sample = f", a fixed random sample of all {available:,}" if scored < available else ""
+    unit, trained = "visits" if evaluation.replay else "events", evaluation.model.training_summary
     return [
         _model_line("Model", evaluation.model),
+        *([f"At the end of its training. {trained}"] if trained else []),
         *([_model_line("Other model", evaluation.against)] if evaluation.against else []),
-        f"Targets: {evaluation.events}; {scored:,} events of {evaluation.users:,} users{sample}.",
+        f"Targets: {evaluation.events}; {scored:,} {unit} of {evaluation.users:,} users{sample}.",
         f"`now` is {evaluation.now}. Brackets are 95% intervals.",
     ]
 
@@ -58,8 +66,32 @@ def _model_line(name: str, model: ModelSummary) -> str:
 def sections(evaluation: Evaluation) -> Iterator[Section]:
     for seen, groups in evaluation.scores.items():
         yield Section(seen, f"Seen items {seen}", table=_scores(groups, ("all", "warm")))
+    for counts, replayed in (evaluation.replay or {}).items():
+        for name, group in replayed.items():
+            yield _replayed(counts, name, group)
     if evaluation.analyses:
         yield from _analyses(evaluation.analyses)
+
+
+def _replayed(counts: Counting, name: str, group: ReplayScores) -> Section:
+    """Whole visits list every baseline; the other groups, the best one."""
+    ndcg = {system: metrics[NDCG].value for system, metrics in group.systems.items()}
+    text = f"{group.visits:,} visits of {group.users:,} users."
+    if group.best_baseline:
+        text += f" {verdict(ndcg, group.best_baseline, group.ratio)}"
+    if OTHER in ndcg:
+        text += f" Its NDCG@10 over the other model's: {_figure(group.ratio_to_other, '.3f')}."
+    table = [["System", "NDCG@10", "Recall@10", "Precision@10", "Coverage", "Dead stock"]]
+    for system in sorted(
+        ndcg, key=lambda system: (system != MODEL, system != OTHER, -ndcg[system])
+    ):
+        if name == WHOLE or system in (MODEL, OTHER, group.best_baseline):
+            metrics = group.systems[system]
+            accuracy = (_figure(metrics[each], ".3f") for each in (NDCG, RECALL, PRECISION))
+            dead = _figure(metrics[DEAD_STOCK], ".1%")
+            table.append([system, *accuracy, f"{group.coverage[system]:.1%}", dead])
+    title = {WHOLE: "Whole visits", NEW: "Items new to the user"}.get(name, f"Event {name}")
+    return Section(f"{counts}-{quote(name, safe='')}", f"{title}, {counts} counts", text, table)
 
 
 def _analyses(found: Analyses) -> Iterator[Section]:
