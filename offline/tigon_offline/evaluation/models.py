@@ -33,5 +33,5 @@ def summarise(ranker: Ranker, options: EvaluationOptions, registered: int) -> Mo
         engine=ranker.engine.name,
         device=ranker.engine.device,
         registered_items=registered,
-        training_summary=manifest.metrics["validation"].get("summary"),
+        training_summary=Bundle(ranker.bundle.root).manifest.metrics["validation"].get("summary"),
     )
