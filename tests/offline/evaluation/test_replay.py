@@ -1,6 +1,7 @@
 import json
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,12 +9,13 @@ import pytest
 
 import tigon
 from tests.released.release import releases
-from tests.support.planted import open_ranker
+from tests.support.planted import listed, open_ranker
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import InputError
 from tigon_models.ranker import Ranker
 from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.simulation import simulate_shop
 from tigon_offline.evaluation import gate
 from tigon_offline.evaluation.intervals import Estimate
 from tigon_offline.evaluation.replay.questions import draw_questions
@@ -49,8 +51,13 @@ def test_changing_every_later_event_changes_no_earlier_list(dataset, earlier):
     assert before[-1][1] != after[-1][1]
 
 
-def test_figures_are_those_of_the_recorded_lists(shop, shop_model, earlier, tmp_path):
-    result = tigon.evaluate(shop_model, shop.events, lists=tmp_path / "lists", **QUICK)
+def test_figures_are_those_of_the_recorded_lists(trained_once, tmp_path):
+    events, items = simulate_shop(users=200, baskets=True)
+    data = SimpleNamespace(events=events, items=items)
+    model = trained_once("replay-baskets", {"training.steps": 20}, data=data)
+    earlier = ModelDirectory(model).open().before_catch_up()
+    result = tigon.evaluate(model, events, lists=tmp_path / "lists", **QUICK)
+    assert {"whole", "new", "type: cart", "type: purchase"} <= result.replay["live"].keys()
     assert any("before it caught up" in note for note in result.notes)
     lines = list(map(json.loads, (tmp_path / "lists").read_text().splitlines()))
     catalogue = earlier.manifest.item_count
@@ -65,13 +72,16 @@ def test_figures_are_those_of_the_recorded_lists(shop, shop_model, earlier, tmp_
             assert (len(own), hits / 10 / len(own)) == pytest.approx(
                 (group.visits, precision.value)
             )
-            listed = {item for line in own for item in line["items"]}
-            assert group.coverage["model"] == pytest.approx(len(listed) / catalogue)
+            shown = {item for line in own for item in line["items"]}
+            assert group.coverage["model"] == pytest.approx(len(shown) / catalogue)
             ndcg = {system: each["ndcg@10"].value for system, each in group.systems.items()}
             model = ndcg.pop("model")
             assert ndcg[group.best_baseline] == max(ndcg.values())
             assert not group.ratio or group.ratio.value == pytest.approx(model / max(ndcg.values()))
+    recommender = tigon.Recommender(Ranker(earlier))
     for line in lines:
+        if line["counts"] == "frozen":
+            assert listed(recommender.recommend(**line["request"])) == line["items"]
         request, kind = line["request"], line["group"].partition("type: ")[2]
         assert request.get("predict", "") == kind
         assert all(event["timestamp"] < request["now"] for event in request["history"])
@@ -85,8 +95,6 @@ def test_only_live_counts_follow_a_new_item(shop, shop_model):
     buyers = shop.events.unique("user_id", keep="last", maintain_order=True).head(40)
     start = shop.events["timestamp"].max() + DAY
     rush = buyers.with_columns(item_id=pl.lit("fad"), timestamp=start + pl.int_range(40) * 60)
-    if "order_id" in rush.columns:
-        rush = rush.with_columns(order_id="rush-" + pl.col("user_id"))
     result = tigon.evaluate(shop_model, pl.concat([shop.events, rush]), **QUICK)
     assert (result.notes, result.model.registered_items) == ([], 1)
     trend = {"name": "ndcg@10", "system": "trending, 15 minutes"}

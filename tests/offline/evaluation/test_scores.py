@@ -6,9 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 import tigon
-from tests.support.planted import open_ranker, train_tiny
+from tests.support.planted import listed, open_ranker, train_tiny
 from tigon.cli.main import app
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import InputError, RequestError
+from tigon_models.ranker import Ranker
 from tigon_models.timestamps import DAY
 from tigon_offline.config.schema import SplitConfig
 from tigon_offline.data.splits import hide_items, split_log
@@ -21,11 +23,11 @@ def read_lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def test_figures_are_those_of_lists_that_a_client_gets(shop, shop_model, tmp_path):
+def test_figures_are_those_of_lists_that_a_client_gets(shop, held_out_model, tmp_path):
     lists = tmp_path / "lists.jsonl"
     options = {"max_targets": 60, "now": "given", "mode": "liger", "beam": 12}
-    result = tigon.evaluate(shop_model, shop.events, lists=lists, quiet=True, **options)
-    recommender, lines = tigon.Recommender.load(shop_model), read_lines(lists)
+    result = tigon.evaluate(held_out_model, shop.events, lists=lists, quiet=True, **options)
+    recommender, lines = tigon.Recommender.load(held_out_model), read_lines(lists)
     for line in lines:
         request = line["request"]
         assert (request["mode"], request["beam"]) == ("liger", 12)
@@ -41,6 +43,26 @@ def test_figures_are_those_of_lists_that_a_client_gets(shop, shop_model, tmp_pat
         assert recall == pytest.approx(sum(place < 5 for place in places) / 60)
         assert ndcg == pytest.approx(sum(1 / np.log2(place + 2) for place in places) / 60)
     assert result.metric().low > result.metric(system="co-occurrence").value
+    assert result.events == "each user's held-out last event"
+
+
+def test_a_model_of_the_whole_log_is_scored_as_it_was_before_it_caught_up(
+    shop, shop_model, tmp_path
+):
+    earlier = ModelDirectory(shop_model).open().before_catch_up()
+    lists = tmp_path / "lists.jsonl"
+    result = tigon.evaluate(shop_model, shop.events, lists=lists, now="given", **QUICK)
+    (note,) = result.notes
+    assert "before it caught up" in note
+    assert (result.model.directory, result.model.version) == (shop_model.name, earlier.version)
+    recommender = tigon.Recommender(Ranker(earlier))
+    for line in read_lines(lists):
+        assert line["request"]["now"] > earlier.manifest.trained_on["last_timestamp"]
+        assert listed(recommender.recommend(**line["request"])) == line["items"]
+
+
+def test_the_validation_sample_comes_with_a_warning(stories, story_model):
+    result = tigon.evaluate(story_model("resid"), stories.events, **QUICK)
     assert result.events == "the validation sample"
     assert any("optimistic" in note for note in result.notes)
 
