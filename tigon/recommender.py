@@ -20,7 +20,8 @@ from tigon_models.ranker import Ranker
 from tigon_service.api.bodies import invalid
 from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import build_schemas
-from tigon_service.items.stores.urls import default_store_path, open_store
+from tigon_service.connections.urls import default_store_path
+from tigon_service.items.stores.urls import open_store
 from tigon_service.settings import RequestLimits, read_settings
 
 logger = logging.getLogger("tigon")

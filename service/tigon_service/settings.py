@@ -1,6 +1,7 @@
 """The service's settings. Each is also a TIGON_* environment variable."""
 
 import ipaddress
+import time
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +24,7 @@ class RequestLimits(BaseSettings):
     max_ids: PositiveInt = 10_000
     max_batch_requests: PositiveInt = 256
     max_items: PositiveInt = 1_000
+    max_events: PositiveInt = 1_000
     max_id_length: PositiveInt = 256
     max_item_bytes: PositiveInt = 32 * 2**10
     max_depth: int = Field(16, ge=5, le=128)
@@ -44,6 +46,13 @@ class Settings(RequestLimits):
     store_log_length: PositiveInt = 10_000
     model_poll_seconds: PositiveFloat = 1.0
 
+    max_user_events: PositiveInt = 10_000
+    event_retention_days: float = Field(400, gt=0, le=100_000)
+    event_stream_length: PositiveInt = 1_000_000
+    # How many events on one item count in an hour: one user's, and those with no user or order.
+    max_hourly_repeats: PositiveInt = 5
+    max_hourly_guest_repeats: PositiveInt = 100
+
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     allow_open_writes: bool = False
@@ -60,6 +69,10 @@ class Settings(RequestLimits):
         """In seconds."""
         days = self.max_cold_age_days
         return None if days is None else round(timedelta(days=days).total_seconds())
+
+    def retention_cutoff(self) -> int:
+        """Events that arrived at this Unix time or before it have expired."""
+        return int(time.time() - timedelta(days=self.event_retention_days).total_seconds())
 
     def check_exposure(self) -> None:
         """Refuse to let a network change the catalogue by accident."""

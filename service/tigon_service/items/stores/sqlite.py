@@ -1,14 +1,10 @@
 """The store for one machine: a SQLite file."""
 
 import sqlite3
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from tigon_service.errors import StoreError
+from tigon_service.connections.sqlite import SqliteFile
 from tigon_service.items.stores.base import (
     STORE_FORMAT,
     Delta,
@@ -27,37 +23,24 @@ _TABLES = (
     "CREATE TABLE records (item_id BLOB PRIMARY KEY, record BLOB NOT NULL)",
     "CREATE TABLE log (sequence INTEGER PRIMARY KEY, item_id BLOB NOT NULL, parent TEXT NOT NULL)",
 )
-_LOCK_POLL_SECONDS = 0.001
-_OPENING_SECONDS = 30  # workers start together, and the first one syncs a new file to disk
 
 
 class SqliteStore:
     def __init__(self, path: Path, *, timeout: float, log_length: int) -> None:
         self.name = str(path)
-        self._path = path
         self._log_length = log_length
-        self._connection_lock = threading.Lock()
-        # Before SQLite 3.51.3, a checkpoint that races another process's write can lose it.
-        # Checkpoints run inside commits, so holding this lock around each commit rules that out.
-        self._writer_lock = FileLock(f"{path}.lock", timeout=timeout)
-        patience = max(timeout, _OPENING_SECONDS)
-        with self._reporting(), self._writer_lock.acquire(patience, _LOCK_POLL_SECONDS):
-            self._connection = sqlite3.connect(
-                path, timeout=timeout, isolation_level=None, check_same_thread=False
-            )
-            self._connection.execute("PRAGMA journal_mode = WAL")
-            self._connection.execute("PRAGMA synchronous = FULL")
-            self._inode = path.stat().st_ino
+        self._file = SqliteFile(path, timeout)
+        with self._file.opening():
             self._create()
 
     def snapshot(self) -> StoreSnapshot:
-        with self._transaction("DEFERRED") as database:
+        with self._file.reading() as database:
             rows = database.execute("SELECT item_id, record FROM records")
-            return StoreSnapshot(self._head(), {key.decode(): record for key, record in rows})
+            return StoreSnapshot(_head(database), {key.decode(): record for key, record in rows})
 
     def changes(self, since: StorePosition) -> Delta:
-        with self._transaction("DEFERRED") as database:
-            head = self._head()
+        with self._file.reading() as database:
+            head = _head(database)
             if head == since:
                 return Delta(head, {})
             following = database.execute(
@@ -72,13 +55,9 @@ class SqliteStore:
             return Delta(head, {key.decode(): record for key, record in rows})
 
     def commit(self, epoch: str, writes: Sequence[Write]) -> bool:
-        with (
-            self._reporting(),
-            self._writer_lock.acquire(poll_interval=_LOCK_POLL_SECONDS),
-            self._transaction("IMMEDIATE") as database,
-        ):
-            head = self._head()
-            if head.epoch != epoch or not all(map(self._is_as_expected, writes)):
+        with self._file.writing() as database:
+            head = _head(database)
+            if head.epoch != epoch or not all(_is_as_expected(database, each) for each in writes):
                 return False
             for sequence, write in enumerate(writes, start=head.sequence + 1):
                 key = write.item_id.encode()
@@ -93,46 +72,27 @@ class SqliteStore:
             return True
 
     def close(self) -> None:
-        with self._connection_lock:
-            self._connection.close()
+        self._file.close()
 
     def _create(self) -> None:
-        (found,) = self._connection.execute("PRAGMA user_version").fetchone()
+        with self._file.reading() as database:
+            (found,) = database.execute("PRAGMA user_version").fetchone()
         if found:
             check_format(self.name, found)
             return
-        with self._transaction("IMMEDIATE") as database:
+        with self._file.writing() as database:
             for table in _TABLES:
                 database.execute(table)
             database.execute("INSERT INTO head VALUES (?, 0, '')", (new_token(),))
             database.execute(f"PRAGMA user_version = {STORE_FORMAT}")
 
-    def _head(self) -> StorePosition:
-        return StorePosition(*self._connection.execute("SELECT * FROM head").fetchone())
 
-    def _is_as_expected(self, write: Write) -> bool:
-        row = self._connection.execute(
-            "SELECT record FROM records WHERE item_id = ?", (write.item_id.encode(),)
-        ).fetchone()
-        return header(row[0] if row else None) == header(write.expected)
+def _head(database: sqlite3.Connection) -> StorePosition:
+    return StorePosition(*database.execute("SELECT * FROM head").fetchone())
 
-    @contextmanager
-    def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:
-        with self._reporting(), self._connection_lock, self._connection:
-            # An open connection would go on acknowledging writes to a file that is gone.
-            if self._path.stat().st_ino != self._inode:
-                raise StoreError(f"the store at {self.name} was replaced; restart the service")
-            self._connection.execute(f"BEGIN {kind}")
-            yield self._connection
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except Timeout:
-            raise StoreError(f"another writer holds the store at {self.name}; retry") from None
-        except (sqlite3.Error, OSError) as error:
-            raise StoreError(
-                f"the store at {self.name} can't be used ({error}); check its disk and "
-                "permissions, or name another with --store"
-            ) from error
+def _is_as_expected(database: sqlite3.Connection, write: Write) -> bool:
+    row = database.execute(
+        "SELECT record FROM records WHERE item_id = ?", (write.item_id.encode(),)
+    ).fetchone()
+    return header(row[0] if row else None) == header(write.expected)

@@ -1,0 +1,1 @@
+"""What users did: where it is kept, and how each worker follows it."""

@@ -1,0 +1,41 @@
+"""An event, and a user's events as a query takes them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+
+class Event(NamedTuple):
+    item_id: str
+    timestamp: int  # Unix seconds
+    user_id: str | None = None
+    event_type: str | None = None
+    quantity: float | None = None  # negative for a return
+    value: float | None = None
+    order_id: str | None = None
+    recommendation_id: str | None = None
+    received_at: int | None = None  # set by the store, unless a backup says when it was
+
+    @property
+    def folded_type(self) -> str:
+        """The type as models and identities compare it; empty for none."""
+        return (self.event_type or "").casefold()
+
+    @property
+    def is_return(self) -> bool:
+        return self.quantity is not None and self.quantity < 0
+
+
+class StoredHistory(NamedTuple):
+    """Columns named as `Query`'s: oldest first, then as they were stored. None if all are empty."""
+
+    item_ids: Sequence[str] = ()
+    timestamps: Sequence[int] = ()
+    event_types: Sequence[str | None] | None = None  # case-folded
+    quantities: Sequence[float | None] | None = None
+    values: Sequence[float | None] | None = None
+    order_ids: Sequence[str | None] | None = None
+
+    @classmethod
+    def of(cls, item_ids: Sequence[str], timestamps: Sequence[int], *others: Sequence[Any]) -> Self:
+        filled = [None if column.count(None) == len(column) else column for column in others]
+        return cls(item_ids, timestamps, *filled)

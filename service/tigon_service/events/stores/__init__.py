@@ -1,0 +1,1 @@
+"""Where events are kept: a history for each user, and a stream for the counts."""
