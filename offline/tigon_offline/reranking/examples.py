@@ -1,5 +1,6 @@
 """The lists that the re-ranker learns from, made by the serving code on visits it hasn't seen."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from tigon_models.ranking.request import read_request
 from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.evaluation.replay.walk import walk
+
+# A visit is asked about for its own rare types, and this often for each other type.
+OTHER_TYPE_SHARE = 0.12
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Question(NamedTuple):
     gives_now: bool
     exclude_seen: bool
     predict: int | None
+    target: int  # that visit, or the first from it on that has the predicted type
 
 
 def draw_questions(
@@ -41,23 +46,24 @@ def draw_questions(
     questions keep them in, which teaches the re-ranker to put them last.
     """
     log, rng = visits.dataset.log, np.random.default_rng(seed)
+    upcoming: dict[int, dict[int, int]] = defaultdict(dict)  # by user, each type's next visit
     questions = []
-    for visit in chosen.tolist():
+    for visit in reversed(chosen.tolist()):
         ways = (False, True) if repeats else (bool(rng.random() > 0.1),)
-        kinds: list[int | None] = [None]
+        targets: dict[int | None, int] = {None: visit}
         if log.types is not None and len(log.type_names) > 1:
-            # The commonest type is nearly the same question as any type.
-            kinds += [
-                each
-                for each in set(log.types[visits.events(visit)].tolist())
-                if each or rng.random() < 0.1
-            ]
+            nexts = upcoming[visits.user(visit)]
+            nexts |= dict.fromkeys(log.types[visits.events(visit)].tolist(), visit)
+            for kind, target in nexts.items():
+                if (kind and target == visit) or rng.random() < OTHER_TYPE_SHARE:
+                    targets[kind] = target
         questions += [
-            Question(visit, bool(rng.random() < now_share), way, kind)
+            Question(visit, bool(rng.random() < now_share), way, kind, target)
             for way in ways
-            for kind in kinds
+            for kind, target in targets.items()
         ]
-    return [questions[place] for place in np.sort(rng.permutation(len(questions))[:most])]
+    drawn = np.sort(rng.permutation(len(questions))[:most])
+    return [questions[place] for place in drawn[::-1]]
 
 
 def collect_examples(
@@ -102,7 +108,7 @@ def collect_examples(
 
 
 def _targets(visits: Visits, question: Question) -> Ints:
-    log, events = visits.dataset.log, visits.events(question.visit)
+    log, events = visits.dataset.log, visits.events(question.target)
     if question.predict is not None and log.types is not None:
         events = events[log.types[events] == question.predict]
     rows = set(log.items[events].tolist())

@@ -11,6 +11,7 @@ _PRIOR_WEIGHTS = {
     "text_recent": 1.0,
     "pairs_after_recent": 1.0,
     "trend_7d": 0.2,
+    "silence": -1.0,
     "predicted_type_rate": 0.5,
 }
 

@@ -7,6 +7,7 @@ from tigon_models.counts.trends import HALF_LIVES, RATES
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.ranking.model import Model
+from tigon_models.timestamps import DAY
 
 SMOOTHING = 0.05  # of an event, which is about what one is worth after four half-lives
 
@@ -17,7 +18,7 @@ class Trends(Feature):
     names = (
         *(f"trend_{name}" for name in HALF_LIVES),
         *(f"traffic_{name}" for name in HALF_LIVES),
-        *("item_last_age", "item_first_age", "counts_age", "is_past"),
+        *("item_last_age", "item_first_age", "silence", "counts_age", "is_past"),
         "return_rate",
         *(f"type_{number}_rate" for number in range(1, COUNTED_TYPES)),
     )
@@ -34,6 +35,8 @@ class Trends(Feature):
             *(np.log(trend.counts + SMOOTHING) - traffic),
             *traffic[:, 0].tolist(),
             *np.log(ages + 60),
+            # The events that its old rate promised since its last one: many, if it stopped selling.
+            np.log1p(ages[0] * trend.counts[-1] / (ages[1] - ages[0] + DAY)),
             np.log(max(moment - as_of, 0) + 60),
             counts.is_past(moment),
             *np.sqrt(np.minimum(rates, 1)),
