@@ -58,8 +58,11 @@ class RedisServer:
         persistence = ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
         self._options = [*persistence, *map(str, options)]
 
+    def command(self):
+        return ["redis-server", "--save", ""]
+
     def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        command = [*self.command(), "--bind", "127.0.0.1", "--port", str(self.port)]
         files = ["--dir", str(self.folder), "--logfile", "redis.log"]
         self._process = subprocess.Popen([*command, *files, *self._options])
         wait_until(self._answers)

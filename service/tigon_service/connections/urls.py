@@ -1,6 +1,7 @@
 """Where the settings say that the store is."""
 
 import os
+import re
 from pathlib import Path
 
 from tigon_models.errors import InputError
@@ -19,6 +20,9 @@ def locate_store(settings: Settings) -> Path | str:
     scheme, separator, rest = url.partition("://")
     if not separator or scheme == "sqlite":
         return Path(rest if separator else url).expanduser()
-    if scheme in ("redis", "rediss", "unix"):
+    if scheme == "unix" or re.fullmatch(r"rediss?(\+cluster|\+sentinel)?", scheme):
         return url
-    raise InputError(f"store: {scheme}:// is unknown; use redis://, rediss:// or sqlite://")
+    raise InputError(
+        f"store: {scheme}:// is unknown; use redis://, rediss://, redis+cluster://, "
+        "redis+sentinel:// or sqlite://"
+    )

@@ -18,10 +18,10 @@ from tigon_service.settings import Settings
 LOG_LENGTH = 8
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "cluster"])
 def connect(request, tmp_path):
     """Each call opens the same store anew, as another worker would."""
-    url = request.getfixturevalue("redis_url") if request.param == "redis" else None
+    url = None if request.param == "sqlite" else request.getfixturevalue(f"{request.param}_url")
     settings = Settings(
         model_dir=tmp_path / "model",
         store=url,

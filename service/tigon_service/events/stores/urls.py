@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from tigon_models.errors import InputError
 from tigon_service.connections.urls import locate_store
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.sqlite import SqliteEventStore
@@ -14,4 +13,6 @@ def open_event_store(settings: Settings) -> EventStore:
     place = locate_store(settings)
     if isinstance(place, Path):
         return SqliteEventStore(place, settings)
-    raise InputError("store: events need SQLite")
+    from tigon_service.events.stores.redis import RedisEventStore  # slow to import
+
+    return RedisEventStore(place, settings)

@@ -1,15 +1,9 @@
 """The store for production: a hash of records and a stream of changes, in Redis."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
-from tigon_models.errors import InputError
+from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.errors import StoreError
 from tigon_service.items.stores.base import (
     STORE_FORMAT,
@@ -26,7 +20,6 @@ from tigon_service.items.stores.base import (
 )
 from tigon_service.items.stores.encoding import HEADER_BYTES, header
 
-DEFAULT_PREFIX = "tigon"
 _ITEM_FIELD = b"item:"
 
 # The head shares the records' hash, so that neither can be lost or evicted without the other.
@@ -78,44 +71,28 @@ end
 redis.call('HSET', KEYS[1], 'sequence', string.format('%d', sequence), 'commit', ARGV[2])
 return 1
 """
+_SCAN = "return redis.call('HSCAN', KEYS[1], ARGV[1], 'MATCH', ARGV[2], 'COUNT', 500)"
 _BEFORE_ANY_STORE = StorePosition("", 0, "")
-_SCAN_COUNT = 500
 
 
 class RedisStore:
-    """`url` is redis-py's, with one more option: `prefix`, which names the keys."""
-
     def __init__(self, url: str, *, timeout: float, log_length: int) -> None:
-        try:
-            parts = urlsplit(url)
-            options = dict(parse_qsl(parts.query))
-            prefix = options.pop("prefix", DEFAULT_PREFIX)
-            self._client = redis.Redis.from_url(
-                f"{url.partition('?')[0]}?{urlencode(options)}",
-                socket_timeout=timeout,
-                socket_connect_timeout=timeout,
-                retry=Retry(NoBackoff(), 0),  # callers answer 503, or poll again
-                protocol=2,
-            )
-            self._client.connection_pool.make_connection()  # rejects unknown options
-        except (ValueError, TypeError, redis.RedisError):
-            # The parser's own message can quote a password.
-            raise InputError(
-                "store: expected redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB][?prefix=NAME] with "
-                "redis-py's options; percent-encode any of / ? # @ in the password"
-            ) from None
-        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path} ({prefix})"
+        self._redis = RedisConnection(url, timeout)
+        self.name = self._redis.name
+        # Every worker holds all the items, so one node of a Cluster can too.
+        prefix = self._redis.prefix + (":{items}" if self._redis.is_cluster else "")
         self._keys = [f"{prefix}:records", f"{prefix}:log"]
         self._log_length = log_length
-        self._read_script = self._client.register_script(_READ)
-        self._commit_script = self._client.register_script(_COMMIT)
 
     def snapshot(self) -> StoreSnapshot:
         # A scan doesn't block Redis, and the log then supplies what changed under it.
         start, _, _ = self._read(_BEFORE_ANY_STORE)
-        with self._reporting():
-            scan = self._client.hscan_iter(self._keys[0], _ITEM_FIELD + b"*", _SCAN_COUNT)
-            records: dict[str, Any] = {_item_id(field): record for field, record in scan}
+        records: dict[str, bytes] = {}
+        cursor = None
+        while cursor != b"0":
+            call = Call(_SCAN, self._keys, [cursor or 0, _ITEM_FIELD + b"*"])
+            ((cursor, pairs),) = self._redis.run([call])
+            records.update(zip(map(_item_id, pairs[::2]), pairs[1::2], strict=True))
         try:
             delta = self.changes(start)
         except (LogTrimmed, HistoryLost):
@@ -135,35 +112,22 @@ class RedisStore:
         arguments: list[str | int | bytes] = [epoch, new_token(), self._log_length]
         for item_id, expected, encoded in writes:
             arguments += [_ITEM_FIELD + item_id.encode(), header(expected), encoded or b""]
-        with self._reporting():
-            return bool(self._commit_script(self._keys, arguments))
+        return bool(self._redis.write([Call(_COMMIT, self._keys, arguments)])[0])
 
     def close(self) -> None:
-        self._client.close()
+        self._redis.close()
 
     def _read(
         self, since: StorePosition
     ) -> tuple[StorePosition, str | None, dict[str, bytes | None]]:
-        with self._reporting():
-            found, epoch, sequence, commit, parent, *pairs = self._read_script(
-                self._keys, [STORE_FORMAT, new_token(), since.epoch, since.sequence + 1]
-            )
+        call = Call(_READ, self._keys, [STORE_FORMAT, new_token(), since.epoch, since.sequence + 1])
+        found, epoch, sequence, commit, parent, *pairs = self._redis.run([call])[0]
         check_format(self.name, int(found))
         return (
             StorePosition(epoch.decode(), int(sequence), commit.decode()),
             None if parent is None else parent.decode(),
             dict(zip(map(_item_id, pairs[::2]), pairs[1::2], strict=True)),
         )
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (redis.RedisError, OSError) as error:
-            raise StoreError(
-                f"the store at {self.name} can't be used ({str(error).rstrip('.')}); "
-                "check Redis and the URL, then retry"
-            ) from error
 
 
 def _item_id(field: Any) -> str:
