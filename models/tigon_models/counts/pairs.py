@@ -11,7 +11,7 @@ from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 
 DISTANCE_WEIGHTS = 0.8 ** np.arange(WINDOW)
-AFTER, BEFORE = 0, 1
+AFTER, BEFORE, NEXT = KINDS = range(3)  # a neighbour came after, before, or straight after
 
 
 class Pairs:
@@ -22,7 +22,7 @@ class Pairs:
         self._slots = GrowingArray(arrays["slots"])  # [items]
         # These stay mapped, and so shared between workers, until an event changes them.
         self._neighbours = GrowingArray(arrays["neighbours"], copy=False)  # [slots, width]
-        self._weights = GrowingArray(arrays["weights"], copy=False)  # [slots, width, direction]
+        self._weights = GrowingArray(arrays["weights"], copy=False)  # [slots, width, kind]
         self._times = GrowingArray(arrays["times"], copy=False)
 
     @staticmethod
@@ -31,7 +31,7 @@ class Pairs:
             "half_life": np.array(half_life),
             "slots": np.zeros(0, np.int32),
             "neighbours": np.zeros((1, width), np.int32),  # a weight of zero marks a free place
-            "weights": np.zeros((1, width, 2), np.float32),
+            "weights": np.zeros((1, width, len(KINDS)), np.float32),
             "times": np.zeros(1, np.int64),
         }
 
@@ -48,7 +48,7 @@ class Pairs:
         self._slots.grow_to(item_count)
 
     def read(self, items: Ints, moment: int) -> tuple[NDArray[np.int32], Floats]:
-        """Return neighbours [items, width] and their weights [items, width, direction]."""
+        """Return neighbours [items, width], strongest first, and weights [items, width, kind]."""
         slots = self._slots.values.take(items)
         weights = self._weights.values.take(slots, axis=0)
         if self.half_life < np.inf:
@@ -68,8 +68,9 @@ class Pairs:
         latest = self._times.values[slots]
         np.maximum.at(latest, owners, times)
         added = np.tile(DISTANCE_WEIGHTS[distances], 2) * self._decay(latest[owners] - times)
-        directed = np.zeros((len(added), 2), dtype=np.float32)
+        directed = np.zeros((len(added), len(KINDS)), dtype=np.float32)
         directed[: len(later), AFTER], directed[len(later) :, BEFORE] = np.split(added, 2)
+        directed[: len(later), NEXT] = directed[: len(later), AFTER] * (distances == 0)
 
         kept = self._weights.values[slots]
         kept *= self._decay(latest - self._times.values[slots])[:, None, None]

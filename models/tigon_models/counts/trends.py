@@ -11,6 +11,7 @@ from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.timestamps import DAY, HOUR, MINUTE
 
 HALF_LIVES = {
+    "4m": 4 * MINUTE,
     "15m": 15 * MINUTE,
     "3h": 3 * HOUR,
     "1d": DAY,

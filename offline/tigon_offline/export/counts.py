@@ -8,26 +8,32 @@ import numpy as np
 from tigon_models.arrays import Floats
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.counts.live import Counts
-from tigon_models.counts.trends import Timeline
+from tigon_models.counts.trends import HALF_LIVES, Timeline
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_popularity
 from tigon_offline.data.stream import EventStream
 
 PAIR_WIDTH, RECENT_WIDTH = 128, 48  # neighbours kept for each item
-PAIR_CELLS = 24_000_000  # a larger catalogue keeps fewer, since its items have fewer events
-RECENT_SHARE = 0.03  # recent pairs halve in the time that this share of the newest events took
+PAIR_CELLS = 20_000_000  # a larger catalogue keeps fewer, since its items have fewer events
+# Recent pairs are sparser than trends, so they halve this many times more slowly, but within the
+# time that the log's newest share of events took.
+PAIR_PATIENCE, RECENT_SHARE = 12, 0.1
+HALF_LIFE_CHECKS = 500
 MAX_RECENT_EVENTS = 200_000
 PRIOR_VISITS = 5  # how many of the average item's repeats are added to each item's own
 
 
-def write_counts(writer: BundleWriter, log: Log, item_ids: Sequence[str], warm_count: int) -> None:
-    """The log's items are the bundle's rows."""
+def write_counts(writer: BundleWriter, log: Log, item_ids: Sequence[str], warm_count: int) -> str:
+    """Return the half-life that suits the log best. Its items are the bundle's rows."""
     item_count, log = len(item_ids), _without_misdated(log)
+    sold = log.keep(~log.returns)
+    timeline = Timeline.build(sold.items, sold.timestamps)
+    best = _best_half_life(Timeline(timeline), sold, item_count)
     stream = EventStream(log, item_ids, np.arange(item_count), np.arange(len(log.type_names)))
     times = stream.timestamps
-    recent = min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4)
-    half_life = max(float(times[-1] - times[-1 - int(recent)]), HOUR)
+    recent = int(min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4))
+    half_life = min(PAIR_PATIENCE * HALF_LIVES[best], max(times[-1] - times[-1 - recent], HOUR))
     width = int(np.clip(PAIR_CELLS // item_count, 16, PAIR_WIDTH))
     counts = Counts(Counts.empty(width, min(RECENT_WIDTH, width), half_life).__getitem__)
     counts.grow_to(item_count)
@@ -42,12 +48,22 @@ def write_counts(writer: BundleWriter, log: Log, item_ids: Sequence[str], warm_c
     for events in stream.blocks(max(len(times) - MAX_PAIRED_EVENTS, 0)):
         counts.pairs.update(events[~events.returns])
 
-    log = log.keep(~log.returns)
-    fixed = {"pairs": counts.pairs.arrays(), "timeline": Timeline.build(log.items, log.timestamps)}
+    fixed = {"pairs": counts.pairs.arrays(), "timeline": timeline}
     for name, arrays in (counts.arrays() | fixed).items():
         writer.arrays(f"counts/{name}", arrays)
-    writer.array("habits", _habits(log, item_count))
-    writer.array("popularity", recent_popularity(log, item_count)[:warm_count])
+    writer.array("habits", _habits(sold, item_count))
+    writer.array("popularity", recent_popularity(sold, item_count)[:warm_count])
+    return best
+
+
+def _best_half_life(timeline: Timeline, log: Log, item_count: int) -> str:
+    """Return the half-life at which earlier counts best foretell the newest events."""
+    events = np.flatnonzero(log.timestamps >= np.quantile(log.timestamps, 1 - RECENT_SHARE))
+    likelihoods = np.zeros(len(HALF_LIVES))
+    for event in events[:: len(events) // HALF_LIFE_CHECKS + 1].tolist():
+        trend = timeline.read(log.items[event, None], int(log.timestamps[event]) - 1)
+        likelihoods += np.log(trend.counts / (trend.totals + 1) + 1 / item_count)[:, 0]
+    return list(HALF_LIVES)[int(likelihoods.argmax())]
 
 
 def _without_misdated(log: Log) -> Log:

@@ -16,7 +16,7 @@ from tigon_offline.evaluation.gate import GateResult, run_gate
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.export.contents import write_contents, write_encoder
 from tigon_offline.export.counts import write_counts
-from tigon_offline.reranking.hybrid import best_half_life, fit_hybrid
+from tigon_offline.reranking.hybrid import fit_hybrid
 from tigon_offline.runtime.progress import Advance
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.preparation import Prepared
@@ -44,7 +44,7 @@ class Exporter:
         checked = BundleWriter(writer.path / EARLIER_FOLDER) if earlier else writer
         checked.path.mkdir(exist_ok=True)
         manifest = write_contents(checked, prepared, earlier or trained, self._threads)
-        self._write_counts(checked, self._split.training)
+        manifest = self._write_counts(checked, manifest, self._split.training)
         advance(0.2, "fitting the re-ranker")
         with threadpool_limits(1):
             manifest, unfitted = self._fit(checked, manifest)
@@ -54,7 +54,7 @@ class Exporter:
         if earlier:
             advance(0.85, "writing the final network")
             write_contents(writer, prepared, trained, self._threads)
-            self._write_counts(writer, self._split.learned)
+            manifest = self._write_counts(writer, manifest, self._split.learned)
             writer.arrays("reranker", Bundle(checked.path).arrays("reranker"))
             if prepared.config.split.kind != "none":  # `evaluate` has test events instead
                 checked.remove()
@@ -75,10 +75,6 @@ class Exporter:
             )
             writer.arrays("reranker", arrays)
             unfitted = unfitted[~taken]
-        if tail:
-            fitted = log.keep((log.timestamps <= tail.gate) & ~log.returns)
-            half_life = best_half_life(fitted, len(self._item_ids), tail.start)
-            hybrid = replace(hybrid, popular_half_life=half_life)
         writer.manifest(manifest := replace(manifest, hybrid=hybrid))
         return manifest, unfitted
 
@@ -87,7 +83,7 @@ class Exporter:
         if split.tail:
             counted = self._known & (split.log.timestamps <= split.tail.gate)
             unfitted = np.flatnonzero(~counted[self._known])
-            self._write_counts(writer, counted)
+            manifest = self._write_counts(writer, manifest, counted)
         if writer.path.name == EARLIER_FOLDER:
             trained_on = describe_split(
                 replace(split, learned=counted), self._prepared.config.split
@@ -104,10 +100,10 @@ class Exporter:
             out_of_time=self._budget.alarm(0.5),
         )
 
-    def _write_counts(self, writer: BundleWriter, events: Mask) -> None:
-        write_counts(
-            writer, self._split.log.keep(events), self._item_ids, self._prepared.warm_count
-        )
+    def _write_counts(self, writer: BundleWriter, manifest: Manifest, events: Mask) -> Manifest:
+        log = self._split.log.keep(events)
+        half_life = write_counts(writer, log, self._item_ids, self._prepared.warm_count)
+        return replace(manifest, hybrid=replace(manifest.hybrid, popular_half_life=half_life))
 
     def _open(self, writer: BundleWriter) -> Ranker:
         return Ranker(Bundle(writer.path), engine="onnx", device="cpu", threads=self._threads)

@@ -104,7 +104,10 @@ def _train(
         owners, places = present.nonzero()
         rows, cells = torch.from_numpy(starts[lists][owners] + places), torch.from_numpy(present)
         scores = torch.full(present.shape, MASKED).masked_scatter(cells, network(values[rows]))
-        (-(scores.log_softmax(dim=1)[cells] @ gains[rows]) / BATCH).backward()
+        # As in LambdaRank, a target that is within reach of the top matters most.
+        ranks = (-scores.detach()).argsort(dim=1).argsort(dim=1)
+        discounts = 0.3 + 1 / torch.log2(2 + ranks / 3)
+        (-((scores.log_softmax(dim=1) * discounts)[cells] @ gains[rows]) / BATCH).backward()
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
         optimiser.step()
         optimiser.zero_grad()

@@ -2,13 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from tigon_models.arrays import Floats, Ints
 from tigon_models.bundle.manifest import Hybrid
-from tigon_models.counts.trends import HALF_LIVES, Timeline
 from tigon_models.ranker import Ranker
-from tigon_offline.data.dataset import Log
 from tigon_offline.data.splits import Tail
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.reranking.examples import Example, collect_examples, draw_questions
@@ -16,8 +12,7 @@ from tigon_offline.reranking.fit import fit_reranker
 from tigon_offline.reranking.prior import prior_weights
 from tigon_offline.runtime.time_budget import TimeBudget
 
-PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2500, 6000
-POPULARITY_CHECKS = 200
+PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2000, 5000
 
 
 def fit_hybrid(
@@ -55,16 +50,3 @@ def fit_hybrid(
 
     used, arrays = fit_reranker(examples, prior, seed, budget.alarm(0.4))
     return replace(manifest.hybrid, features=[features[each] for each in used]), arrays
-
-
-def best_half_life(log: Log, item_count: int, since: int) -> str | None:
-    """Return the half-life at which earlier counts best foretell the events after a time."""
-    if not len(events := np.flatnonzero(log.timestamps > since)):
-        return None
-    timeline = Timeline(Timeline.build(log.items, log.timestamps))
-    likelihoods = np.zeros(len(HALF_LIVES))
-    for event in events[:: len(events) // POPULARITY_CHECKS + 1].tolist():
-        trend = timeline.read(log.items[event, None], int(log.timestamps[event]) - 1)
-        shares = trend.counts / (trend.totals + 1)
-        likelihoods += np.log(shares + 1 / item_count)[:, 0]
-    return list(HALF_LIVES)[int(likelihoods.argmax())]

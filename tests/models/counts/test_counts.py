@@ -12,7 +12,7 @@ from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.counts import trends
 from tigon_models.counts.events import WINDOW
 from tigon_models.counts.live import Counts
-from tigon_models.counts.pairs import AFTER, BEFORE
+from tigon_models.counts.pairs import AFTER, BEFORE, NEXT
 from tigon_models.counts.trends import HALF_LIVES, Timeline
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.dataset import Log
@@ -66,7 +66,8 @@ def plain_pairs(log, moment):
                 weight = 0.8 ** (distance - 1) * 0.5 ** ((moment - log.timestamps[later]) / DAY)
                 sums[a, b, AFTER] += weight
                 sums[b, a, BEFORE] += weight
-    table = np.zeros((ITEMS, ITEMS, 2))
+                sums[a, b, NEXT] += weight * (distance == 1)
+    table = np.zeros((ITEMS, ITEMS, 3))
     for cell, weight in sums.items():
         table[cell] = weight
     return table
@@ -74,7 +75,7 @@ def plain_pairs(log, moment):
 
 def pair_table(counts):
     neighbours, weights = counts.recent_pairs.read(ALL, counts.trends.latest)
-    table = np.zeros((ITEMS, ITEMS, 2))
+    table = np.zeros((ITEMS, ITEMS, 3))
     np.add.at(table, (ALL[:, None], neighbours), weights)
     return table
 
@@ -119,6 +120,7 @@ def test_a_narrow_table_keeps_each_items_strongest_pairs():
     counts.grow_to(ITEMS)
     counts.update(*EventStream(log, list(map(str, ALL)), ALL, np.arange(3)).blocks())
     found, expected = pair_table(counts), plain_pairs(log, counts.trends.latest)
+    found, expected = found[:, :, :NEXT], expected[:, :, :NEXT]
     strongest = np.sort(expected.sum(axis=2))[:, -3:]
     np.testing.assert_allclose(np.sort(found.sum(axis=2))[:, -3:], strongest, rtol=1e-3, atol=1e-6)
 

@@ -3,18 +3,17 @@
 import numpy as np
 
 from tigon_models.arrays import Floats
-from tigon_models.counts.pairs import AFTER, BEFORE, Pairs
+from tigon_models.counts.pairs import Pairs
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.ranking.model import Model
 
+_KINDS = ("after", "before", "next", "share")
 _SPANS = ("last", "recent", "older")  # as `History.recent` weighs the items
 
 
 def _names(prefix: str) -> tuple[str, ...]:
-    return tuple(
-        f"{prefix}_{kind}_{span}" for kind in ("after", "before", "share") for span in _SPANS
-    )
+    return tuple(f"{prefix}_{kind}_{span}" for kind in _KINDS for span in _SPANS)
 
 
 class TrainingPairs(Feature):
@@ -35,16 +34,20 @@ class RecentPairs(Feature):
 
 
 def _evidence(pairs: Pairs, table: Candidates, model: Model) -> Floats:
-    """Return [names, candidates]: PCTM's sums of log counts each way, and the pairs' share."""
+    """Return [names, candidates]: PCTM's sums of each kind's log counts, then their share."""
     recent = table.request.history.recent
     items = model.catalogue.numbers.of_rows(recent.rows)
     neighbours, weights = pairs.read(items, model.counts.trends.latest)
-    both = weights[:, :, AFTER] + weights[:, :, BEFORE]
-    places = model.places(neighbours, table.numbers)
-    cells = ((places > 0) & (both > 0)).nonzero()
-    owners, columns = cells[0], places[cells] - 1
-    evidence = np.zeros((3, len(items), len(table)), dtype=np.float32)
-    evidence[:2, owners, columns] = np.log1p(weights[cells]).T
-    evidence[2, owners, columns] = both[cells] / (both.sum(axis=1) + 10)[owners]
-    sums: Floats = np.sqrt(recent.weights @ evidence).reshape(-1, len(table))
-    return sums
+    places = model.places(neighbours, table.numbers).ravel()
+    totals = weights.reshape(len(items), -1).sum(axis=1) + 10
+    weights = weights.reshape(len(places), -1)
+    hits = places.nonzero()[0]
+    hits = hits[weights.take(hits, axis=0).any(axis=1)]
+    owners, found = hits // neighbours.shape[1], weights.take(hits, axis=0).T
+    evidence = np.zeros((len(_KINDS), len(items) * len(table)), dtype=np.float32)
+    cells = owners * len(table) + places.take(hits) - 1
+    evidence[:-1, cells] = np.log1p(found)
+    evidence[-1, cells] = found.sum(axis=0) / totals.take(owners)
+    sums = recent.weights @ evidence.reshape(len(_KINDS), len(items), len(table))
+    columns: Floats = np.sqrt(sums).reshape(len(_KINDS) * len(_SPANS), len(table))
+    return columns

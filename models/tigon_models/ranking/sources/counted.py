@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from tigon_models.arrays import NO_INTS, Ints, Mask, best_first
+from tigon_models.arrays import NO_INTS, Ints, Mask
 from tigon_models.catalogue.numbers import NO_ROW
-from tigon_models.counts.pairs import AFTER, BEFORE
 from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.sources.base import CandidateSource
 
-NEIGHBOURS, RECENT_NEIGHBOURS = 30, 15
-TRENDING = np.array([[15], [15], [10], [15], [10], [0]])  # for each half-life
+NEIGHBOURS, DEPTH = 45, 48  # how many in all, and how many of each item's own vote
+WEAKEST_VOTE = 0.1  # of the newest item's
+KIND_WEIGHTS = np.array([1, 0.5, 1], dtype=np.float32)  # after, before, next
+TRENDING = np.array([[8], [15], [15], [10], [15], [8], [0]])  # for each half-life
 
 
 class CountedSource(CandidateSource):
@@ -27,19 +28,28 @@ class Neighbours(CountedSource):
 
     def find(self, table: Candidates) -> Ints:
         history, counts = table.request.history, self.model.counts
-        items, found = self.model.catalogue.numbers.of_rows(history.recent.rows), []
-        tables = (counts.pairs, NEIGHBOURS), (counts.recent_pairs, RECENT_NEIGHBOURS)
-        for pairs, count in tables[: 1 if counts.is_past(history.moment) else 2]:
-            neighbours, weights = pairs.read(items, counts.trends.latest)
-            votes = np.log1p(weights[:, :, AFTER] + 0.5 * weights[:, :, BEFORE])
-            votes *= history.recent.weights[1, :, None]
-            numbers = neighbours.ravel().astype(np.int64)
-            # An item's votes all go to one of its places.
-            sums = np.bincount(self.model.places(numbers, numbers) - 1, votes.ravel(), len(numbers))
-            rows, eligible = self.rows_of(numbers, table)
-            voted = (eligible & (sums > 0)).nonzero()[0]
-            found.append(rows[voted[best_first(sums[voted].astype(np.float32), count)]])
-        return np.concatenate(found)
+        voting = history.recent.weights[1] > history.recent.weights[1].max() * WEAKEST_VOTE
+        items = self.model.catalogue.numbers.of_rows(history.recent.rows[voting])
+        tables = (
+            [counts.pairs]
+            if counts.is_past(history.moment)
+            else [counts.pairs, counts.recent_pairs]
+        )
+        read = [pairs.read(items, counts.trends.latest) for pairs in tables]
+        numbers = np.concatenate(
+            [each[:, :DEPTH] for each, _ in read], axis=1, dtype=np.int64
+        ).ravel()
+        # A recent pair is one among few, so each table's votes are shares of an item's own.
+        weights = [each[:, :DEPTH] @ KIND_WEIGHTS for _, each in read]
+        shares = [each / (each.sum(axis=1, keepdims=True) + 5) for each in weights]
+        votes = np.concatenate(shares, axis=1) * history.recent.weights[1, voting, None]
+        # An item's votes all go to one of its places.
+        sums = np.bincount(self.model.places(numbers, numbers) - 1, votes.ravel())
+        rows, eligible = self.rows_of(numbers.take(voted := sums.nonzero()[0]), table)
+        rows, sums = rows[eligible], sums.take(voted[eligible])
+        return (
+            rows if len(rows) <= NEIGHBOURS else rows[sums.argpartition(-NEIGHBOURS)[-NEIGHBOURS:]]
+        )
 
 
 class Trending(CountedSource):
