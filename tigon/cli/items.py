@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tigon.cli.serve import ModelDir, StoreUrl
+from tigon.cli.stores import event_store, replacing, store_settings
 from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,8 +26,12 @@ def export_items(
         Path, typer.Option(help="FILE.jsonl is a full backup; .csv and .parquet omit deletions.")
     ],
     store: StoreUrl = None,
+    no_events: Annotated[
+        bool, typer.Option("--no-events", help="Leave users' events out of FILE.jsonl.")
+    ] = False,
 ) -> None:
     """Write the registered and edited items. Pass the file to `tigon train` as a last --items."""
+    from tigon_service.events.backups import append_events
     from tigon_service.items.backups import catalogue_row, write_backup
 
     if out.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
@@ -35,10 +40,14 @@ def export_items(
         records = [record for record in replica.read(sorted(replica.records)).values() if record]
     live = [record for record in records if not record.deleted]
     deletions = len(records) - len(live)
-    with _replacing(out) as draft:
+    with replacing(out) as draft:
         if out.suffix.lower() == ".jsonl":
             write_backup(records, draft)
             note = f" and {deletions:,} deletions"
+            if not no_events:
+                with event_store(model_dir, store) as source:
+                    events = append_events(source, draft)
+                note += f", with {events:,} events," if events else ""
         else:
             from tigon_offline.data.table_files import table_from_rows, write_table
 
@@ -59,6 +68,7 @@ def import_items(
     store: StoreUrl = None,
 ) -> None:
     """Restore a backup, or register a catalogue file's items. Running workers pick them up."""
+    from tigon_service.events.backups import check_events, restore_events
     from tigon_service.items.backups import is_backup, read_backup, restore
     from tigon_service.items.editing import Editor, summarise_warnings
     from tigon_service.settings import read_settings
@@ -67,6 +77,7 @@ def import_items(
     with _replica(model_dir, store) as replica:
         if is_backup(file):
             records = read_backup(file)
+            check_events(file)
         else:
             limit = read_settings(model_dir=model_dir).max_item_bytes
             edits = _read_catalogue(file)
@@ -76,7 +87,12 @@ def import_items(
     ranker.catalogue.apply(ranker.catalogue.prepare(restored))
     for warning in summarise_warnings(ranker, [record.item_id for record in restored]):
         typer.echo(warning, err=True)
-    typer.echo(f"Imported {len(records):,} items into {replica.store.name}")
+    events = 0
+    if is_backup(file):
+        with event_store(model_dir, store) as target:
+            events = restore_events(file, target, ranker.bundle.manifest.events.ties)
+    note = f" and {events:,} new events" if events else ""
+    typer.echo(f"Imported {len(records):,} items{note} into {replica.store.name}")
 
 
 @app.command("prune")
@@ -122,29 +138,11 @@ def _ranker(model_dir: Path) -> "Ranker":
 
 @contextmanager
 def _replica(model_dir: Path, url: str | None) -> Iterator["Replica"]:
-    from tigon_models.bundle.directory import ModelDirectory
     from tigon_service.items.replica import Replica
     from tigon_service.items.stores.urls import open_store
-    from tigon_service.settings import read_settings
 
-    settings = read_settings(model_dir=model_dir, store=url)
-    if settings.store is None:
-        ModelDirectory(model_dir).current()  # before a mistyped path gets a store
-    with closing(open_store(settings)) as store:
+    with closing(open_store(store_settings(model_dir, url))) as store:
         yield Replica(store)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Give a draft to write, so that a failed export leaves the last good one whole."""
-    draft = path.with_name(f".partial-{path.name}")
-    try:
-        yield draft
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"can't write {path}: {error.strerror or error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _read_catalogue(file: Path) -> list["ItemEdit"]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tigon.cli import data, items, models
+from tigon.cli import data, events, items, models
 from tigon.cli.demo import demo
 from tigon.cli.evaluate import evaluate
 from tigon.cli.inspect import inspect
@@ -22,6 +22,7 @@ for command in (demo, train, evaluate, inspect, serve, recommend):
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(items.app, name="items")
+app.add_typer(events.app, name="events")
 app.add_typer(data.app, name="data")
 
 

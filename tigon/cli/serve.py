@@ -12,7 +12,8 @@ StoreUrl = Annotated[
     str | None,
     typer.Option(
         metavar="URL",
-        help="redis://…, rediss://… or sqlite:///PATH. By default, a SQLite file beside DIR.",
+        help="redis://…, redis+cluster://…, redis+sentinel://… or sqlite:///PATH. "
+        "By default, a SQLite file beside DIR.",
     ),
 ]
 

@@ -17,8 +17,15 @@ _RECIPES = "tigon (the default), tiger, liger, resid, chronosid or liger-chrono.
 
 @with_input_options
 def train(
-    events: Annotated[list[str], typer.Argument(help="The log: files, folders or globs.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model directory.")],
+    events: Annotated[
+        list[str] | None,
+        typer.Argument(help="The log: files, folders or globs. Without it, the store's events."),
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Learn from this store's events and items too."),
+    ] = None,
     items: Annotated[
         list[str] | None, typer.Option(help="The catalogue. Repeat it for several; later ones win.")
     ] = None,
@@ -55,6 +62,7 @@ def train(
         events,
         items,
         out=out,
+        store=store,
         recipe=recipe,
         config=config,
         settings=settings | {f"input.{name}": value for name, value in input_settings.items()},

@@ -167,7 +167,7 @@ def _connector(
             **common | given,
         )
     tls = {name: value for name, value in given.items() if name.startswith("ssl")}
-    sentinels = redis.Sentinel(  # type: ignore[no-untyped-call]
+    sentinels = redis.Sentinel(
         _addresses(hosts, 26379), sentinel_kwargs=common | tls | login, **common | given
     )
     return partial(sentinels.master_for, service)

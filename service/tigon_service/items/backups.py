@@ -14,7 +14,8 @@ from tigon_models.ranker import Ranker
 from tigon_service.items.editing import STATE_FIELD, embed_again, has_given_vector
 from tigon_service.items.replica import Replica
 
-BACKUP_FORMAT = 1
+BACKUP_FORMAT = 1  # of an item's line
+EVENT_LINE = b'{"_tigon":{"format":2,'  # starts each line that `events/backups.py` adds
 
 
 class _State(BaseModel):
@@ -69,14 +70,14 @@ def read_backup(path: Path) -> list[ItemRecord]:
     records = []
     with path.open("rb") as file:
         for number, text in enumerate(file, start=1):
+            if text.startswith(EVENT_LINE):
+                continue
             try:
                 line = _Line.model_validate(orjson.loads(text))
             except orjson.JSONDecodeError as error:
                 raise InputError(f"{path}, line {number}: not JSON ({error.msg})") from None
             except ValidationError as error:
-                problem = error.errors()[0]
-                field = ".".join(map(str, problem["loc"]))
-                raise InputError(f"{path}, line {number}: {field}: {problem['msg']}") from None
+                raise invalid_line(path, number, error) from None
             records.append(
                 ItemRecord(
                     item_id=line.item_id,
@@ -86,6 +87,12 @@ def read_backup(path: Path) -> list[ItemRecord]:
                 )
             )
     return records
+
+
+def invalid_line(path: Path, number: int, error: ValidationError) -> InputError:
+    problem = error.errors()[0]
+    field = ".".join(map(str, problem["loc"])) or "the line"
+    return InputError(f"{path}, line {number}: {field}: {problem['msg']}")
 
 
 def restore(records: Sequence[ItemRecord], replica: Replica, ranker: Ranker) -> list[ItemRecord]:

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from itertools import takewhile
 from pathlib import Path
 
 from xopen import xopen
@@ -15,6 +16,7 @@ BLOCK_BYTES = 1 << 20
 ZIP_MAGIC = b"PK\x03\x04"
 # xopen goes by these three letters alone. In bzip2, a level and a block's or the end's mark follow.
 _ONLY_LIKE_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
+_EVENT_LINE = b'{"_tigon":{"format":2,'
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml", "xl/workbook.xml"}
 
 
@@ -29,6 +31,15 @@ def head(content: Content) -> bytes:
 
 def whole(content: Content) -> bytes:
     return content if isinstance(content, bytes) else content.read_bytes()
+
+
+def without_backed_up_events(content: Content) -> Content:
+    """A backup is also a catalogue, up to the line where its events start."""
+    if b'"_tigon":{' not in head(content).partition(b"\n")[0]:
+        return content
+    with stream(content) as file:
+        lines = list(takewhile(lambda line: not line.startswith(_EVENT_LINE), file))
+    return b"".join(lines)
 
 
 def unpack(path: Path) -> Content:

@@ -1,7 +1,7 @@
 """Read a log's files into checked events, still in file order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,6 +38,12 @@ from tigon_offline.data.reading.sources import TableSource, read_parts
 from tigon_offline.data.reading.table import Expectation, Table
 from tigon_offline.data.reading.times.column import parse_times
 
+# The header of `tigon events export`. In such a file, a row without a user is a guest's.
+EXPORT_COLUMNS = [
+    "user_id", "item_id", "timestamp", "event_type", "quantity", "value", "order_id",
+    "recommendation_id",
+]  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Events:
@@ -49,6 +55,20 @@ class Events:
     type_names: tuple[str, ...]
     details: dict[str, Floats | Ints]  # those of the types, quantities and values that it has
     order_ids: pl.Series | None
+    verbatim: pl.DataFrame  # if asked for: `event_type` as written, and `recommendation_id`
+
+    def with_guests_as_users(self) -> "Events":
+        """Make a user of each guest's order, and of each other event without a user."""
+        users = self.users
+        rows = np.flatnonzero(users.where(users.ids.is_null()))
+        if not len(rows):
+            return self
+        names = "guest event " + pl.Series(rows).cast(pl.String)
+        if self.order_ids is not None:
+            names = ("guest order " + self.order_ids.gather(rows)).fill_null(names)
+        codes = users.codes.copy()
+        codes[rows] = len(users.ids) + np.arange(len(rows))
+        return replace(self, users=Coded(pl.concat([users.ids, names]), codes))
 
 
 @dataclass(frozen=True)
@@ -57,11 +77,19 @@ class _Part:
     columns: dict[str, str]
     users: Coded
     items: Coded
-    rest: pl.DataFrame  # time, type, malformed
+    rest: pl.DataFrame  # time, type, malformed, recommendation_id
     details: pl.DataFrame  # quantity, value and order ID, as the file has and names them
 
 
-def read_events(source: TableSource, options: InputOptions, findings: Findings) -> Events:
+def read_events(
+    source: TableSource,
+    options: InputOptions,
+    findings: Findings,
+    *,
+    verbatim: bool = False,
+    guests: bool = False,
+) -> Events:
+    """With `guests`, any file's rows without a user are kept, as an export's always are."""
     roles = ((USER, options.user_column), (ITEM, options.item_column), (TIME, options.time_column))
     expectation = Expectation(
         fit=lambda cells: sum(bool(role.candidates(cells, given)) for role, given in roles),
@@ -70,7 +98,7 @@ def read_events(source: TableSource, options: InputOptions, findings: Findings) 
         sheet_flag="--events-sheet",
         encoding=options.encoding,
     )
-    read = partial(_read_part, options=options, findings=findings)
+    read = partial(_read_part, options=options, findings=findings, verbatim=verbatim)
     parts = read_parts(source, "events", expectation, findings, read)
     starts = np.cumsum([0] + [part.rest.height for part in parts])
     if not starts[-1]:
@@ -87,7 +115,7 @@ def read_events(source: TableSource, options: InputOptions, findings: Findings) 
     times = parse_times(_time_column(parts, options), options, place, findings)
     keep = np.concatenate(
         [
-            _usable(part, times[start:stop], wanted[start:stop], options, findings)
+            _usable(part, times[start:stop], wanted[start:stop], guests, findings)
             for part, start, stop in zip(parts, starts[:-1], starts[1:], strict=True)
         ]
     )
@@ -101,6 +129,11 @@ def read_events(source: TableSource, options: InputOptions, findings: Findings) 
     )
     if numbers is not None:
         details["types"] = numbers
+    written = pl.DataFrame()
+    if verbatim:
+        quoted = pl.concat([part.rest["recommendation_id"] for part in parts])
+        written = pl.DataFrame([types.alias("event_type"), quoted]).filter(keep)
+        written = written.select(pl.all().replace("", None))
     columns = dict(parts[0].columns)
     for role, name in ((QUANTITY, "quantities"), (VALUE, "values"), (UNIT_PRICE, "values")):
         if name not in details:
@@ -114,6 +147,7 @@ def read_events(source: TableSource, options: InputOptions, findings: Findings) 
         type_names,
         details,
         order_ids,
+        written,
     )
 
 
@@ -140,7 +174,7 @@ def _read_details(
     return details, joined.get_column(ORDER.meaning, default=None)
 
 
-def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part:
+def _read_part(table: Table, options: InputOptions, findings: Findings, verbatim: bool) -> _Part:
     names, schema = table.columns, table.frame.collect_schema()
     columns = {
         "user": USER.require(names, options.user_column, table.name),
@@ -160,6 +194,7 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
     if name := columns.get("event type"):
         kind = id_text(name, schema[name], table.name).str.strip_chars()
     details = find_details(table, list(columns.values()), options, findings)
+    quoted = pl.col("recommendation_id") if "recommendation_id" in names else pl.lit(None)
     frame = table.collect(
         *(
             id_text(columns[role], schema[columns[role]], table.name).alias(role)
@@ -168,6 +203,7 @@ def _read_part(table: Table, options: InputOptions, findings: Findings) -> _Part
         time.alias("time"),
         kind.alias("type"),
         table.malformed.alias("malformed"),
+        *([quoted.cast(pl.String).alias("recommendation_id")] if verbatim else []),
         *(pl.col(name).alias(role) for role, name in details.items()),
     )
 
@@ -231,9 +267,7 @@ LONG_ID = f"item ID of over {MAX_ITEM_ID_LENGTH} characters"
 _UNREADABLE = "unreadable time"
 
 
-def _usable(
-    part: _Part, times: pl.Series, wanted: Mask, options: InputOptions, findings: Findings
-) -> Mask:
+def _usable(part: _Part, times: pl.Series, wanted: Mask, guests: bool, findings: Findings) -> Mask:
     """Mark the rows to keep, and record each of the others under its first fault."""
     users, items, written = part.users, part.items, part.rest["time"]
     no_user, no_item = users.where(users.ids.is_null()), items.where(items.ids.is_null())
@@ -251,6 +285,8 @@ def _usable(
         "no time": no_time,
         _UNREADABLE: untimed,
     }
+    if guests or part.table.columns == EXPORT_COLUMNS:
+        del faults["no user"]
     for reason, coded, faulty in (
         (LONG_ID, items, items.ids.str.len_chars() > MAX_ITEM_ID_LENGTH),
         ("line break in the user ID", users, users.ids.str.contains(r"[\r\n]")),

@@ -12,7 +12,14 @@ import orjson
 import polars as pl
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.contents import ZIP_MAGIC, Content, head, unpack, whole
+from tigon_offline.data.reading.contents import (
+    ZIP_MAGIC,
+    Content,
+    head,
+    unpack,
+    whole,
+    without_backed_up_events,
+)
 from tigon_offline.data.reading.delimited import read_delimited
 from tigon_offline.data.reading.names import listing
 from tigon_offline.data.reading.table import (
@@ -40,7 +47,7 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
     if start.startswith(_WORKBOOK_MAGIC):
         table = _read_workbook(content, name, expectation)
         return None if table is None else read(table)
-    text = as_text(content, name, expectation.encoding)
+    text = as_text(without_backed_up_events(content), name, expectation.encoding)
     if not text.first_lines.strip():
         return None
     # Polars is lazy, so a ragged row shows only in `read`. A pipe, which is often several

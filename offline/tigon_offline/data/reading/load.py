@@ -1,7 +1,7 @@
 """Join a log and its catalogue into a `Dataset`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -26,28 +26,35 @@ from tigon_offline.data.reading.side_by_side import side_by_side
 from tigon_offline.data.reading.sources import TableSource
 from tigon_offline.data.reading.times.microseconds import MICROSECONDS
 
-__all__ = ["ReadingReport", "TableSource", "read_dataset"]
+__all__ = ["ReadingReport", "TableSource", "is_given", "read_dataset"]
 
 _DEFAULTS = InputOptions()
 
 
 def read_dataset(
-    events: TableSource, items: TableSource | None = None, options: InputOptions = _DEFAULTS
+    events: TableSource,
+    items: TableSource | None = None,
+    options: InputOptions = _DEFAULTS,
+    *,
+    findings: Findings | None = None,
+    log_column: str | None = None,
 ) -> tuple[Dataset, ReadingReport]:
     """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
 
     Users are sorted by ID (as numbers, if all are), as are the items that only the log names,
     so the order of the rows matters only between ties that aren't a basket.
+
+    If `events` was made from files, `findings` are theirs, and `log_column` is their item column.
     """
-    findings = Findings()
-    read = read_events(events, options, findings)
+    findings = findings or Findings()
+    read = read_events(events, options, findings).with_guests_as_users()
     columns = dict(read.columns)
     (user_ids, users), (logged_ids, logged) = side_by_side(Coded.ranks, read.users, read.items)
 
-    if items is None or (isinstance(items, list | tuple) and not items):
+    if not is_given(items):
         item_ids, attributes, vectors, listed = logged_ids, pl.DataFrame(), None, 0
     else:
-        given = read_items(items, columns["item"], options, findings)
+        given = read_items(items, log_column or columns["item"], options, findings)
         columns |= given.columns
         item_ids, rows = _match(logged_ids, given.ids, findings)
         logged, listed = rows.astype(np.int32).take(logged), len(given.ids)
@@ -74,6 +81,10 @@ def read_dataset(
         columns.pop(ORDER.meaning, None)
     dataset = Dataset(with_visits(log, baskets), catalogue)
     return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
+
+
+def is_given(source: TableSource | None) -> TypeGuard[TableSource]:
+    return source is not None and not (isinstance(source, list | tuple) and not source)
 
 
 def _ordered_log(

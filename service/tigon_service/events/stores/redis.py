@@ -64,8 +64,8 @@ class RedisEventStore:
         owner, moved = USER + user_id, 0
         # The two may be on different machines. Copying first makes a broken merge safe to retry.
         for records in self._oldest(USER + visitor_id):
-            arguments = [owner, self._settings.max_user_events, *records]
-            call = Call(scripts.ADOPT, self._owner_keys(owner), arguments)  # type: ignore[arg-type]
+            arguments = (owner, self._settings.max_user_events, *records)
+            call = Call(scripts.ADOPT, self._owner_keys(owner), arguments)
             ((new, copies),) = self._redis.write([call])
             self._blank(copies)
             self._remove(USER + visitor_id, records)
@@ -94,7 +94,8 @@ class RedisEventStore:
         return tuple(PartitionPosition(*answer[:3]) for answer in answers)
 
     def read(self, since: StreamPosition, limit: int = 10_000) -> StreamBatch:
-        starts = [PartitionPosition(*each) for each in since or [()] * len(self._partitions)]
+        starts = [PartitionPosition(*each) for each in since]
+        starts = starts or [PartitionPosition() for _ in self._partitions]
         if len(starts) != len(self._partitions):
             raise StreamLost
         entries, ends, remaining, missed = [], [], 0, 0

@@ -1,0 +1,76 @@
+"""`tigon events`: logs into the store, and out of it."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tigon.cli.input_options import with_input_options
+from tigon.cli.serve import ModelDir, StoreUrl
+from tigon.cli.stores import event_store, replacing
+from tigon_models.errors import InputError
+
+app = typer.Typer(help="Import and export the store's events.", no_args_is_help=True)
+
+
+@app.command("import")
+@with_input_options
+def import_events(
+    model_dir: ModelDir,
+    files: Annotated[list[str], typer.Argument(help="The log: files, folders or globs.")],
+    store: StoreUrl = None,
+    *,
+    input_settings: dict[str, object],
+) -> None:
+    """Add any log that `tigon train` reads. Events that the store has are not added again."""
+    import polars as pl
+
+    from tigon.event_tables import event_batches, without_erased
+    from tigon_models.ranking.history import CLOCK_SKEW
+    from tigon_offline.config.recipes import build_config
+    from tigon_offline.data.reading.baskets import choose_ties
+    from tigon_offline.data.reading.event_table import event_table
+    from tigon_offline.data.reading.events import read_events
+    from tigon_offline.data.reading.findings import Findings, count_of
+
+    options = build_config({f"input.{key}": value for key, value in input_settings.items()}).input
+    findings, recorded = Findings(), 0
+    with event_store(model_dir, store) as target:
+        erasures = target.erasures()  # a store that is down shows before a long read
+        read = read_events(files, options, findings, verbatim=True, guests=True)
+        ties = choose_ties(read.microseconds // 10**6, options, findings)
+        table = without_erased(event_table(read), erasures, findings)
+        events = table.filter(pl.col("timestamp").dt.epoch("s") <= time.time() + CLOCK_SKEW)
+        if late := len(table) - len(events):
+            findings.warnings.append(
+                f"left out {count_of(late, 'event')} dated in the future; check --time-zone"
+            )
+        for remark in [*(f"Skipped {each}" for each in findings.skipped), *findings.warnings]:
+            typer.echo(remark, err=True)
+        for batch in event_batches(events):
+            recorded += sum(target.append(batch, ties))
+    typer.echo(
+        f"Imported {count_of(recorded, 'event')} into {target.name}; "
+        f"{count_of(len(events) - recorded, 'duplicate')}"
+    )
+
+
+@app.command("export")
+def export_events(
+    model_dir: ModelDir,
+    out: Annotated[Path, typer.Option(help="FILE.csv or FILE.parquet.")],
+    store: StoreUrl = None,
+) -> None:
+    """Write the store's events, oldest first, as a log that `tigon train` reads."""
+    from tigon.event_tables import stored_events
+    from tigon_offline.data.reading.findings import count_of
+    from tigon_offline.data.table_files import write_table
+
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"--out {out}: the name must end in .csv or .parquet")
+    with event_store(model_dir, store) as source:
+        table = stored_events(source)
+    with replacing(out) as draft:
+        write_table(table, draft, id_columns=["user_id", "item_id", "order_id"])
+    typer.echo(f"Wrote {count_of(len(table), 'event')} to {out}")
