@@ -64,7 +64,7 @@ class RedisEventStore:
         owner, moved = USER + user_id, 0
         # The two may be on different machines. Copying first makes a broken merge safe to retry.
         for records in self._oldest(USER + visitor_id):
-            arguments = (owner, self._settings.max_user_events, *records)
+            arguments: list[str | int | bytes] = [owner, self._settings.max_user_events, *records]
             call = Call(scripts.ADOPT, self._owner_keys(owner), arguments)
             ((new, copies),) = self._redis.write([call])
             self._blank(copies)
