@@ -52,6 +52,9 @@ class Settings(RequestLimits):
     # How many events on one item count in an hour: one user's, and those with no user or order.
     max_hourly_repeats: PositiveInt = 5
     max_hourly_guest_repeats: PositiveInt = 100
+    max_waiting_events: PositiveInt = 20_000  # in each worker, for items not yet registered
+    history_timeout_seconds: PositiveFloat = 0.25
+    snapshot_seconds: PositiveFloat = 60.0
 
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None

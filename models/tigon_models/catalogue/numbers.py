@@ -5,6 +5,7 @@ outlive both, and begin before an item is registered, so they go by these number
 """
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,17 @@ class ItemNumbers:
         ]
         self._rows.grow_to(first + len(added), NO_ROW)
         return np.array(numbers, dtype=np.int64)
+
+    def find(self, item_ids: Iterable[str | None]) -> Ints:
+        """Like `of_ids`, but an ID without a number gets -1."""
+        bundled: Any = self._bundled.get
+        added: Any = self.added.get
+        numbers = [added(i, -1) if (found := bundled(i)) is None else found for i in item_ids]
+        return np.array(numbers, dtype=np.int64)
+
+    def adopt(self, added: Iterable[str]) -> Ints:
+        """Return this process's number for each of another's, given the other's `added`."""
+        return np.append(np.arange(len(self._bundled)), self.of_ids(added))
 
     def of_rows(self, rows: Ints) -> Ints:
         numbers: Ints = self._by_row.values.take(rows)

@@ -35,7 +35,7 @@ class Counts:
         # Only training changes these.
         self.pairs = Pairs(group("pairs"))
         self._timeline = Timeline(group("timeline"))
-        self._log_end = self.trends.latest
+        self.log_end = self.trends.latest
 
     @staticmethod
     def empty(
@@ -61,6 +61,23 @@ class Counts:
             "items": items,
         }
 
+    def take(self, items: Ints) -> dict[str, Arrays]:
+        """Return a copy of all that `update` may have changed about some items."""
+        own = {name: values[items] for name, values in self.arrays()["items"].items()}
+        return {
+            "trends": self.trends.take(items),
+            "recent_pairs": self.recent_pairs.take(items),
+            "items": own | {"numbers": items},
+        }
+
+    def put(self, taken: Mapping[str, Arrays], renumbered: Ints) -> None:
+        """Take on what another process took. `renumbered` has the number here of each of its."""
+        items = renumbered[taken["items"]["numbers"]]
+        self.trends.put(items, taken["trends"])
+        self.recent_pairs.put(items, taken["recent_pairs"], renumbered)
+        for name, values in self.arrays()["items"].items():
+            values[items] = taken["items"][name]
+
     def grow_to(self, item_count: int) -> None:
         if item_count > len(self._first_times.values):
             self._first_times.grow_to(item_count, LATEST)
@@ -84,7 +101,7 @@ class Counts:
 
     def is_past(self, moment: int) -> bool:
         """Whether a moment lies inside the training log."""
-        return moment < self._log_end
+        return moment < self.log_end
 
     def as_of(self, moment: int) -> int:
         """The time of the counts that a moment gets. After the latest event they stand still."""

@@ -44,6 +44,21 @@ class Pairs:
             "times": self._times.values,
         }
 
+    def take(self, items: Ints) -> dict[str, NDArray[Any]]:
+        slots = self._slots.values[items]
+        paired, slots = slots > 0, slots[slots > 0]
+        return {
+            "paired": paired,
+            "neighbours": self._neighbours.values[slots],
+            "weights": self._weights.values[slots],
+            "times": self._times.values[slots],
+        }
+
+    def put(self, items: Ints, taken: Mapping[str, NDArray[Any]], renumbered: Ints) -> None:
+        slots = self._own_slots(items[taken["paired"]])
+        self._neighbours.values[slots] = renumbered[taken["neighbours"]]
+        self._weights.values[slots], self._times.values[slots] = taken["weights"], taken["times"]
+
     def grow_to(self, item_count: int) -> None:
         self._slots.grow_to(item_count)
 

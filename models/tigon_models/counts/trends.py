@@ -54,6 +54,15 @@ class Trends:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"counts": self._counts.values, "times": self._times.values}
 
+    def take(self, items: Ints) -> dict[str, NDArray[Any]]:
+        slots = np.append(0, items + 1)
+        return {"counts": self._counts.values[slots], "times": self._times.values[slots]}
+
+    def put(self, items: Ints, taken: Mapping[str, NDArray[Any]]) -> None:
+        slots = np.append(0, items + 1)
+        self._counts.values[slots], self._times.values[slots] = taken["counts"], taken["times"]
+        self._changed.append(items)
+
     @property
     def latest(self) -> int:
         return int(self._times.values[0])

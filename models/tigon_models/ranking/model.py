@@ -36,8 +36,8 @@ class Model:
         self.catalogue = LiveCatalogue(bundle, encoder, max_cold_age=max_cold_age)
         self._speed_up_search(threads)
         self.popularity = Popularity(bundle.array("popularity"))
-        blank = Counts.empty()  # what a format 1 bundle starts from
-        self._counts = Counts(lambda name: bundle.arrays(f"counts/{name}") or blank[name])
+        self._bundled_counts = {name: bundle.arrays(f"counts/{name}") for name in Counts.empty()}
+        self._counts = self.bundled_counts()
         self._places = GrowingArray(np.zeros(0, dtype=np.int32))  # zero between calls
 
     @property
@@ -45,6 +45,15 @@ class Model:
         """The counts, with room for every item that has a number by now."""
         self._counts.grow_to(len(self.catalogue.numbers))
         return self._counts
+
+    @counts.setter
+    def counts(self, counts: Counts) -> None:
+        self._counts = counts
+
+    def bundled_counts(self) -> Counts:
+        """Return new counts, as the training log left them."""
+        blank = Counts.empty()  # what a format 1 bundle starts from
+        return Counts(lambda name: self._bundled_counts[name] or blank[name])
 
     def places(self, numbers: NDArray[np.integer[Any]], among: Ints) -> NDArray[np.int32]:
         """Return each item's place among some others, counted from 1; 0 if it isn't there."""

@@ -1,0 +1,178 @@
+"""One process's way to the events: it records them, reads histories, and has them counted."""
+
+import logging
+import math
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from tigon_models.ranker import Ranker
+from tigon_service.errors import StoreError
+from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.follower import Follower
+from tigon_service.events.snapshots import MARKS_NAME, Mark, encode_marks
+from tigon_service.events.stores.base import EventStore
+from tigon_service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_POLL_BUDGET_SECONDS = 0.4  # a backlog then leaves some time to ranking
+_COUNTING_SECONDS = 5.0  # how long a call waits for a backlog before its own events
+_SNAPSHOT_EVENTS = 50_000  # as many new ones bring a snapshot forward
+_EXPIRY_SECONDS = 60
+_TYPES_NAMED = 5
+_NOT_COUNTED_YET = "events: stored, but the counts are behind, and will have them later"
+
+
+@dataclass(slots=True)
+class Receipt:
+    recorded: int
+    duplicates: int
+    warnings: list[str]
+
+
+class EventFeed:
+    """Thread-safe. Once a read has failed, calls fail at once, until a poll gets through."""
+
+    _follower: Follower  # from the first `switching_to` on
+
+    def __init__(self, store: EventStore, settings: Settings) -> None:
+        self.store = store
+        self.failure: StoreError | None = None
+        self._settings = settings
+        self._holder = secrets.token_hex(6)
+        self._counting = threading.Lock()
+        self._marks: list[Mark] = []
+        self._complete_at = self._saved_at = time.monotonic()
+        self._expired_at = -math.inf
+
+    @property
+    def lag(self) -> float:
+        """Seconds since the counts were last known to be complete."""
+        return time.monotonic() - self._complete_at
+
+    @property
+    def counted(self) -> int:
+        return self._follower.counted
+
+    @contextmanager
+    def switching_to(self, ranker: Ranker) -> Iterator[None]:
+        """Bring a ranker's counts up to date. Within the block, no event can pass it by."""
+        follower = Follower(self.store, ranker, max_waiting=self._settings.max_waiting_events)
+        follower.marks = self._marks
+        # A swap goes on without the store, and polls do the rest.
+        with suppress(StoreError), self._reading():
+            follower.catch_up()
+        follower.is_serving = True
+        with self._counting:
+            with suppress(StoreError), self._reading():
+                follower.catch_up(_POLL_BUDGET_SECONDS)
+            yield
+            self._follower = follower
+
+    def check(self) -> None:
+        if (failure := self.failure) is not None:
+            raise StoreError(str(failure))
+
+    def poll(self) -> None:
+        with self._counting:
+            self._catch_up(_POLL_BUDGET_SECONDS)
+
+    def record(self, events: Sequence[Event]) -> Receipt:
+        """On return, the events are durable, and this process has counted them."""
+        if not events:
+            return Receipt(0, 0, [])
+        self.check()
+        ranker = self._follower.ranker
+        recorded = sum(self.store.append(events, ranker.bundle.manifest.events.ties))
+        warnings = _type_warnings(events, ranker)
+        # Duplicates too: another worker may have stored them just now.
+        if not self._count_up_to(time.monotonic()):
+            warnings.append(_NOT_COUNTED_YET)
+        return Receipt(recorded, len(events) - recorded, warnings)
+
+    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory]:
+        with self._reading():
+            return self.store.histories(user_ids)
+
+    def keep_house(self) -> None:
+        """Save a snapshot, and free expired events, where either is due."""
+        now, follower, interval = time.monotonic(), self._follower, self._settings.snapshot_seconds
+        if self.failure is not None:
+            return
+        try:
+            new = follower.sequence - follower.saved_sequence
+            if new >= _SNAPSHOT_EVENTS or (new and now - self._saved_at >= interval):
+                follower.saved_sequence, self._saved_at = follower.sequence, now
+                if self.store.lease(follower.name, self._holder, 2 * interval):
+                    self.save_snapshot()
+            if now - self._expired_at >= _EXPIRY_SECONDS:
+                self._expired_at = now
+                while self.store.expire():
+                    if time.monotonic() - now > _POLL_BUDGET_SECONDS:
+                        self._expired_at = -math.inf  # the next call goes on
+                        break
+        except StoreError as error:
+            logger.warning("A snapshot or an expiry is put off: %s", error)
+
+    def save_snapshot(self) -> None:
+        with self._counting:
+            follower = self._follower
+            if not follower.sequence:
+                return
+            snapshot, marks = follower.snapshot(), follower.marks
+        self.store.save_blob(follower.name, snapshot.encode())
+        earlier = [mark for mark in marks if mark.sequence < snapshot.mark.sequence]
+        self.store.save_blob(MARKS_NAME, encode_marks([*earlier, snapshot.mark]))
+
+    def _count_up_to(self, moment: float) -> bool:
+        """Count what was stored by a moment, unless another thread has. Return whether it is."""
+        if not self._counting.acquire(timeout=_COUNTING_SECONDS):
+            return False
+        try:
+            if self._complete_at < moment and self.failure is None:
+                self._catch_up(moment + _COUNTING_SECONDS - time.monotonic())
+            return self._complete_at >= moment
+        finally:
+            self._counting.release()
+
+    def _catch_up(self, seconds: float) -> None:
+        started = time.monotonic()
+        try:
+            if self._follower.catch_up(seconds):
+                self._complete_at = started
+        except StoreError as error:
+            self._note(error)
+            return
+        self._marks = self._follower.marks
+        if self.failure is not None:
+            logger.info("The events at %s can be read again", self.store.name)
+            self.failure = None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        self.check()
+        try:
+            yield
+        except StoreError as error:
+            self._note(error)
+            raise
+
+    def _note(self, error: StoreError) -> None:
+        if self.failure is None:
+            logger.error("Answering without stored histories, and refusing events: %s", error)
+        self.failure = error
+
+
+def _type_warnings(events: Sequence[Event], ranker: Ranker) -> list[str]:
+    known = ranker.model.types
+    given = {event.event_type for event in events}
+    unknown = sorted(name for name in given if name and name.casefold() not in known)
+    read_as = repr(next(iter(known))) if known else "any other event"
+    return [
+        f"event_type: the model never saw {name!r}; it is kept, and read as {read_as} for now"
+        for name in unknown[:_TYPES_NAMED]
+    ]

@@ -1,0 +1,195 @@
+"""Keeps one ranker's counts in step with the stream."""
+
+import logging
+import math
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import chain, compress
+from typing import TypeVar
+
+import numpy as np
+
+from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
+from tigon_models.ranker import Ranker
+from tigon_service.events.snapshots import (
+    MARKS_NAME,
+    CountsSnapshot,
+    Mark,
+    decode_marks,
+    snapshot_name,
+)
+from tigon_service.events.stores.base import EventStore, StreamBatch, StreamEntry, StreamLost
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# Entries read at once, and counted at once. Ranking waits while a slice is counted.
+_WHILE_SERVING, _BEFORE_SERVING = (1_000, 128), (5_000, 5_000)
+_MARK_SPACING, _MARKS_KEPT = 10_000, 256
+
+
+class Follower:
+    """The counts are the bundle's, and every later event of the stream once. Not thread-safe.
+
+    An event whose item has never been in the catalogue waits for it, in a bounded queue. So
+    made-up IDs take no number, and no place among the trends or an item's neighbours.
+    """
+
+    def __init__(self, store: EventStore, ranker: Ranker, *, max_waiting: int) -> None:
+        self.ranker = ranker
+        self.name = snapshot_name(ranker.bundle)
+        self.marks: list[Mark] = []  # oldest first
+        self.counted = 0  # events, beyond the bundle's
+        self.saved_sequence = 0  # where the next follower would start
+        self.is_serving = False
+        self._store = store
+        self._since = ranker.model.counts.log_end  # a file and the store can overlap
+        self._mark: Mark | None = None  # until the store has answered
+        self._waiting: deque[StreamEntry] = deque(maxlen=max_waiting)
+        self._items_tried = 0
+        self._changed = GrowingArray(np.zeros(0, dtype=np.bool_))  # by item number
+
+    @property
+    def sequence(self) -> int:
+        """How far into the stream the counts are."""
+        return mark.sequence if (mark := self._mark) else 0
+
+    def catch_up(self, seconds: float = math.inf) -> bool:
+        """Count what is new, and return whether the end was reached in time. Raises StoreError."""
+        deadline = time.monotonic() + seconds
+        while True:
+            mark, batch = self._read()
+            self._count_registered()
+            newest = max((entry.timestamp for entry in batch.entries), default=-1)
+            self._mark = Mark(batch.position, max(mark.newest, newest))
+            self._count([entry for entry in batch.entries if entry.timestamp > self._since])
+            if self.sequence >= (self.marks[-1].sequence if self.marks else 0) + _MARK_SPACING:
+                self.marks = [*self.marks[1 - _MARKS_KEPT :], self._mark]
+            if not batch.remaining or time.monotonic() > deadline:
+                return not batch.remaining
+
+    def snapshot(self) -> CountsSnapshot:
+        assert self._mark is not None
+        with self.ranker.catalogue.lock:
+            counts, added = self.ranker.model.counts, list(self.ranker.catalogue.numbers.added)
+        # Only the follower changes the counts, so ranking needn't wait for the copy.
+        return CountsSnapshot(
+            mark=self._mark,
+            counted=self.counted,
+            added_items=added,
+            waiting=list(self._waiting),
+            arrays=counts.take(np.flatnonzero(self._changed.values)),
+        )
+
+    def _read(self) -> tuple[Mark, StreamBatch]:
+        limit, _ = _WHILE_SERVING if self.is_serving else _BEFORE_SERVING
+        while True:
+            mark = self._mark or self._start(self._load_snapshot())
+            try:
+                batch = self._store.read(mark.position, limit)
+            except StreamLost:
+                # What it lost may be sent again, so it must leave the counts too.
+                logger.error("The store at %s has lost events; counting anew", self._store.name)
+                self._mark = None
+                continue
+            if batch.missed:
+                if (snapshot := self._load_snapshot()) and snapshot.mark.sequence > mark.sequence:
+                    self._start(snapshot)
+                    continue
+                if not batch.entries or batch.entries[0].timestamp > self._since:
+                    logger.warning(
+                        "%d events left the stream before they were read. Those after the "
+                        "model's log are not counted until `tigon train --store`",
+                        batch.missed,
+                    )
+            return mark, batch
+
+    def _start(self, snapshot: CountsSnapshot | None) -> Mark:
+        """Set the counts to a snapshot's, or else to the bundle's."""
+        marks = self.marks or self._load(MARKS_NAME, decode_marks) or []
+        while marks and not self._is_in_stream(marks[-1]):
+            marks = marks[: len(marks) // 2]
+        skippable = [Mark(), *(mark for mark in marks if mark.newest <= self._since)]
+        self.marks, self._mark = marks, snapshot.mark if snapshot else skippable[-1]
+        self.saved_sequence = self.sequence
+        if snapshot or self.counted:
+            self._restore(snapshot)
+        self._waiting = deque(snapshot.waiting if snapshot else (), self._waiting.maxlen)
+        self.counted, self._items_tried = snapshot.counted if snapshot else 0, 0
+        return self._mark
+
+    def _restore(self, snapshot: CountsSnapshot | None) -> None:
+        model, catalogue = self.ranker.model, self.ranker.catalogue
+        counts, changed = model.bundled_counts(), np.zeros(0, dtype=np.bool_)
+        if snapshot is not None:
+            with catalogue.lock:
+                renumbered = catalogue.numbers.adopt(snapshot.added_items)
+            counts.grow_to(len(catalogue.numbers))
+            counts.put(snapshot.arrays, renumbered)
+            changed = np.bincount(renumbered[snapshot.arrays["items"]["numbers"]]) > 0
+            logger.info("Counts start from a snapshot of %d events", snapshot.counted)
+        with catalogue.lock:
+            model.counts = counts
+        self._changed = GrowingArray(changed)
+
+    def _load_snapshot(self) -> CountsSnapshot | None:
+        snapshot = self._load(self.name, CountsSnapshot.decode)
+        return snapshot if snapshot and self._is_in_stream(snapshot.mark) else None
+
+    def _load(self, name: str, decode: Callable[[bytes], T]) -> T | None:
+        blob = self._store.load_blob(name)
+        try:
+            return None if blob is None else decode(blob)
+        except zlib.error:
+            logger.warning("The stored %s is damaged; reading the stream instead", name)
+            return None
+
+    def _is_in_stream(self, mark: Mark) -> bool:
+        try:
+            self._store.read(mark.position, 1)
+        except StreamLost:
+            return False
+        return True
+
+    def _count_registered(self) -> None:
+        numbers = self.ranker.catalogue.numbers
+        if self._waiting and (items := len(numbers)) != self._items_tried:
+            known = numbers.find([entry.item_id for entry in self._waiting]) != NO_ITEM
+            self._items_tried = items
+            if known.any():
+                ready = list(compress(self._waiting, known))
+                self._waiting = deque(compress(self._waiting, ~known), self._waiting.maxlen)
+                self._count(ready)
+
+    def _count(self, entries: Sequence[StreamEntry]) -> None:
+        _, size = _WHILE_SERVING if self.is_serving else _BEFORE_SERVING
+        for start in range(0, len(entries), size):
+            part = entries[start : start + size]
+            events = self._numbered(part)
+            if (unknown := events.items == NO_ITEM).any():
+                self._waiting.extend(compress(part, unknown))
+                events = events[~unknown]
+            if len(events):
+                self.ranker.count(events)
+                self.counted += len(events)
+                items = np.append(events.items, events.earlier[events.earlier != NO_ITEM])
+                self._changed.grow_to(int(items.max()) + 1)
+                self._changed.values[items] = True
+
+    def _numbered(self, entries: Sequence[StreamEntry]) -> CountedEvents:
+        _, returns, timestamps, item_ids, types, windows = zip(*entries, strict=True)
+        numbers = self.ranker.catalogue.numbers
+        earlier = np.full((len(entries), WINDOW), NO_ITEM, dtype=np.int64)
+        filled = np.arange(WINDOW) < np.array(list(map(len, windows)))[:, None]
+        earlier[filled] = numbers.find(chain.from_iterable(windows))
+        return CountedEvents(
+            items=numbers.find(item_ids),
+            timestamps=np.array(timestamps, dtype=np.int64),
+            types=self.ranker.model.type_numbers(types, len(entries)),
+            returns=np.array(returns, dtype=np.bool_),
+            earlier=earlier,
+        )
