@@ -148,3 +148,65 @@ tests:
         exp_alerts:
           - exp_labels: { instance: bad, severity: warning }
             exp_annotations: { summary: "Over half of the lists are popular items, for want of a usable history." }
+
+  - name: counts stay behind, or catch up
+    interval: 1m
+    input_series:
+      - { series: 'tigon_counts_lag_seconds{instance="bad"}', values: 0 60 120 }
+      - { series: 'tigon_counts_lag_seconds{instance="good"}', values: 0 60 0.1 }
+    alert_rule_test:
+      - alertname: TigonCountsStale
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations: { summary: A worker's counts are over 30 seconds behind the events. }
+
+  - name: histories keep going missing, or did for a moment
+    interval: 1m
+    input_series:
+      - { series: 'tigon_missing_histories_total{instance="bad"}', values: 0+20x10 }
+      - { series: 'tigon_batch_size_sum{instance="bad"}', values: 0+1000x10 }
+      - { series: 'tigon_missing_histories_total{instance="good"}', values: 0 200x9 }
+      - { series: 'tigon_batch_size_sum{instance="good"}', values: 0+1000x10 }
+    alert_rule_test:
+      - alertname: TigonMissingHistories
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: critical }
+            exp_annotations: { summary: Over 1% of lists are made without their user's stored history. }
+
+  - name: events stop while lists are served, and then the shop closes
+    interval: 1m
+    input_series:
+      - { series: 'tigon_events_total{instance="bad", outcome="recorded"}', values: 0+50x10 500x90 }
+      - { series: 'tigon_batch_size_sum{instance="bad"}', values: 0+100x50 5000x50 }
+    alert_rule_test:
+      - { alertname: TigonEventsStopped, eval_time: 30m }
+      - alertname: TigonEventsStopped
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "Lists are being served, but no event has come for half an hour." }
+      - { alertname: TigonEventsStopped, eval_time: 90m }
+
+  - name: a shop that never sends events
+    interval: 1m
+    input_series:
+      - { series: 'tigon_events_total{instance="good", outcome="recorded"}', values: 0x60 }
+      - { series: 'tigon_batch_size_sum{instance="good"}', values: 0+100x60 }
+    alert_rule_test:
+      - { alertname: TigonEventsStopped, eval_time: 60m }
+
+  - name: many events name unknown items, or a few do
+    interval: 1m
+    input_series:
+      - { series: 'tigon_unknown_item_events_total{instance="bad"}', values: 0+30x20 }
+      - { series: 'tigon_events_total{instance="bad", outcome="recorded"}', values: 0+100x20 }
+      - { series: 'tigon_unknown_item_events_total{instance="good"}', values: 0+5x20 }
+      - { series: 'tigon_events_total{instance="good", outcome="recorded"}', values: 0+100x20 }
+    alert_rule_test:
+      - alertname: TigonUnknownItems
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations: { summary: Over 20% of events name items that the catalogue lacks. }

@@ -56,6 +56,40 @@ groups:
         annotations:
           summary: The store lost writes, and workers wrote back what they held.
 
+      - alert: TigonCountsStale
+        expr: tigon_counts_lag_seconds > 30
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A worker's counts are over 30 seconds behind the events.
+
+      - alert: TigonMissingHistories
+        expr: rate(tigon_missing_histories_total[5m]) / rate(tigon_batch_size_sum[5m]) > 0.01
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Over 1% of lists are made without their user's stored history.
+
+      # Over all servers, since events may go to any of them. Quiet where none are ever sent.
+      - alert: TigonEventsStopped
+        expr: |
+          sum(increase(tigon_events_total{outcome="recorded"}[30m])) == 0
+            and sum(increase(tigon_events_total{outcome="recorded"}[1d])) > 0
+            and sum(increase(tigon_batch_size_sum[30m])) > 100
+        labels: { severity: warning }
+        annotations:
+          summary: Lists are being served, but no event has come for half an hour.
+
+      - alert: TigonUnknownItems
+        expr: |
+          sum by (instance) (rate(tigon_unknown_item_events_total[15m]))
+            / sum by (instance) (rate(tigon_events_total[15m]))
+            > 0.2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Over 20% of events name items that the catalogue lacks.
+
       - alert: TigonModelRefused
         expr: increase(tigon_model_loads_total{outcome="refused"}[5m]) > 0
         labels: { severity: warning }

@@ -65,3 +65,4 @@ class Recommendation:
     model_version: str
     unknown_items: list[str] = field(default_factory=list)
     fallback: bool = False
+    warnings: list[str] = field(default_factory=list)

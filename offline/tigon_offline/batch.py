@@ -1,5 +1,6 @@
-"""Lists for every user of a log."""
+"""Lists for many users, as a table."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise, starmap
 
@@ -29,10 +30,8 @@ class BatchResult:
     fallbacks: int  # users with no known item
 
 
-def recommend_to_all(
-    ranker: Ranker, dataset: Dataset, template: Query, advance: Advance
-) -> BatchResult:
-    """Ask `template` once for each user, with that user's whole history."""
+def user_queries(ranker: Ranker, dataset: Dataset, template: Query) -> Iterator[Query]:
+    """Return `template` once for each user of a log, with that user's whole history."""
     log, item_ids = dataset.log, dataset.catalogue.item_ids.to_list()
     newest = int(log.timestamps.argmax())
     try:  # only a history's newest time can be refused, so find that out before the work
@@ -43,13 +42,18 @@ def recommend_to_all(
         raise InputError(f"user {log.user_ids[int(log.users[newest])]}: {error}") from error
     history = {"item_ids", "timestamps", *EVENT_COLUMNS.values()}
     asked = {f.name: getattr(template, f.name) for f in fields(template) if f.name not in history}
-    queries = (
+    return (
         query_of(log, item_ids, span, longest=len(log), **asked)
         for span in starmap(slice, pairwise(log.offsets.tolist()))
     )
+
+
+def recommend_to_all(
+    ranker: Ranker, user_ids: Sequence[str], queries: Iterable[Query], advance: Advance
+) -> BatchResult:
     blocks, rows, fallbacks = [], [], 0
     for user, answer in enumerate(answers(ranker, queries)):
-        user_id = log.user_ids[user]
+        user_id = user_ids[user]
         fallbacks += answer.fallback
         for rank, item in enumerate(answer.items, start=1):
             rows.append((user_id, rank, item.item_id, item.score, item.source))
@@ -57,5 +61,5 @@ def recommend_to_all(
             blocks.append(pl.DataFrame(rows, _COLUMNS, orient="row"))
             rows = []
         if user % 500 == 0:
-            advance(user / len(log.user_ids))
+            advance(user / len(user_ids))
     return BatchResult(pl.concat([*blocks, pl.DataFrame(rows, _COLUMNS, orient="row")]), fallbacks)

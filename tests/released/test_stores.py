@@ -9,7 +9,8 @@ import tigon
 from tests.released.answers import assert_none, differences, replay_in_process
 from tests.released.redis_contents import write_contents
 from tests.released.release import MAIN_MODEL
-from tests.support.processes import RedisServer
+from tests.support.processes import RedisServer, Service
+from tests.support.shop import LATER, event, ok, record
 
 
 @pytest.fixture
@@ -61,3 +62,18 @@ def test_every_record_outlasts_a_further_change(release, model, store, tmp_path,
     then, now = records(release.folder / "backup.jsonl"), records(tmp_path / "backup.jsonl")
     assert now.keys() == {*then, "later"}
     assert_none(differences(then, now))
+
+
+def test_a_released_model_takes_events_and_user_ids(release, models):
+    with Service(models / MAIN_MODEL, history_timeout_seconds=30) as service:
+        item_id = ok(service.client.get("/items?limit=1"))["items"][0]["item_id"]
+        assert record(service.client, event("u", item_id))["recorded"] == 1
+        by_user, inline = (
+            ok(service.client.post("/recommend", json=subject | {"now": LATER + 60}))
+            for subject in (
+                {"user_id": "u"},
+                {"history": [{"item_id": item_id, "timestamp": LATER}]},
+            )
+        )
+    assert by_user == inline
+    assert not inline["fallback"]

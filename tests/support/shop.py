@@ -14,6 +14,7 @@ from tigon_models.bundle.directory import ModelDirectory
 MODES = ("hybrid", "liger", "generative", "dense")
 PRINTER, INK = "alder-classic-printer", "alder-classic-ink-cartridge"
 BOUGHT_AT = 1_750_000_000
+LATER = 1_762_600_000  # after the shop's log, so that the counts take it
 # In the simulated shop, ink follows a printer within the hour.
 AFTER_PRINTER = {"history": [{"item_id": PRINTER, "timestamp": BOUGHT_AT}], "now": BOUGHT_AT + 600}
 
@@ -47,6 +48,19 @@ def register(client, *items):
 def recommended(client, **fields):
     answer = ok(client.post("/recommend", json=AFTER_PRINTER | fields))
     return [item["item_id"] for item in answer["items"]]
+
+
+def event(user_id, item_id=PRINTER, seconds=0, **fields):
+    """An event some seconds after `LATER`."""
+    return {"user_id": user_id, "item_id": item_id, "timestamp": LATER + seconds} | fields
+
+
+def record(client, *events):
+    return ok(client.post("/events", json={"events": list(events)}))
+
+
+def counted(client):
+    return ok(client.get("/readyz"))["counted_events"]
 
 
 def listed_anywhere(client):

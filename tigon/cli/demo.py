@@ -53,6 +53,6 @@ def _print_invitation(url: str) -> None:
     typer.echo(
         f"\nTen minutes after a printer, the simulated customers buy ink:\n\n"
         f"  curl {url}/recommend -H 'Content-Type: application/json' -d '{body}'\n\n"
-        f"Set `now` to 2026-04-10 and they buy paper. Or explore at\n\n"
-        f"  {url}/dashboard?item=alder-pro-printer\n"
+        f"Set `now` to 2026-04-10 and they buy paper. Or click an item, and watch your own list "
+        f"follow:\n\n  {url}/dashboard?item=alder-pro-printer&user=you\n"
     )

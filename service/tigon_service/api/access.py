@@ -1,4 +1,4 @@
-"""Who may read, and who may change the catalogue or the model."""
+"""Who may read, who may name a user, and who may change the catalogue or the model."""
 
 import hashlib
 import hmac
@@ -12,7 +12,8 @@ from pydantic import SecretStr
 from tigon_service.errors import ApiError
 from tigon_service.settings import Settings
 
-Need = Literal["nothing", "read", "write"]
+# "user" takes either key, and "write" the admin's. Both need one as soon as any is set.
+Need = Literal["nothing", "read", "user", "write"]
 
 _PUBLIC = frozenset({"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard"})
 _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar"})
@@ -21,8 +22,11 @@ _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar"})
 def need(method: str, path: str) -> Need:
     """Classify a request. A route that nobody thought of here is guarded, not open."""
     if path in _READING_POSTS:
-        return "read"
-    if method not in ("GET", "HEAD", "OPTIONS"):
+        return "read"  # its route asks for "user" too, if the body names one
+    is_about_user = path.startswith("/users/")
+    if method == "POST" and (path == "/events" or (is_about_user and path.endswith("/merge"))):
+        return "user"
+    if is_about_user or method not in ("GET", "HEAD", "OPTIONS"):
         return "write"
     return "nothing" if path in _PUBLIC or path.startswith("/dashboard/") else "read"
 
@@ -44,7 +48,8 @@ class Access:
         needs_admin = needed == "write" and self._admin_key is not None
         if is_admin or (is_reader and not needs_admin):
             return
-        remedy = f"send `Authorization: Bearer` with TIGON_{'ADMIN' if needs_admin else 'API'}_KEY"
+        name = "ADMIN" if needs_admin or self._api_key is None else "API"
+        remedy = f"send `Authorization: Bearer` with TIGON_{name}_KEY"
         if is_reader:
             raise ApiError(403, "forbidden", f"Authorization: this key can only read; {remedy}")
         raise ApiError(401, "unauthorized", f"Authorization: missing or wrong; {remedy}")
@@ -73,7 +78,7 @@ def _check_origin(headers: Mapping[bytes, bytes]) -> None:
             403,
             "cross_origin",
             "Origin: without keys, only Tigon's own pages at localhost or an IP address may "
-            "make changes; set TIGON_ADMIN_KEY and send it",
+            "make changes or name users; set TIGON_ADMIN_KEY and send it",
         )
 
 

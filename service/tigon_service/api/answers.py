@@ -15,7 +15,10 @@ from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import Recommendation, Source
 from tigon_models.ranker import Ranker
 from tigon_service.errors import ApiError, ClientGone
+from tigon_service.events.event import Event
 from tigon_service.items.editing import cold_item_warning
+
+Warnings = Annotated[list[str], Field(description="What was amiss, though it could be answered.")]
 
 
 class RankedItem(TypedDict):
@@ -30,6 +33,7 @@ class Recommendations(TypedDict):
     model_version: str
     unknown_items: Annotated[list[str], Field(description="History items that were skipped.")]
     fallback: Annotated[bool, Field(description="No history was usable: these are popular items.")]
+    warnings: Warnings
 
 
 class BatchResults(TypedDict):
@@ -56,6 +60,37 @@ class CatalogueItems(TypedDict):
 class Deletion(TypedDict):
     item_id: str
     deleted: bool
+
+
+class EventsReceipt(TypedDict):
+    recorded: int
+    duplicates: Annotated[int, Field(description="Events that were stored already.")]
+    warnings: Warnings
+
+
+class UserEvent(TypedDict):
+    item_id: str
+    timestamp: Annotated[int, Field(description="In Unix seconds.")]
+    event_type: NotRequired[str]
+    quantity: NotRequired[float]
+    value: NotRequired[float]
+    order_id: NotRequired[str]
+    recommendation_id: NotRequired[str]
+
+
+class User(TypedDict):
+    user_id: str
+    events: Annotated[list[UserEvent], Field(description="Oldest first.")]
+
+
+class Merger(TypedDict):
+    user_id: str
+    moved: Annotated[int, Field(description="How many events the account gained.")]
+
+
+class Erasure(TypedDict):
+    user_id: str
+    erased: Annotated[int, Field(description="How many events were removed.")]
 
 
 class ErrorDetail(TypedDict):
@@ -85,6 +120,7 @@ def show_recommendation(recommendation: Recommendation) -> Recommendations:
         "model_version": recommendation.model_version,
         "unknown_items": recommendation.unknown_items,
         "fallback": recommendation.fallback,
+        "warnings": recommendation.warnings,
     }
 
 
@@ -99,6 +135,11 @@ def show_item(ranker: Ranker, item: Item) -> CatalogueItem:
     if warning := cold_item_warning(ranker, item):
         shown["warning"] = warning
     return shown
+
+
+def show_event(event: Event) -> dict[str, Any]:
+    fields = ((name, getattr(event, name)) for name in UserEvent.__annotations__)
+    return {name: value for name, value in fields if value is not None}
 
 
 def as_api_error(error: Exception) -> ApiError | None:

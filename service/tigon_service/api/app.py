@@ -9,8 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
+from tigon_service.api.access import Access
 from tigon_service.api.bodies import invalid
 from tigon_service.api.middleware import RequestMiddleware
+from tigon_service.api.routes.events import add_event_routes
 from tigon_service.api.routes.items import add_item_routes
 from tigon_service.api.routes.operations import add_operation_routes
 from tigon_service.api.routes.ranking import add_ranking_routes
@@ -30,7 +32,7 @@ class _App(FastAPI):
 def create_app(worker: Worker) -> ASGIApp:
     app = _App(
         title="Tigon",
-        summary="Recommends the next items for a history of timed events.",
+        summary="Recommends the next items for a user, or for a history of timed events.",
         version=version("tigon"),
         lifespan=lambda app: worker.running(),
         redoc_url=None,
@@ -39,12 +41,14 @@ def create_app(worker: Worker) -> ASGIApp:
         exception_handlers={HTTPException: _pass_on, RequestValidationError: _pass_on},
     )
     routes, schemas = Routes(app), build_schemas(worker.settings)
-    direct = add_ranking_routes(routes, worker, schemas)
+    access = Access(worker.settings)
+    direct = add_ranking_routes(routes, worker, schemas, access)
+    direct |= add_event_routes(routes, worker, schemas)
     add_item_routes(routes, worker, schemas)
     add_operation_routes(routes, worker)
     add_dashboard_routes(app)
     routes.complete_spec()
-    return RequestMiddleware(app, worker, direct)
+    return RequestMiddleware(app, worker, access, direct)
 
 
 async def _pass_on(request: Request, error: Exception) -> NoReturn:

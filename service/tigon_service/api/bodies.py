@@ -8,10 +8,20 @@ from pydantic_core import ErrorDetails
 from starlette.requests import Request
 
 from tigon_models.errors import RequestError
+from tigon_service.api.schemas import RequiredField
 from tigon_service.errors import ApiError, ClientGone
 
 _PARSED_ON_THE_LOOP = 32 * 2**10
 _LONGEST_NAME = 80
+# The setting that bounds each list.
+_LIMITS = {
+    "history": "MAX_HISTORY",
+    "events": "MAX_EVENTS",
+    "requests": "MAX_BATCH_REQUESTS",
+    "items": "MAX_ITEMS",
+    "exclude": "MAX_IDS",
+    "candidates": "MAX_IDS",
+}
 _JSON_CAUSES = {
     "surrogate": "a lone surrogate",
     "end of hex escape": "a lone surrogate",
@@ -59,6 +69,9 @@ def invalid(problem: ErrorDetails) -> RequestError:
             detail = str(context["error"])
             cause = next((v for k, v in _JSON_CAUSES.items() if k in detail), "not valid JSON")
             return RequestError(f"body: {cause} ({detail})", code="invalid_json")
+        case "value_error" if isinstance(context["error"], RequiredField):
+            name, reason = context["error"].args
+            field = f"{field}.{name}" if problem["loc"] else name
         case "value_error":
             reason = str(context["error"])
         case "missing":
@@ -67,6 +80,8 @@ def invalid(problem: ErrorDetails) -> RequestError:
             reason = "unknown field; /docs lists the fields"
         case "too_long":
             reason = f"at most {context['max_length']} entries; send fewer at a time"
+            if setting := _LIMITS.get(field.rpartition(".")[2]):
+                reason += f", or raise TIGON_{setting}"
         case _:
             reason = problem["msg"].replace("Input should", "must")
     return RequestError(f"{field}: {reason}")

@@ -29,10 +29,12 @@ _USABLE_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 class RequestMiddleware:
     """An ASGI app around FastAPI's. POSTs to the `direct` paths skip its middleware and router."""
 
-    def __init__(self, app: FastAPI, worker: Worker, direct: Mapping[str, Handler]) -> None:
+    def __init__(
+        self, app: FastAPI, worker: Worker, access: Access, direct: Mapping[str, Handler]
+    ) -> None:
         self._app = app
         self._direct = direct
-        self._access = Access(worker.settings)
+        self._access = access
         self._metrics = worker.metrics
         self._log_reads = worker.settings.access_log
         self._id_prefix = secrets.token_hex(6).encode()

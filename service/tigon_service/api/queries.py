@@ -1,9 +1,12 @@
-"""From a checked request body to what the ranker takes."""
+"""From a checked request body to what the ranker or the event store takes."""
 
 import time
 from typing import Any
 
+from tigon_models.errors import RequestError
 from tigon_models.query import EVENT_COLUMNS, Query, Selection
+from tigon_models.ranking.history import CLOCK_SKEW
+from tigon_service.events.event import Event
 
 
 def selection_of(body: dict[str, Any]) -> Selection:
@@ -25,7 +28,7 @@ def _selection_fields(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def query_of(body: dict[str, Any]) -> Query:
-    history, now = body["history"], body.get("now")
+    history, now = body.get("history") or [], body.get("now")
     return Query(
         item_ids=[event["item_id"] for event in history],
         timestamps=[event["timestamp"] for event in history],
@@ -46,3 +49,14 @@ def _optional_columns(history: list[dict[str, Any]]) -> dict[str, Any]:
         column: [event.get(field) for event in history] for field, column in EVENT_COLUMNS.items()
     }
     return {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
+
+
+def events_of(body: dict[str, Any]) -> list[Event]:
+    events, now = [Event(**fields) for fields in body["events"]], int(time.time())
+    for index, event in enumerate(events):
+        if event.timestamp > now + CLOCK_SKEW:  # it would age every other event's count
+            raise RequestError(
+                f"events[{index}].timestamp: {event.timestamp - now} seconds in the future, and "
+                f"clocks may differ by {CLOCK_SKEW}; check its zone and the sender's clock"
+            )
+    return events

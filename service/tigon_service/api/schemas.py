@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, NotRequired, Required
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import (
     AfterValidator,
@@ -75,6 +75,16 @@ def _check_shares(shares: dict[str, float]) -> dict[str, float]:
     return shares
 
 
+def _check_subject(request: dict[str, Any]) -> dict[str, Any]:
+    if request.get("history") is None and request.get("user_id") is None:
+        raise RequiredField("history", "required, unless there is a user_id")
+    return request
+
+
+class RequiredField(ValueError):
+    """A missing field that only a check of the whole object notices."""
+
+
 @with_config(_CLOSED)
 class NewItemShare(TypedDict, total=False):
     """Bounds on the share of cold items in the list."""
@@ -90,6 +100,9 @@ class Schemas:
     similar: TypeAdapter[Any]
     items: TypeAdapter[Any]
     item_patch: TypeAdapter[Any]
+    events: TypeAdapter[Any]
+    merge: TypeAdapter[Any]
+    user: TypeAdapter[Any]
 
 
 def build_schemas(limits: RequestLimits) -> Schemas:
@@ -99,7 +112,10 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     def parse_id(value: object) -> str:
         text = str(value) if type(value) is int else value
         if type(text) is not str or not 0 < len(text) <= longest:
-            raise ValueError(f"must be an integer, or a string of 1 to {longest} characters")
+            raise ValueError(
+                f"must be an integer, or a string of 1 to {longest} characters "
+                "(TIGON_MAX_ID_LENGTH)"
+            )
         return text
 
     def parse_label(value: object) -> str | None:
@@ -127,6 +143,24 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         value: NotRequired[Annotated[Amount | None, Field(description="The line's total.")]]
         order_id: NotRequired[Annotated[Label, Field(description="Events with one are a basket.")]]
 
+    @with_config(_CLOSED)
+    class SentEvent(Event):
+        user_id: NotRequired[
+            Annotated[Label, Field(description="Without one, it counts for trends and its order.")]
+        ]
+        recommendation_id: NotRequired[
+            Annotated[Label, Field(description="The list it came from.")]
+        ]
+
+    @with_config(_CLOSED)
+    class EventsRequest(TypedDict):
+        events: Annotated[list[SentEvent], at_most(limits.max_events, "All or nothing.")]
+
+    MergeRequest = with_config(_CLOSED)(TypedDict("MergeRequest", {"from": ItemId}))  # type: ignore[operator]
+
+    class UserName(TypedDict):
+        user_id: ItemId
+
     class Selection(TypedDict, total=False):
         k: Annotated[int, Field(10, ge=1, le=limits.max_k, description="How many items.")]
         exclude: Annotated[Ids | None, Field(description="Never return these.")]
@@ -140,9 +174,13 @@ def build_schemas(limits: RequestLimits) -> Schemas:
 
     @with_config(_CLOSED)
     class RecommendRequest(Selection, total=False):
-        history: Required[
+        """Needs `history`, `user_id` or both."""
+
+        user_id: Annotated[ItemId | None, Field(description="Use this user's stored events too.")]
+        history: (
             Annotated[list[Event], at_most(limits.max_history, "In any order; repeats count.")]
-        ]
+            | None
+        )
         now: Annotated[
             Now | None,
             Field(description='When the list is shown: by default now. `"unknown"` withholds it.'),
@@ -159,11 +197,11 @@ def build_schemas(limits: RequestLimits) -> Schemas:
             bool | None, Field(description="Leave out the history's items. By default the model's.")
         ]
 
+    Checked = Annotated[RecommendRequest, AfterValidator(_check_subject)]
+
     @with_config(_CLOSED)
     class BatchRequest(TypedDict):
-        requests: Annotated[
-            list[RecommendRequest], at_most(limits.max_batch_requests, "Answered in order.")
-        ]
+        requests: Annotated[list[Checked], at_most(limits.max_batch_requests, "Answered in order.")]
 
     @with_config(_CLOSED)
     class SimilarRequest(Selection):
@@ -195,9 +233,12 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         ]
 
     return Schemas(
-        recommend=TypeAdapter(RecommendRequest),
+        recommend=TypeAdapter(Checked),
         batch=TypeAdapter(BatchRequest),
         similar=TypeAdapter(SimilarRequest),
         items=TypeAdapter(ItemsRequest),
         item_patch=TypeAdapter(Annotated[ItemPatch, check_item]),
+        events=TypeAdapter(EventsRequest),
+        merge=TypeAdapter(MergeRequest),
+        user=TypeAdapter(UserName),
     )

@@ -23,7 +23,7 @@ _ERRORS = {
 _KEYS = {
     "type": "http",
     "scheme": "bearer",
-    "description": "TIGON_API_KEY for reads and TIGON_ADMIN_KEY for changes, where they are set.",
+    "description": "TIGON_API_KEY for reads and events, and TIGON_ADMIN_KEY for all, if set.",
 }
 
 
@@ -48,7 +48,7 @@ class Routes:
         statuses = set(errors)
         if (needed := need(method, path)) != "nothing":
             extra["security"] = [{}, {"key": []}]
-            statuses |= {401, 403, 503} if needed == "write" else {401}
+            statuses |= {401} if needed == "read" else {401, 403, 503}
         if body is not None:
             content = {"schema": self._define(body), "example": example}
             extra["requestBody"] = {"required": True, "content": {"application/json": content}}

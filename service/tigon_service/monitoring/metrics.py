@@ -57,6 +57,14 @@ class Metrics:
             registry=registry,
             buckets=(1, 2, 4, 8, 16, 32, 64, 128, 256),
         )
+        self.events = cache(counter("tigon_events", "Events received", "outcome").labels)
+        self.unknown_item_events = counter(
+            "tigon_unknown_item_events", "Events received for items that the catalogue lacks"
+        )
+        self.missing_histories = counter(
+            "tigon_missing_histories", "Lists made without their user's stored history"
+        )
+        self.counts_lag = highest("tigon_counts_lag_seconds", "Age of the stalest worker's counts")
         self.model_loads = counter("tigon_model_loads", "New versions tried", "outcome")
         self.resyncs = counter("tigon_store_resyncs", "Times a worker read it all again", "reason")
         self.workers = total("tigon_workers", "Workers running")
@@ -71,6 +79,8 @@ class Metrics:
         # A series that starts at zero lets `increase` see its first event.
         for outcome in ("loaded", "refused"):
             self.model_loads.labels(outcome)
+        for outcome in ("recorded", "duplicate"):
+            self.events(outcome)
         for reason in ("trimmed", "lost"):
             self.resyncs.labels(reason)
 

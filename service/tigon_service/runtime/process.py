@@ -14,6 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_ne
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_service.api.app import create_app
 from tigon_service.errors import StoreError
+from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.replica import Replica
 from tigon_service.items.stores.urls import open_store
 from tigon_service.serving.worker import Worker
@@ -45,7 +46,7 @@ def run_worker(
     """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
     ModelDirectory(settings.model_dir).current()  # before a mistyped path gets a store
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
-    worker = Worker(settings, _replicate(settings, wait_for_store))
+    worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
     sys.setswitchinterval(_SWITCH_SECONDS)
     server = _Server(
         uvicorn.Config(

@@ -11,6 +11,7 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import BundleError, TigonError
 from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
+from tigon_service.events.feed import EventFeed
 from tigon_service.items.editing import embed_again, summarise_warnings
 from tigon_service.items.replica import Replica, difference
 from tigon_service.items.stores.encoding import decode
@@ -23,7 +24,10 @@ _RETRY_REFUSED_SECONDS = 30  # a version may have been caught while it was still
 
 
 class LiveModel:
-    def __init__(self, settings: Settings, replica: Replica, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, replica: Replica, feed: EventFeed, metrics: Metrics
+    ) -> None:
+        self._feed = feed
         self._settings = settings
         self._replica = replica
         self._metrics = metrics
@@ -79,7 +83,7 @@ class LiveModel:
         renewed = embed_again(ranker, list(records.values()))
         ranker.catalogue.apply(ranker.catalogue.prepare(list((records | renewed).values())))
         ranker.warm_up()
-        with replica.lock:
+        with self._feed.switching_to(ranker), replica.lock:
             _apply(ranker, difference(loaded, replica.records))
             self.ranker = ranker
         logger.info("Serving version %s with %d stored items", version, len(records))

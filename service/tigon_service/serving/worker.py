@@ -1,28 +1,37 @@
-"""One serving process: its replica, its model, its queues and the threads that feed them."""
+"""One serving process: its replica, events, model and queues, and the threads that feed them."""
 
 import asyncio
 import gc
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from tigon_models.catalogue.items import ItemRecord
+from tigon_models.catalogue.numbers import NO_ROW
 from tigon_models.errors import BundleError
 from tigon_models.ranker import Ranker
 from tigon_service.errors import Overloaded, StoreError
+from tigon_service.events.event import Event
+from tigon_service.events.feed import EventFeed, Receipt
+from tigon_service.events.stores.base import EventStore
 from tigon_service.items.editing import Editor, Records
 from tigon_service.items.replica import Replica
 from tigon_service.monitoring.metrics import Metrics
 from tigon_service.serving.batcher import Batcher
+from tigon_service.serving.histories import HistoryReader
 from tigon_service.serving.versions import LiveModel
 from tigon_service.settings import Settings
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _GAUGE_SECONDS = 0.2
 _STOPPING_SECONDS = 5  # a swap that takes longer is abandoned
@@ -30,13 +39,17 @@ _WRITER_THREADS = 2
 
 
 class Worker:
-    def __init__(self, settings: Settings, replica: Replica) -> None:
+    def __init__(self, settings: Settings, replica: Replica, events: EventStore) -> None:
         self.settings = settings
         self.metrics = Metrics()
         self.replica = replica
         replica.on_resync = lambda reason: self.metrics.resyncs.labels(reason).inc()
-        self.model = LiveModel(settings, replica, self.metrics)
+        self.feed = EventFeed(events, settings)
+        self.model = LiveModel(settings, replica, self.feed, self.metrics)
         self._limit_threads()
+        self.histories = HistoryReader(
+            self.feed, self.metrics, self._executor("history", 1), settings.history_timeout_seconds
+        )
         self.batcher = Batcher(
             lambda: self.model.ranker,
             self.metrics,
@@ -47,7 +60,8 @@ class Worker:
         # Apart, so that hiding an item never waits for a long import to be embedded.
         self._registering = self._executor("register", _WRITER_THREADS)
         self._editing = self._executor("edit", _WRITER_THREADS)
-        self._writes_waiting = dict.fromkeys((self._registering, self._editing), 0)
+        self._recording = self._executor("events", _WRITER_THREADS)
+        self._writes_waiting: Counter[ThreadPoolExecutor] = Counter()
         self._stopping = threading.Event()
 
     @property
@@ -58,8 +72,11 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         """Follow the store and the model directory for as long as the server is up."""
         self._sync()  # loading the model took a while
+        self.feed.poll()
         self.refresh_gauges()
         threads = [
+            self._repeat(self.feed.poll, self.settings.store_poll_seconds),
+            self._repeat(self.feed.keep_house, min(self.settings.snapshot_seconds, 1)),
             self._repeat(self._sync, self.settings.store_poll_seconds),
             self._repeat(self._swap_if_outdated, self.settings.model_poll_seconds),
             # A scrape reaches one worker, which reads what the others last wrote.
@@ -72,6 +89,7 @@ class Worker:
             for thread in threads:
                 thread.join(_STOPPING_SECONDS)
             self.replica.store.close()
+            self.feed.store.close()
 
     async def write(
         self,
@@ -81,9 +99,6 @@ class Worker:
         registers: bool = False,
     ) -> None:
         """Commit an edit, off the event loop. On return, this worker's ranker has it."""
-        executor = self._registering if registers else self._editing
-        if self._writes_waiting[executor] >= self.settings.queue_size:
-            raise Overloaded("write")
         asked_at = time.monotonic()
 
         def commit() -> None:
@@ -95,9 +110,41 @@ class Worker:
             storing = time.perf_counter() - started - editor.embedding_seconds
             self.metrics.stage("store").observe(storing)
 
+        await self._queue(self._registering if registers else self._editing, commit)
+
+    async def record(self, events: Sequence[Event]) -> Receipt:
+        """Store events. On return, this worker's ranker has counted them."""
+
+        def record() -> Receipt:
+            started, metrics = time.perf_counter(), self.metrics
+            receipt = self.feed.record(events)
+            rows = self.ranker.catalogue.rows_of([event.item_id for event in events])
+            metrics.unknown_item_events.inc(int((rows == NO_ROW).sum()))
+            metrics.events("recorded").inc(receipt.recorded)
+            metrics.events("duplicate").inc(receipt.duplicates)
+            metrics.stage("record").observe(time.perf_counter() - started)
+            return receipt
+
+        return await self._queue_for_events(record)
+
+    async def with_events(self, work: Callable[[EventStore], T]) -> T:
+        """Use the event store, off the event loop."""
+        return await self._queue_for_events(lambda: work(self.feed.store))
+
+    async def _queue_for_events(self, work: Callable[[], T]) -> T:
+        def checked() -> T:
+            self.feed.check()  # calls that queued up behind a hung store share one timeout
+            return work()
+
+        self.feed.check()
+        return await self._queue(self._recording, checked)
+
+    async def _queue(self, executor: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        if self._writes_waiting[executor] >= self.settings.queue_size:
+            raise Overloaded("write")
         self._writes_waiting[executor] += 1
         try:
-            await asyncio.get_running_loop().run_in_executor(executor, commit)
+            return await asyncio.get_running_loop().run_in_executor(executor, work)
         finally:
             self._writes_waiting[executor] -= 1
 
@@ -110,6 +157,7 @@ class Worker:
         metrics.items.set(ranker.catalogue.item_count)
         metrics.cold_items.set(ranker.catalogue.cold_count)
         metrics.replica_lag.set(self.replica.lag)
+        metrics.counts_lag.set(self.feed.lag)
         metrics.model_age.set(time.time() - manifest.created_at)
         metrics.show_model(ranker.bundle.version, manifest.recipe)
 

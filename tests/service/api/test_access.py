@@ -12,6 +12,7 @@ from tigon_service.settings import Settings
 READER, ADMIN, WRONG = "reader-key-for-tests", "admin-key-for-tests", "wrong-key-for-tests"
 PUBLIC = {"/healthz", "/readyz", "/metrics"}
 READING_POSTS = {"/recommend", "/recommend/batch", "/similar"}
+EITHER_KEY = {*READING_POSTS, "/events", "/users/{user_id}/merge"}
 
 
 def bearer(key):
@@ -23,20 +24,36 @@ def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
         paths = service.client.get("/openapi.json").json()["paths"]
         assert paths.keys() > PUBLIC | READING_POSTS
         for path, method in [(name, verb) for name, verbs in paths.items() for verb in verbs]:
+            filled = path.format(item_id="x", user_id="x")
             responses = [
-                service.client.request(method, path.format(item_id="x"), headers=bearer(key))
+                service.client.request(method, filled, headers=bearer(key))
                 for key in (None, WRONG, READER, ADMIN)
             ]
             denials = [r.status_code if r.status_code in (401, 403) else 0 for r in responses]
             if path in PUBLIC:
                 assert denials == [0, 0, 0, 0], path
                 continue
-            is_read = method == "get" or path in READING_POSTS
+            is_read = (method == "get" and path != "/users/{user_id}") or path in EITHER_KEY
             assert denials == [401, 401, 0 if is_read else 403, 0], (method, path)
             assert refused(responses[0], 401).startswith("Authorization")
             assert responses[0].headers["www-authenticate"] == "Bearer"
         assert "unauthorized" in service.log()
         assert "key-for-tests" not in service.log() + service.client.get("/metrics").text
+
+
+def test_with_only_an_admin_key_whatever_names_a_user_needs_it(shop_model):
+    by_user, inline = {"user_id": "u"}, {"history": []}
+    with Service(shop_model, admin_key=ADMIN) as service:
+        assert service.client.post("/recommend", json=inline).status_code == 200
+        for method, path, body in (
+            ("POST", "/recommend", by_user),
+            ("POST", "/recommend/batch", {"requests": [inline, by_user]}),
+            ("POST", "/events", {"events": []}),
+            ("POST", "/users/u/merge", {"from": "v"}),
+            ("GET", "/users/u", None),
+        ):
+            assert "ADMIN_KEY" in refused(service.client.request(method, path, json=body), 401)
+            assert service.client.request(method, path, json=body, headers=bearer(ADMIN)).is_success
 
 
 def test_one_key_alone_still_guards_changes():
@@ -64,6 +81,8 @@ def test_without_keys_another_sites_page_changes_nothing(client, headers):
     refused(client.post("/items", json={"items": [{"item_id": "planted"}]}, headers=headers), 403)
     refused(client.delete(f"/items/{INK}", headers=headers), 403)
     refused(client.post("/model/reload", headers=headers), 403)
+    refused(client.post("/events", json={"events": []}, headers=headers), 403)
+    refused(client.get("/users/u", headers=headers), 403)
     assert client.get("/items/planted").status_code == 404
     assert client.get(f"/items/{INK}").status_code == 200
 

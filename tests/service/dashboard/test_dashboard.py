@@ -127,6 +127,35 @@ def test_an_added_item_arrives_and_can_be_deleted(page, service):
     assert service.client.get(path_of("ink/xl?")).status_code == 404
 
 
+def test_a_click_changes_that_users_list(page, service):
+    def listed(user_id):
+        body = {"user_id": user_id, "k": 8, "include_attributes": True}
+        return ok(service.client.post("/recommend", json=body))["items"]
+
+    def titles(items):
+        return [item["attributes"]["title"] for item in items]
+
+    page.goto(f"{service.url}/dashboard?item={PRINTER}&user=a/shopper")
+    names, popular = page.locator("#user-list .name"), listed("a/shopper")
+    expect(names).to_have_text(titles(popular))
+    expect(page.locator("#connection")).to_contain_text("The last minute")
+    names.first.dblclick()
+    expect(page.locator("#user-clicks")).to_contain_text(titles(popular)[0])
+    (stored,) = ok(service.client.get("/users/a%2Fshopper"))["events"]
+    assert stored["item_id"] == popular[0]["item_id"]
+    expect(names).to_have_text(titles(listed("a/shopper")))
+    assert names.all_inner_texts() not in (titles(popular), titles(listed("someone-else")))
+    expect(page.locator("#event-rate")).to_have_text(re.compile("[1-9]"))
+    expect(page.locator("#unknown-share")).to_have_text("0%")
+    for name in ("counts-lag", "model-age"):
+        expect(page.locator(f"#{name}")).to_have_text(re.compile(r"^[\d.]+ (s|min|h|days)$"))
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Erase this user").click()
+    expect(page.locator("#user-note")).to_contain_text("No history yet")
+    assert ok(service.client.get("/users/a%2Fshopper"))["events"] == []
+
+
 def test_item_text_is_shown_as_text(page, service):
     markup = "<b>Alder</b> Ink Cartridge <img src=icon.svg> &amp; " + "W" * 200
     item_ids = ["<i>ink</i>", ".."]

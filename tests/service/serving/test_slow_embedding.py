@@ -8,6 +8,7 @@ from starlette.testclient import TestClient
 from tests.support.shop import INK, new_ink, ok, recommended, register
 from tigon_models.text.encoders import HashedEncoder
 from tigon_service.api.app import create_app
+from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.replica import Replica
 from tigon_service.items.stores.urls import open_store
 from tigon_service.serving.worker import Worker
@@ -24,7 +25,7 @@ def test_embedding_stalls_neither_recommending_nor_hiding(model_dir, monkeypatch
 
     monkeypatch.setattr(HashedEncoder, "encode", held_up)
     settings = Settings(model_dir=model_dir)
-    app = create_app(Worker(settings, Replica(open_store(settings))))
+    app = create_app(Worker(settings, Replica(open_store(settings)), open_event_store(settings)))
     item_ids = ["a", "b", "c"]
     with TestClient(app) as client, ThreadPoolExecutor(3) as pool:
         writes = [pool.submit(register, client, new_ink(item_id)) for item_id in item_ids]

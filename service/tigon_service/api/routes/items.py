@@ -4,10 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
-from urllib.parse import unquote_to_bytes
 
-from fastapi import Depends, Path, Query, Request, Response
-from starlette.convertors import PathConvertor, register_url_convertor
+from fastapi import Depends, Query, Request, Response
 
 from tigon_models.errors import RequestError
 from tigon_service.api.answers import (
@@ -18,6 +16,7 @@ from tigon_service.api.answers import (
     show_item,
 )
 from tigon_service.api.bodies import read_body
+from tigon_service.api.paths import id_in_path
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.spec import Routes
 from tigon_service.items.editing import ItemEdit, unknown_item
@@ -28,24 +27,10 @@ _NEW_ITEM = {"item_id": "sku-1", "title": "Argan hair oil", "brand": "Acme", "pr
 _NEW_STOCK = {"item_id": "sku-1", "price": 7.5, "in_stock": True}
 
 
-class _Anything(PathConvertor):
-    regex = r"[\s\S]+"  # `path` stops at a line break, and would take "a\n" for "a"
-
-
-register_url_convertor("anything", _Anything())
-
-
 def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
     settings = worker.settings
     add = partial(routes.add, tags=["Items"])
-    id_in_path = Path(max_length=settings.max_id_length, description="Percent-encoded UTF-8.")
-
-    async def checked_id(request: Request, item_id: Annotated[str, id_in_path]) -> str:
-        try:
-            unquote_to_bytes(request.scope["raw_path"]).decode()
-        except UnicodeDecodeError:
-            raise RequestError("item_id: broken UTF-8; percent-encode its UTF-8 bytes") from None
-        return item_id
+    checked_id = id_in_path("item_id", settings.max_id_length)
 
     async def read_edits(request: Request) -> list[ItemEdit]:
         items = (await read_body(request, schemas.items, settings.max_body_bytes))["items"]

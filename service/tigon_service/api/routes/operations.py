@@ -45,6 +45,8 @@ class Readiness(TypedDict):
     model_version: str
     store: Literal["ok", "unavailable"]
     replica_lag_seconds: float
+    counts_lag_seconds: float
+    counted_events: Annotated[int, Field(description="In this worker, beyond the model's own.")]
 
 
 def add_operation_routes(routes: Routes, worker: Worker) -> None:
@@ -72,8 +74,10 @@ def add_operation_routes(routes: Routes, worker: Worker) -> None:
             "status": "ready",
             "worker": os.getpid(),
             "model_version": worker.ranker.bundle.version,
-            "store": "unavailable" if worker.replica.failure else "ok",
+            "store": "unavailable" if worker.replica.failure or worker.feed.failure else "ok",
             "replica_lag_seconds": round(worker.replica.lag, 3),
+            "counts_lag_seconds": round(worker.feed.lag, 3),
+            "counted_events": worker.feed.counted,
         }
         return json_response(state)
 

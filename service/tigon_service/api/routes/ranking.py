@@ -9,6 +9,8 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 
 from tigon_models.errors import RequestError
+from tigon_models.query import Recommendation
+from tigon_service.api.access import Access
 from tigon_service.api.answers import (
     BatchResults,
     Recommendations,
@@ -20,16 +22,19 @@ from tigon_service.api.middleware import Handler
 from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.spec import Routes
+from tigon_service.events.joining import join_history
 from tigon_service.serving.batcher import Answer, Question, Similar
 from tigon_service.serving.worker import Worker
 
 _EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30:00Z"}], "k": 10}
 
 
-def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[str, Handler]:
+def add_ranking_routes(
+    routes: Routes, worker: Worker, schemas: Schemas, access: Access
+) -> dict[str, Handler]:
     """Return the handlers by path, for the middleware to call directly."""
     batcher, max_bytes = worker.batcher, worker.settings.max_body_bytes
-    post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations, errors=(503,))
+    post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations)
 
     async def read(request: Request, schema: TypeAdapter[Any]) -> Any:
         batcher.check_room()  # under overload, don't even parse
@@ -38,22 +43,37 @@ def add_ranking_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict
     def ask(request: Request, questions: Sequence[Question]) -> Awaitable[list[Answer]]:
         return batcher.submit(questions, partial(until_gone, request))
 
-    @post("/recommend", body=schemas.recommend, example=_EXAMPLE)
+    async def answer(request: Request, bodies: Sequence[dict[str, Any]]) -> list[Answer]:
+        queries = list(map(query_of, bodies))
+        users = {place: id_ for place, body in enumerate(bodies) if (id_ := body.get("user_id"))}
+        if not users:
+            return await ask(request, queries)
+        access.check("user", dict(request.scope["headers"]))
+        reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
+        warnings = {place: join_history(queries[place], await it) for place, it in reads.items()}
+        answers = await ask(request, queries)
+        for place, found in warnings.items():
+            if isinstance(recommendation := answers[place], Recommendation):
+                recommendation.warnings += found
+        return answers
+
+    @post("/recommend", body=schemas.recommend, example=_EXAMPLE, errors=(403, 503))
     async def recommend(request: Request) -> Response:
-        """Rank the next items for one history. Unknown history items are skipped and listed."""
-        query = query_of(await read(request, schemas.recommend))
-        return json_response(_shown((await ask(request, [query]))[0]))
+        """Rank the next items for a user or a history. Unknown items are skipped and listed."""
+        body = await read(request, schemas.recommend)
+        return json_response(_shown((await answer(request, [body]))[0]))
 
     @post(
         "/recommend/batch",
         body=schemas.batch,
         example={"requests": [_EXAMPLE]},
         answer=BatchResults,
+        errors=(403, 503),
     )
     async def recommend_batch(request: Request) -> Response:
         """Answer several requests. If one is invalid, the error names it and none is answered."""
-        queries = [query_of(body) for body in (await read(request, schemas.batch))["requests"]]
-        return await asyncio.to_thread(_batch_response, await ask(request, queries))
+        bodies = (await read(request, schemas.batch))["requests"]
+        return await asyncio.to_thread(_batch_response, await answer(request, bodies))
 
     @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(404, 503))
     async def similar(request: Request) -> Response:

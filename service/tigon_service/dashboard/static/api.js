@@ -43,6 +43,8 @@ export const getModel = () => call("read", "GET", "model");
 export const recommend = (request) => call("read", "POST", "recommend", request);
 export const registerItem = (item) => call("change", "POST", "items", { items: [item] });
 export const deleteItem = (id) => call("change", "DELETE", itemPath(id));
+export const sendEvent = (event) => call("read", "POST", "events", { events: [event] });
+export const eraseUser = (id) => call("change", "DELETE", `users/${encodeURIComponent(id)}`);
 
 export async function searchItems(text, limit) {
   return (await call("read", "GET", `items?${new URLSearchParams({ q: text, limit })}`)).items;

@@ -11,6 +11,7 @@ const POINT_SCRAPES = 3; // a point of a chart covers this many, to steady it
 const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 };
 const STAGES = ["queue", "prepare", "encode", "generate", "search", "rank"];
 const WATCHING_ROUTES = ["/metrics", "/healthz", "/readyz", "/dashboard"];
+const AGE_UNITS = Object.entries({ days: 86_400, h: 3600, min: 60, s: 1 });
 
 const isRecommend = ({ route, method }) => route === "/recommend" && method === "POST";
 const isTraffic = ({ route }) => !WATCHING_ROUTES.includes(route);
@@ -22,6 +23,10 @@ const duration = orDash((s) => (s < 1 ? `${digits(s * 1000)} ms` : `${digits(s)}
 const stageTime = orDash((s) => `${(s * 1000).toFixed(2)} ms`);
 const percent = orDash((share) => `${+(share * 100).toFixed(1)}%`);
 const rate = orDash((value) => value.toLocaleString("en", { maximumFractionDigits: 1 }));
+const age = orDash((s) => {
+  const [unit, size] = AGE_UNITS.find(([, seconds]) => s >= seconds) ?? AGE_UNITS.at(-1);
+  return `${rate(s / size)} ${unit}`;
+});
 
 function summarise(change) {
   const latencies = Object.entries(QUANTILES).map(([name, share]) => [
@@ -54,6 +59,7 @@ function showStages(change) {
 function show(scrapes, points) {
   const change = scrapes.at(-1).since(scrapes[0]);
   const summary = summarise(change);
+  const events = change.sum("tigon_events_total");
   const figures = {
     p50: duration(summary.p50),
     p95: duration(summary.p95),
@@ -64,6 +70,10 @@ function show(scrapes, points) {
       change.sum("tigon_fallbacks_total") / change.sum("tigon_batch_size_sum"),
     ),
     "queue-depth": rate(scrapes.at(-1).sum("tigon_queue_depth")),
+    "event-rate": rate(events / change.seconds),
+    "unknown-share": percent(change.sum("tigon_unknown_item_events_total") / events),
+    "counts-lag": age(scrapes.at(-1).sum("tigon_counts_lag_seconds")),
+    "model-age": age(scrapes.at(-1).sum("tigon_model_age_seconds")),
   };
   for (const [id, text] of Object.entries(figures)) byId(id).textContent = text;
   showStages(change);

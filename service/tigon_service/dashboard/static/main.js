@@ -9,6 +9,7 @@ import { NewItemForm } from "./new-item.js";
 import { startSearch } from "./search.js";
 import { offerTestTraffic } from "./test-traffic.js";
 import { Timeline } from "./timeline.js";
+import { offerUserList } from "./user.js";
 
 const timeline = new Timeline(() => lists.refresh());
 const lists = new Lists(timeline);
@@ -44,6 +45,7 @@ const loadModel = coalesced(async () => {
 
 byId("unlock").onclick = loadModel;
 offerTestTraffic(() => lists.request());
+offerUserList(new URLSearchParams(location.search).get("user"));
 loadModel();
 watchMetrics((scrape) => {
   showFacts(scrape, model);

@@ -1,0 +1,69 @@
+"""The routes that record events, and that merge, show and erase users."""
+
+import asyncio
+from functools import partial
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request, Response
+
+from tigon_service.api.answers import (
+    Erasure,
+    EventsReceipt,
+    Merger,
+    User,
+    json_response,
+    show_event,
+)
+from tigon_service.api.bodies import read_body
+from tigon_service.api.middleware import Handler
+from tigon_service.api.paths import id_in_path
+from tigon_service.api.queries import events_of
+from tigon_service.api.schemas import Schemas
+from tigon_service.api.spec import Routes
+from tigon_service.serving.worker import Worker
+
+_ONE_USER = "/users/{user_id:anything}"
+_EVENT = {"user_id": "u1", "item_id": "B004756YJA", "timestamp": "2025-03-01T09:30:00Z"}
+
+
+def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[str, Handler]:
+    """Return the handlers by path, for the middleware to call directly."""
+    max_bytes = worker.settings.max_body_bytes
+    add = partial(routes.add, tags=["Events"], errors=(422,))
+    checked_id = id_in_path("user_id", worker.settings.max_id_length)
+
+    async def not_a_merge(request: Request) -> None:
+        if "/" in request.path_params["user_id"] and request.scope["raw_path"].endswith(b"/merge"):
+            raise HTTPException(405)  # an ID that ends so has its slash percent-encoded
+
+    add_whole = partial(add, dependencies=[Depends(not_a_merge)])
+
+    @add("POST", "/events", answer=EventsReceipt, body=schemas.events, example={"events": [_EVENT]})
+    async def record_events(request: Request) -> Response:
+        """Store what users did, and count it. One invalid event refuses all. Safe to retry."""
+        events = events_of(await read_body(request, schemas.events, max_bytes))
+        return json_response(await worker.record(events))
+
+    @add("POST", f"{_ONE_USER}/merge", answer=Merger, body=schemas.merge, example={"from": "c17"})
+    async def merge_user(
+        request: Request, user_id: Annotated[str, Depends(checked_id)]
+    ) -> Response:
+        """Move a visitor's events to the account that they logged in to. Safe to retry."""
+        visitor_id = (await read_body(request, schemas.merge, max_bytes))["from"]
+        moved = await worker.with_events(lambda store: store.merge(user_id, visitor_id))
+        return json_response({"user_id": user_id, "moved": moved})
+
+    @add_whole("GET", _ONE_USER, answer=User)
+    async def get_user(user_id: Annotated[str, Depends(checked_id)]) -> Response:
+        """Show a user's stored events. An unknown user has none."""
+        events = await worker.with_events(lambda store: store.events_of(user_id))
+        shown = await asyncio.to_thread(lambda: list(map(show_event, events)))
+        return json_response({"user_id": user_id, "events": shown})
+
+    @add_whole("DELETE", _ONE_USER, answer=Erasure)
+    async def erase_user(user_id: Annotated[str, Depends(checked_id)]) -> Response:
+        """Erase a user from the store, and so from later exports and training. Safe to retry."""
+        erased = await worker.with_events(lambda store: store.erase(user_id))
+        return json_response({"user_id": user_id, "erased": erased})
+
+    return {"/events": record_events}
