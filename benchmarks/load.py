@@ -87,6 +87,29 @@ def closed_loop(port: int, requests: Sequence[bytes], clients: int, seconds: flo
     return np.array(uvloop.run(run()))
 
 
+def send_all(port: int, requests: Sequence[bytes], clients: int) -> None:
+    """Send each request once, with `clients` in flight."""
+
+    async def run() -> None:
+        failures, pending, idle = [], deque(requests), asyncio.Queue()
+
+        def send_next(connection: Connection) -> None:
+            if pending:
+                connection.send(pending.popleft(), 0)
+            else:
+                idle.put_nowait(connection)
+
+        connections = await _connect(port, clients, send_next, failures)
+        for connection in connections:
+            send_next(connection)
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            for _ in connections:
+                await idle.get()
+        _finish(connections, failures)
+
+    uvloop.run(run())
+
+
 def open_loop(
     port: int, streams: Sequence[tuple[Sequence[bytes], float]], seconds: float
 ) -> list[np.ndarray]:
