@@ -73,7 +73,11 @@ class TrainingConfig(Settings):
     """How often the request-time token is withheld."""
     mask_seen: bool = True
     """Where seen items are excluded by default, leave them out of the dense softmax too."""
-    catch_up: float = Field(0.3, ge=0, le=0.9)
+    half_life: PositiveFloat | None = 0.3
+    """A target's weight halves when this share of the log's events follows it. Unset: never."""
+    repeat_weight: PositiveFloat = 0.5
+    """The weight of a target that its user has had before, which counts predict anyway."""
+    catch_up: float = Field(0.6, ge=0, le=0.9)
     """The share of the schedule after the validation events and the log's newest events join."""
     calibration_share: float = Field(0.02, ge=0, le=0.2)
     """The share of items kept out of most of the schedule, to calibrate cold items' scores."""

@@ -6,23 +6,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from tigon_models.arrays import Floats, Ints, Mask, unit_rows
 from tigon_models.errors import InputError
 from tigon_models.semantic_ids.quantizers import Quantizer, Tokenizer
 from tigon_offline.config.tokenizer import TokenizerConfig
 from tigon_offline.data.dataset import Log
-from tigon_offline.data.statistics import co_occurrence
 from tigon_offline.tokenizers.collisions import add_collision_code, append_codes
 from tigon_offline.tokenizers.famae import fit_famae
 from tigon_offline.tokenizers.gaoq import fit_gaoq
+from tigon_offline.tokenizers.neighbours import blend_neighbours
 from tigon_offline.tokenizers.residual_kmeans import fit_residual_kmeans
 from tigon_offline.tokenizers.rqvae import fit_rqvae
 from tigon_offline.tokenizers.sizes import prefix_sizes
 from tigon_offline.tokenizers.steps import Budget, Curves
-
-NEIGHBOUR_HOPS = 2
 
 
 @dataclass(frozen=True)
@@ -129,16 +126,11 @@ def _standardise(vectors: Floats, *, per_dimension: bool) -> tuple[Floats, Float
 
 def _blend_neighbours(vectors: Floats, log: Log, weight: float) -> None:
     """Draw items that occur together towards each other, in place, so that they share codes."""
-    pairs = co_occurrence(log, len(vectors))
-    damping = sparse.diags_array((pairs.sum(axis=1) + 1) ** -0.5)
-    affinities = damping @ pairs @ damping
     length = np.linalg.norm(vectors, axis=1).mean()
     own = unit_rows(vectors)
     # An item without text gets a random direction, which its neighbours then share.
     own += np.random.default_rng(0).standard_normal(own.shape, np.float32) * 1e-4
-    vectors[:] = own = unit_rows(own)
-    for _ in range(NEIGHBOUR_HOPS):
-        vectors[:] = unit_rows(own + weight * unit_rows(affinities @ vectors))
+    vectors[:] = blend_neighbours(unit_rows(own), log, weight)
     vectors *= length or 1.0
 
 

@@ -52,10 +52,22 @@ class Batch:
 class Examples:
     """Each warm item that a visit takes is a target, to be predicted from the visits before it."""
 
-    def __init__(self, log: Log, gaps: GapScheme, dimensions: Dimensions, warm_count: int) -> None:
+    def __init__(
+        self,
+        log: Log,
+        gaps: GapScheme,
+        dimensions: Dimensions,
+        warm_count: int,
+        *,
+        weights: Floats | None = None,
+        familiar: Mask | None = None,
+    ) -> None:
+        """Both are [events]. An epoch takes only half of the sequences that end in `familiar`."""
         self.log = log
+        self._weights = np.ones(len(log), dtype=np.float32) if weights is None else weights
+        self._familiar = familiar
         self._history = dimensions.history
-        self.is_target: Mask = log.has_history & ~log.returns & (log.items < warm_count)
+        self._is_target: Mask = log.has_history & ~log.returns & (log.items < warm_count)
         self._tokens = gaps.between(np.roll(log.timestamps, 1), log.timestamps).astype(np.int16)
         self._types = type_tokens(log.types, log.quantities, len(log), dimensions.type_count)
         self._items = log.items
@@ -79,7 +91,8 @@ class Examples:
             return np.array_split(
                 sequences, math.ceil(len(sequences) / max(1, size // self._history))
             )
-        targets = np.flatnonzero(self.is_target)
+        targets = np.flatnonzero(self._is_target)
+        targets = targets[self._drawn(targets, rng)]
         batches = []
         pool = size * BATCHES_SORTED_TOGETHER
         for part in np.array_split(rng.permutation(targets), math.ceil(len(targets) / pool)):
@@ -112,9 +125,15 @@ class Examples:
             request=self._tokens[following].astype(np.int64),
             targets=self.log.items[events],
             predictions=predictions,
-            weights=weights,
+            weights=weights * self._weights[events],
             every_position=sequences.ndim > 1,
         )
+
+    def _drawn(self, last_events: Ints, rng: np.random.Generator) -> Mask:
+        drawn = np.ones(len(last_events), dtype=np.bool_)
+        if self._familiar is not None:
+            drawn[rng.permutation(np.flatnonzero(self._familiar[last_events]))[1::2]] = False
+        return drawn
 
     def _histories(self, events: Ints) -> tuple[Ints, Ints]:
         """Return the position at which each event's history stops, and its length."""
@@ -128,7 +147,7 @@ class Examples:
         begins = present & (self.log.visit_starts[starts] == starts)
         stops = np.where(begins, offsets[offsets.searchsorted(starts, side="right")], starts)
         events, predictions = _ranges(starts, stops)
-        events, predictions = events[self.is_target[events]], predictions[self.is_target[events]]
+        events, predictions = events[self._is_target[events]], predictions[self._is_target[events]]
         # A large basket counts for more than a small one, but not in proportion.
         weights = np.bincount(predictions)[predictions] ** -0.5
         return events, predictions, weights.astype(np.float32)
@@ -138,9 +157,11 @@ class Examples:
         width = self._history
         shape = 2 * len(self._bounds) // width + 2, width
         sequences = np.full(shape, len(self.log), dtype=np.int32)
+        windows = self._windows(rng)
+        windows = windows[self._drawn(self._bounds[windows.sum(axis=1)], rng)]
         used = 0
         with_room: list[list[int]] = [[] for _ in range(width + 1)]
-        for start, length in rng.permutation(self._windows(rng)).tolist():
+        for start, length in rng.permutation(windows).tolist():
             room = next((room for room in range(length, width) if with_room[room]), width)
             if room == width:
                 sequence, used = used, used + 1

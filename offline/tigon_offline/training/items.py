@@ -1,14 +1,18 @@
 """Items during training. A step reads and updates only the rows of its sampled classes."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tigon_models.arrays import Floats, Ints
+from tigon_models.arrays import Floats, Ints, Mask, unit_rows
 from tigon_models.networks.base import Network
+from tigon_offline.data.dataset import Log
+from tigon_offline.tokenizers.neighbours import blend_neighbours
 
 BETAS = (0.9, 0.98)
 SCALING_SAMPLE = 100_000
 BLOCK = 8192
+NEIGHBOUR_WEIGHT = 2.0
 
 
 class Residuals(nn.Module):
@@ -56,6 +60,19 @@ class ItemTable:
         self.codes = torch.from_numpy(codes).to(device)
         count = len(codes) if network.config.item_residual else 0
         self.residuals = Residuals(count, network.config.width).to(device)
+
+    def start_residuals(self, joining: Mask, log: Log, rng: np.random.Generator) -> None:
+        """Give items that have no text a place among those that they occur with.
+
+        From zero they would all be one point, which their few events can't pull apart.
+        """
+        values = self.residuals.values
+        if not joining.any():
+            return
+        own = self.current_vectors(torch.arange(len(values), device=values.device)).cpu().numpy()
+        own[joining] = rng.standard_normal((joining.sum(), own.shape[1]), np.float32)
+        blended = blend_neighbours(unit_rows(own), log, NEIGHBOUR_WEIGHT, fixed=~joining)
+        values[np.flatnonzero(joining)] = torch.from_numpy(blended[joining]).to(values)
 
     def residuals_of(self, rows: Tensor) -> Tensor | None:
         return self.residuals.values.index_select(0, rows) if len(self.residuals.values) else None

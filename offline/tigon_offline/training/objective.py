@@ -15,7 +15,6 @@ from tigon_offline.training.items import ItemTable
 from tigon_offline.training.softmax import cross_entropy
 
 SHAPE_STEP = 256  # few distinct shapes let the matrix library reuse its kernels
-SID_TARGETS = 4  # at most, on average, for each prediction
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class Objective(nn.Module):
         else:
             vectors = torch.zeros(len(rows), config.width, device=device)
         encoded = encode_batch(network, self._items, batch, classes.rows, vectors)
-        weights = tensor(batch.weights / max(batch.weights.sum(), 1))
+        weights = tensor(batch.weights / (batch.weights.sum() or 1))
         predictions, targets = tensor(batch.predictions), tensor(batch.targets)
 
         losses = {}
@@ -120,16 +119,15 @@ class Objective(nn.Module):
     def _sid_loss(
         self, encoded: Encoded, predictions: Tensor, targets: Tensor, weights: Tensor
     ) -> Tensor:
-        """Each target is decoded alone, so of large baskets a sample is enough."""
+        """Each target is decoded alone, so baskets are sampled, to one target a prediction."""
         _, memory, bias = encoded
         if self.generator.network.config.detach_sid_head:
             memory = memory.detach()
-        if len(targets) > (most := SID_TARGETS * len(memory)):
+        if len(targets) > (most := len(memory)):
             drawn = torch.multinomial(weights, most, replacement=True)
             predictions, targets = predictions[drawn], targets[drawn]
             weights = weights.new_full((most,), 1 / most)
-        # Padded to a multiple of the predictions, for few shapes and never an empty one.
-        padding = 0, -len(targets) % len(memory) if len(targets) else len(memory)
+        padding = 0, most - len(targets)
         predictions, targets, weights = (
             nn.functional.pad(each, padding) for each in (predictions, targets, weights)
         )

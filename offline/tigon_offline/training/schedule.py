@@ -6,7 +6,7 @@ import numpy as np
 
 from tigon_offline.config.schema import TrainingConfig
 
-CHECKS = 10  # validation checks, evenly spaced
+CHECKS = 10  # validation checks, evenly spaced in each cycle
 CALIBRATE_AT = 0.7  # where the first phase ends in a run that doesn't catch up
 
 
@@ -29,8 +29,20 @@ def plan_steps(
     return size, config.steps or math.ceil(epochs * predictions / (size * processes))
 
 
+def cycles(config: TrainingConfig, progress: float) -> float:
+    """Progress in cycles of the learning rate. Catching up is a second, from 1 to 2."""
+    if not config.catch_up:
+        return progress
+    return float(np.interp(progress, [0, first_phase_end(config), 1], [0, 1, 2]))
+
+
 def learning_rate(config: TrainingConfig, progress: float) -> float:
-    """A linear warm-up, then a linear or cosine decay to 1% of the peak."""
-    left = min(1.0, (1 - progress) / (1 - config.warm_up))
+    """In each cycle a linear warm-up, then a linear or cosine decay to 1% of the peak."""
+    warm_up = config.warm_up
+    if config.catch_up:
+        second = progress >= first_phase_end(config)
+        warm_up = min(warm_up / (config.catch_up if second else 1 - config.catch_up), 0.5)
+        progress = cycles(config, progress) - second
+    left = min(1.0, (1 - progress) / (1 - warm_up))
     decay = left if config.decay == "linear" else (1 - math.cos(math.pi * left)) / 2
-    return config.learning_rate * min(progress / config.warm_up, max(decay, 0.01))
+    return config.learning_rate * min(progress / warm_up, max(decay, 0.01))

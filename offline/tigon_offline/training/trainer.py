@@ -24,9 +24,16 @@ from tigon_offline.training.items import ItemTable
 from tigon_offline.training.objective import NegativeSampler
 from tigon_offline.training.optimiser import Optimiser
 from tigon_offline.training.preparation import Prepared
-from tigon_offline.training.schedule import CHECKS, first_phase_end, learning_rate, plan_steps
+from tigon_offline.training.schedule import (
+    CHECKS,
+    cycles,
+    first_phase_end,
+    learning_rate,
+    plan_steps,
+)
 from tigon_offline.training.snapshot import WeightSnapshot
 from tigon_offline.training.state import Stateful, TrainerState, restore, to_checkpoint
+from tigon_offline.training.target_weights import target_weights
 from tigon_offline.training.validation import Validator
 
 CHECKED_EVENTS = 1500
@@ -113,8 +120,8 @@ class Trainer:
                     progress = self._progress(seconds)
             self._step(learning_rate(self._config, progress))
             detail = ""
-            if progress >= (state.checks + 1) / CHECKS:
-                state.checks = int(progress * CHECKS + 1e-9)
+            if (due := int(cycles(self._config, progress) * CHECKS + 1e-9)) > state.checks:
+                state.checks = due
                 detail = self._check()
                 if state.worse_checks >= self._config.patience and progress < 1:
                     state.stopped_early = True
@@ -156,8 +163,22 @@ class Trainer:
         return prepared.training_log.keep(kept[prepared.training_log.items])
 
     def _begin_phase(self) -> None:
-        log = self._phase_log(first=self.state.hiding)
-        self._examples, counts = self._examples_of(log), self._counts_of(log)
+        prepared, first = self._prepared, self.state.hiding
+        log, split = self._phase_log(first=first), prepared.split
+        self._examples = Examples(
+            log,
+            prepared.gaps,
+            prepared.dimensions,
+            prepared.warm_count,
+            weights=target_weights(log, self._config),
+            familiar=split.training[split.learned] if self._config.catch_up and not first else None,
+        )
+        counts = self._counts_of(log)
+        if self.generator.network.config.item_residual:
+            # Only those without a residual yet, so a resumed run has none.
+            untouched = ~self.items.residuals.values.any(dim=1).cpu().numpy()
+            joining = (counts > 0) & untouched & ~prepared.embeddings.any(axis=1)
+            self.items.start_residuals(joining, log, np.random.default_rng([self._seed, first, 2]))
         dense = self.generator.network.config.dense_head
         self._sampler = NegativeSampler(counts, self._config.negatives if dense else 0)
         self._batches = self._epoch_batches()

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from tests.support.planted import TINY
+from tests.support.random_networks import SMALL
+from tigon_models.networks.gaps import PAPER_EDGES, GapScheme
 from tigon_offline.config.recipes import build_config
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.data.splits import split_log
@@ -15,7 +17,9 @@ from tigon_offline.runtime.distributed import ProcessGroup
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training import early_stopping
+from tigon_offline.training.batches import Examples
 from tigon_offline.training.preparation import prepare
+from tigon_offline.training.schedule import learning_rate
 from tigon_offline.training.trainer import Trainer
 
 LATE = 40
@@ -106,3 +110,22 @@ def test_a_run_without_time_catches_up(dataset, tmp_path):
     prepared, trained = train(dataset, tmp_path, {"training.steps": 10**6}, seconds=0)
     assert trained.state.step < 100
     assert has_residual(prepared, trained)[: prepared.warm_count].all()
+
+
+def test_catching_up_reads_every_new_history_and_half_of_the_others(dataset):
+    log = dataset.log
+    familiar = log.users >= 100
+    gaps = GapScheme.fit(PAPER_EDGES, np.array([1]), 0)
+    named = replace(log, items=np.arange(len(log)))
+    examples = Examples(named, gaps, replace(SMALL, history=512), len(log), familiar=familiar)
+    batches = examples.epoch(512, True, np.random.default_rng(0))
+    targets = np.concatenate([examples.batch(each).targets for each in batches])
+    assert set(np.flatnonzero(~familiar & log.has_history)) <= set(targets)
+    read, readable = (set(log.users[each]) - set(range(100)) for each in (targets, log.has_history))
+    assert len(read) == (len(readable) + 1) // 2
+
+
+def test_each_phase_warms_up_and_decays():
+    config = build_config({"training.catch_up": 0.5, "training.learning_rate": 1}).training
+    rates = [learning_rate(config, at) for at in (0.025, 0.05, 0.499, 0.525, 0.55, 1)]
+    assert rates == pytest.approx([0.5, 1, 0.01, 0.5, 1, 0.01])

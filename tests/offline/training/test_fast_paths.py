@@ -10,6 +10,7 @@ import torch
 from tigon_models.arrays import best_first
 from tigon_models.networks.dropout import Dropout
 from tigon_models.timestamps import DAY
+from tigon_offline.config.schema import TrainingConfig
 from tigon_offline.data import statistics
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import (
@@ -19,6 +20,7 @@ from tigon_offline.data.statistics import (
 )
 from tigon_offline.training.items import BETAS, Residuals
 from tigon_offline.training.softmax import cross_entropy
+from tigon_offline.training.target_weights import OLDEST_WEIGHT, target_weights
 
 ITEMS = 15
 
@@ -123,3 +125,12 @@ def test_recent_events_outweigh_more_old_ones():
 
 def test_the_repeat_share_counts_within_each_history():
     assert repeat_share(log_of([0, 1, 0, 0], [1, 2], [2])) == 2 / 4
+
+
+def test_a_target_counts_less_when_it_is_old_or_a_repeat(log):
+    weights = target_weights(log, TrainingConfig(half_life=0.2, repeat_weight=0.25))
+    for event, first in enumerate(log.offsets[log.users]):
+        age = np.mean(log.timestamps > log.timestamps[event])
+        share = 0.25 if log.items[event] in log.items[first:event] else 1
+        assert weights[event] == pytest.approx(share * (0.5 ** (age / 0.2) + OLDEST_WEIGHT))
+    assert (target_weights(log, TrainingConfig(half_life=None, repeat_weight=1)) == 1).all()
