@@ -8,6 +8,9 @@ from tigon_models.attributes import Attributes
 
 Mode = Literal["hybrid", "liger", "generative", "dense"]
 Source = Literal["generated", "dense", "new", "popular", "history", "trending", "co_occurrence"]
+ReasonKind = Literal[
+    "bought_before", "often_with", "like", "trending", "popular", "new", "boosted", "pinned"
+]
 
 MAX_AMOUNT = 10**15  # of a quantity or a value, so that sums of them fit a float32
 # An event's optional fields, and the column of a query that holds each.
@@ -31,6 +34,7 @@ class Selection:
     max_new_share: float = 1.0
     diversity: float = 0.0
     include_attributes: bool = False
+    placement: str | None = None  # where the list is shown; it doesn't change the list
 
 
 @dataclass(slots=True, kw_only=True)
@@ -51,12 +55,19 @@ class Query(Selection):
     exclude_seen: bool | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Reason:
+    kind: ReasonKind
+    item_id: str | None = None  # only where one item of the history is the cause
+
+
 @dataclass(slots=True)
 class RankedItem:
     item_id: str
     score: float
     source: Source
     attributes: Attributes | None = None
+    reason: Reason | None = None
 
 
 @dataclass(slots=True)
@@ -66,3 +77,5 @@ class Recommendation:
     unknown_items: list[str] = field(default_factory=list)
     fallback: bool = False
     warnings: list[str] = field(default_factory=list)
+    # Names this one showing of the list, so two equal lists differ in it.
+    recommendation_id: str = field(default="", compare=False)

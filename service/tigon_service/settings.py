@@ -22,6 +22,9 @@ class RequestLimits(BaseSettings):
     max_k: PositiveInt = 1_000
     max_beam: PositiveInt = 1_000
     max_ids: PositiveInt = 10_000
+    max_conditions: PositiveInt = 256
+    max_boosts: PositiveInt = 32
+    max_pins: PositiveInt = 100
     max_batch_requests: PositiveInt = 256
     max_items: PositiveInt = 1_000
     max_events: PositiveInt = 1_000

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from tigon_models.catalogue.items import Item
 from tigon_models.errors import BundleError, RequestError
-from tigon_models.query import Recommendation, Source
+from tigon_models.query import ReasonKind, Recommendation, Source
 from tigon_models.ranker import Ranker
 from tigon_service.errors import ApiError, ClientGone
 from tigon_service.events.event import Event
@@ -21,11 +21,17 @@ from tigon_service.items.editing import cold_item_warning
 Warnings = Annotated[list[str], Field(description="What was amiss, though it could be answered.")]
 
 
+class Reason(TypedDict):
+    kind: ReasonKind
+    item_id: NotRequired[Annotated[str, Field(description="The history item that is the cause.")]]
+
+
 class RankedItem(TypedDict):
     item_id: str
     score: Annotated[float, Field(description="Comparable within one list only.")]
     source: Source
     attributes: NotRequired[dict[str, Any]]
+    reason: NotRequired[Reason]
 
 
 class Recommendations(TypedDict):
@@ -34,6 +40,7 @@ class Recommendations(TypedDict):
     unknown_items: Annotated[list[str], Field(description="History items that were skipped.")]
     fallback: Annotated[bool, Field(description="No history was usable: these are popular items.")]
     warnings: Warnings
+    recommendation_id: Annotated[str, Field(description="For the events that this list leads to.")]
 
 
 class BatchResults(TypedDict):
@@ -115,12 +122,17 @@ def show_recommendation(recommendation: Recommendation) -> Recommendations:
         items.append({"item_id": item.item_id, "score": item.score, "source": item.source})
         if item.attributes is not None:
             items[-1]["attributes"] = item.attributes
+        if reason := item.reason:
+            items[-1]["reason"] = {"kind": reason.kind}
+            if reason.item_id is not None:
+                items[-1]["reason"]["item_id"] = reason.item_id
     return {
         "items": items,
         "model_version": recommendation.model_version,
         "unknown_items": recommendation.unknown_items,
         "fallback": recommendation.fallback,
         "warnings": recommendation.warnings,
+        "recommendation_id": recommendation.recommendation_id,
     }
 
 

@@ -24,6 +24,7 @@ def _selection_fields(body: dict[str, Any]) -> dict[str, Any]:
         "max_new_share": shares.get("max", 1.0),
         "diversity": body["diversity"],
         "include_attributes": body["include_attributes"],
+        "placement": body.get("placement"),
     }
 
 

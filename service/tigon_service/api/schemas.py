@@ -31,6 +31,7 @@ _FILTER = (
 # How many levels of a body lie above a filter or an item, in the deepest route that takes one.
 _LEVELS_ABOVE_FILTER = 3
 _LEVELS_ABOVE_ITEM = 2
+MAX_PLACEMENT_LENGTH = 64
 
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT, allow_inf_nan=False)]
@@ -171,6 +172,10 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         new_item_share: Annotated[NewItemShare, AfterValidator(_check_shares)] | None
         diversity: Annotated[Share, Field(0.0, description="Trades relevance for variety.")]
         include_attributes: Annotated[bool, Field(False, description="Return attributes too.")]
+        placement: Annotated[
+            Annotated[str, Field(min_length=1, max_length=MAX_PLACEMENT_LENGTH)] | None,
+            Field(description="Where the list is shown, such as `home` or `cart`, for metrics."),
+        ]
 
     @with_config(_CLOSED)
     class RecommendRequest(Selection, total=False):

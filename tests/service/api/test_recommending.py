@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from datetime import UTC, datetime
+from unittest.mock import ANY
 
 import pytest
 
@@ -30,9 +31,10 @@ def as_json(recommendation):
     answer = asdict(recommendation)
     for item in answer["items"]:
         item["score"] = pytest.approx(item["score"], abs=1e-3)
-        if item["attributes"] is None:
-            del item["attributes"]
-    return answer
+        for fields in (item["reason"] or {}, item):
+            for absent in [name for name, value in fields.items() if value is None]:
+                del fields[absent]
+    return answer | {"recommendation_id": ANY}
 
 
 def query(**fields):
@@ -81,7 +83,7 @@ def test_now_is_given_withheld_or_the_servers(client, ranker):
 def test_every_form_of_a_time_means_the_same(client):
     moment = datetime.fromtimestamp(BOUGHT_AT, UTC)
     forms = [BOUGHT_AT * 1000, BOUGHT_AT + 0.5, moment.isoformat(), f"{moment:%Y-%m-%dT%H:%M:%S}"]
-    expected = ok(client.post("/recommend", json=AFTER_PRINTER))
+    expected = ok(client.post("/recommend", json=AFTER_PRINTER)) | {"recommendation_id": ANY}
     for form in forms:
         history = [{"item_id": PRINTER, "timestamp": form}]
         assert ok(client.post("/recommend", json=AFTER_PRINTER | {"history": history})) == expected
