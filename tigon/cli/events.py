@@ -29,10 +29,10 @@ def import_events(
     from tigon.event_tables import event_batches, without_erased
     from tigon_models.ranking.history import CLOCK_SKEW
     from tigon_offline.config.recipes import build_config
-    from tigon_offline.data.reading.baskets import choose_ties
     from tigon_offline.data.reading.event_table import event_table
     from tigon_offline.data.reading.events import read_events
     from tigon_offline.data.reading.findings import Findings, count_of
+    from tigon_offline.data.reading.grouping.baskets import choose_ties
 
     options = build_config({f"input.{key}": value for key, value in input_settings.items()}).input
     findings, recorded = Findings(), 0

@@ -11,15 +11,7 @@ from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.coded import Coded
-from tigon_offline.data.reading.details import (
-    find_details,
-    number_types,
-    read_amounts,
-    read_orders,
-    switched_off,
-)
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.data.reading.names import (
     EVENT_TYPE,
     ITEM,
@@ -33,10 +25,18 @@ from tigon_offline.data.reading.names import (
     named,
     plain,
 )
+from tigon_offline.data.reading.opening.sources import TableSource, read_parts
 from tigon_offline.data.reading.side_by_side import side_by_side
-from tigon_offline.data.reading.sources import TableSource, read_parts
 from tigon_offline.data.reading.table import Expectation, Table
-from tigon_offline.data.reading.times.column import parse_times
+from tigon_offline.data.reading.typing.details import (
+    find_details,
+    number_types,
+    read_amounts,
+    read_orders,
+    switched_off,
+)
+from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
+from tigon_offline.data.reading.typing.times.column import parse_times
 
 # The header of `tigon events export`. In such a file, a row without a user is a guest's.
 EXPORT_COLUMNS = [

@@ -12,16 +12,16 @@ import polars as pl
 from tigon_models.arrays import Floats
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading import embeddings
 from tigon_offline.data.reading.coded import positions
 from tigon_offline.data.reading.events import BLANK, LONG_ID, UNSPLIT
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.data.reading.names import CATALOGUE_ID, EMBEDDING, USER, listing, named, plain
-from tigon_offline.data.reading.roles import given_columns
-from tigon_offline.data.reading.sources import TableSource, read_parts
+from tigon_offline.data.reading.opening.sources import TableSource, read_parts
+from tigon_offline.data.reading.roles.catalogue import given_columns
 from tigon_offline.data.reading.table import MALFORMED, Expectation, Table
-from tigon_offline.data.reading.values import Typing, typed
+from tigon_offline.data.reading.typing import embeddings
+from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
+from tigon_offline.data.reading.typing.values import Typing, typed
 
 # Working columns, named so that no attribute can clash with them.
 _ID, _ROW, _VECTOR, _DELETED = "\0id", "\0row", "\0vector", "\0deleted"

@@ -11,20 +11,20 @@ from tigon_models.arrays import Ints
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
-from tigon_offline.data.reading.baskets import choose_ties, find_baskets, with_visits
 from tigon_offline.data.reading.coded import Coded, positions
-from tigon_offline.data.reading.details import number_orders
 from tigon_offline.data.reading.events import Events, read_events
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.identifiers import loosely, without_decimals
+from tigon_offline.data.reading.grouping.baskets import choose_ties, find_baskets, with_visits
+from tigon_offline.data.reading.grouping.ordering import order_events
 from tigon_offline.data.reading.items import read_items
 from tigon_offline.data.reading.names import ORDER, listing
-from tigon_offline.data.reading.ordering import order_events
+from tigon_offline.data.reading.opening.sources import TableSource
 from tigon_offline.data.reading.report import ReadingReport
-from tigon_offline.data.reading.roles import choose_fields, choose_text
+from tigon_offline.data.reading.roles.catalogue import choose_fields, choose_text
 from tigon_offline.data.reading.side_by_side import side_by_side
-from tigon_offline.data.reading.sources import TableSource
-from tigon_offline.data.reading.times.microseconds import MICROSECONDS
+from tigon_offline.data.reading.typing.details import number_orders
+from tigon_offline.data.reading.typing.identifiers import loosely, without_decimals
+from tigon_offline.data.reading.typing.times.microseconds import MICROSECONDS
 
 __all__ = ["ReadingReport", "TableSource", "is_given", "read_dataset"]
 

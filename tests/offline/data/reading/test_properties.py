@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tigon_offline.data.reading.coded import Coded
-from tigon_offline.data.reading.ordering import order_events
+from tigon_offline.data.reading.grouping.ordering import order_events
 
 
 def spelled(layout, zone=UTC):

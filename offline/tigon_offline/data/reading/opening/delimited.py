@@ -9,9 +9,10 @@ from functools import partial
 
 import polars as pl
 
-from tigon_offline.data.reading.contents import Content, whole
 from tigon_offline.data.reading.findings import count_of
 from tigon_offline.data.reading.names import plain
+from tigon_offline.data.reading.opening.contents import Content, whole
+from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text
 from tigon_offline.data.reading.table import (
     HEADER_SEARCH_ROWS,
     MALFORMED,
@@ -19,7 +20,6 @@ from tigon_offline.data.reading.table import (
     Table,
     column_names,
 )
-from tigon_offline.data.reading.text import WINDOWS_1252, Text
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")

@@ -8,10 +8,14 @@ import polars as pl
 from tigon_models.errors import InputError
 from tigon_offline.config.input import TIME_UNITS, InputOptions
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.times.dialects import from_dialects
-from tigon_offline.data.reading.times.layouts import by_layout, by_layouts
-from tigon_offline.data.reading.times.microseconds import in_range, on_all_cores, to_microseconds
-from tigon_offline.data.reading.times.numeric import YEAR_1973, from_numbers, numbers_in
+from tigon_offline.data.reading.typing.times.dialects import from_dialects
+from tigon_offline.data.reading.typing.times.layouts import by_layout, by_layouts
+from tigon_offline.data.reading.typing.times.microseconds import (
+    in_range,
+    on_all_cores,
+    to_microseconds,
+)
+from tigon_offline.data.reading.typing.times.numeric import YEAR_1973, from_numbers, numbers_in
 
 # Polars has a fast parser for layouts of fixed width, so those come first.
 _ISO_CLOCKS = ("%H:%M:%S", "%H:%M:%S.%3f", "%H:%M:%S.%6f", "%H:%M:%S%.f")

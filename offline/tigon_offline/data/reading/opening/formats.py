@@ -12,7 +12,8 @@ import orjson
 import polars as pl
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.contents import (
+from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.opening.contents import (
     ZIP_MAGIC,
     Content,
     head,
@@ -20,8 +21,8 @@ from tigon_offline.data.reading.contents import (
     whole,
     without_backed_up_events,
 )
-from tigon_offline.data.reading.delimited import read_delimited
-from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.opening.delimited import read_delimited
+from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text, as_text
 from tigon_offline.data.reading.table import (
     HEADER_SEARCH_ROWS,
     MALFORMED,
@@ -29,7 +30,6 @@ from tigon_offline.data.reading.table import (
     Table,
     column_names,
 )
-from tigon_offline.data.reading.text import WINDOWS_1252, Text, as_text
 
 Part = TypeVar("Part")
 

@@ -8,7 +8,7 @@ import polars as pl
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.times.layouts import by_layouts
+from tigon_offline.data.reading.typing.times.layouts import by_layouts
 
 _PLAIN_DATES = ("%Y-%m-%d", "%Y-%b-%d", "%d-%b-%Y", "%b-%d-%Y", "%d-%b-%y", "%b-%d-%y", "%Y%m%d")
 _ORDERED_DATES = {"day-first": ("%d-%m-%Y", "%d-%m-%y"), "month-first": ("%m-%d-%Y", "%m-%d-%y")}

@@ -18,10 +18,10 @@ from tigon_models.query import MAX_AMOUNT
 from tigon_offline.config.input import NO_COLUMN, InputOptions
 from tigon_offline.data.reading.coded import Coded
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.identifiers import id_text, tidy_ids
 from tigon_offline.data.reading.names import ORDER, QUANTITY, UNIT_PRICE, VALUE, Role
 from tigon_offline.data.reading.table import Table
-from tigon_offline.data.reading.values import Typing, read_numbers
+from tigon_offline.data.reading.typing.identifiers import id_text, tidy_ids
+from tigon_offline.data.reading.typing.values import Typing, read_numbers
 
 MAX_TYPES = 64  # a column with more is likelier to hold products' types or pages' names
 _SAMPLE_ROWS = 10_000

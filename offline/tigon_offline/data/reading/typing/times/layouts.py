@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tigon_offline.data.reading.times.microseconds import in_range, to_microseconds
+from tigon_offline.data.reading.typing.times.microseconds import in_range, to_microseconds
 
 
 def by_layout(text: pl.Expr, layout: str, zone: str) -> pl.Expr:

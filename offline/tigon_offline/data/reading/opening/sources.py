@@ -11,8 +11,8 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.formats import Part, open_frame, read_file
 from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.opening.formats import Part, open_frame, read_file
 from tigon_offline.data.reading.table import Expectation, Table
 
 

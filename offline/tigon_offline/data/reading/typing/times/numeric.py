@@ -8,8 +8,8 @@ from tigon_models.errors import InputError
 from tigon_models.timestamps import LATEST
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.times.layouts import by_layout
-from tigon_offline.data.reading.times.microseconds import (
+from tigon_offline.data.reading.typing.times.layouts import by_layout
+from tigon_offline.data.reading.typing.times.microseconds import (
     MICROSECONDS,
     on_all_cores,
     to_microseconds,

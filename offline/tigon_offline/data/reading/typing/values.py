@@ -15,7 +15,7 @@ from tigon_models.errors import InputError
 from tigon_offline.data.reading.coded import positions
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.names import listing, plain, words
-from tigon_offline.data.reading.roles import is_identifier, is_prose
+from tigon_offline.data.reading.roles.catalogue import is_identifier, is_prose
 from tigon_offline.data.reading.table import Table
 
 _INVISIBLE = {"\r\n": "\n", "\xa0": " ", "\0": ""}

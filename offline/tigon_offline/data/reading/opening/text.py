@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.contents import BLOCK_BYTES, Content, head, stream, whole
+from tigon_offline.data.reading.opening.contents import BLOCK_BYTES, Content, head, stream, whole
 
 WINDOWS_1252 = "Windows-1252"
 _BYTE_ORDER_MARKS = {

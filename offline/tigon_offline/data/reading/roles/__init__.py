@@ -1,0 +1,1 @@
+"""Step 3: which column is the user, the item, the time, a text or a field."""
