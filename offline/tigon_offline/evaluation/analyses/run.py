@@ -9,6 +9,7 @@ import numpy as np
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import elements, spell
+from tigon_models.bundle.files import Bundle
 from tigon_models.errors import InputError
 from tigon_models.networks.gaps import PAPER_EDGES
 from tigon_models.query import Mode
@@ -204,5 +205,6 @@ def coverage(evaluation_set: EvaluationSet, listing: Listing) -> Coverage:
 
 
 def code_use(evaluation_set: EvaluationSet) -> Codes:
-    statistics = evaluation_set.ranker.bundle.document("training")["tokenizer"]
+    # The copy from before catching up has no record of its own.
+    statistics = Bundle(evaluation_set.ranker.bundle.root).document("training")["tokenizer"]
     return Codes(**{name: statistics[name] for name in Codes.__dataclass_fields__})

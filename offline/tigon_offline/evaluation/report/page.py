@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from tigon_offline.evaluation.report import plots
 from tigon_offline.evaluation.report.sections import Section, overview, sections
+from tigon_offline.evaluation.report.terms import terms_in
 from tigon_offline.evaluation.results import Evaluation, NotApplicable
 
 PLOTS: dict[str, Callable[[Any], Figure | None]] = {
@@ -44,6 +45,8 @@ th { font-weight: 600; }
 tr.opens td { border-top: 1px solid #e8ebf0; }
 small { color: #667085; font-size: 12px; }
 pre { background: #f5f7fa; padding: 12px; overflow-x: auto; font-size: 13px; }
+dt { margin-top: 10px; font-weight: 600; }
+dd { margin: 0; color: #414b5a; }
 summary { cursor: pointer; margin-top: 24px; font-weight: 600; }
 """
 
@@ -64,8 +67,9 @@ def as_html(evaluation: Evaluation, training: Mapping[str, Any]) -> str:
             f"<body><h1>{title}</h1>",
             *(f"<p>{_prose(line)}</p>" for line in overview(evaluation)),
             *(f'<p class="note">{_prose(note)}</p>' for note in evaluation.notes),
-            f"<nav>{''.join(links)}</nav>",
+            f'<nav>{"".join(links)}<a href="#terms">What the terms mean</a></nav>',
             *body,
+            _terms(evaluation, [section for section, _ in parts]),
             f"<details><summary>Training settings</summary><pre>{settings}</pre></details>",
             "</body></html>\n",
         ]
@@ -107,6 +111,17 @@ def _section(section: Section, figure: Figure | None) -> str:
         + "".join(f'<div class="wide">{block}</div>' for block in blocks)
         + "</section>"
     )
+
+
+def _terms(evaluation: Evaluation, shown: list[Section]) -> str:
+    words = [*overview(evaluation), *evaluation.notes]
+    for section in shown:
+        words += [section.title, section.text, *(cell for row in section.table for cell in row)]
+    entries = "".join(
+        f"<dt>{escape(term)}</dt><dd>{_prose(meaning)}</dd>"
+        for term, meaning in terms_in("\n".join(words)).items()
+    )
+    return f'<footer id="terms"><h2>What the terms mean</h2><dl>{entries}</dl></footer>'
 
 
 def _prose(text: str) -> str:

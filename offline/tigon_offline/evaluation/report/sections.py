@@ -65,7 +65,7 @@ def _model_line(name: str, model: ModelSummary) -> str:
 
 def sections(evaluation: Evaluation) -> Iterator[Section]:
     for seen, groups in evaluation.scores.items():
-        yield Section(seen, f"Seen items {seen}", table=_scores(groups, ("all", "warm")))
+        yield Section(seen, f"Seen items {seen}", _baseline_wins(groups), _scores(groups))
     for counts, replayed in (evaluation.replay or {}).items():
         for name, group in replayed.items():
             yield _replayed(counts, name, group)
@@ -96,7 +96,8 @@ def _replayed(counts: Counting, name: str, group: ReplayScores) -> Section:
 
 def _analyses(found: Analyses) -> Iterator[Section]:
     def by_group(text: str) -> Callable[[Mapping[str, GroupScores]], Body]:
-        return lambda groups: (f"{text} Seen items are {found.seen}.", _scores(groups))
+        seen = f"{text} Seen items are {found.seen}."
+        return lambda groups: (f"{seen} {_baseline_wins(groups)}".strip(), _scores(groups))
 
     yield _section("recall_by_beam", "Recall against K", found.recall_by_beam, _recall_by_beam)
     yield _section(
@@ -128,15 +129,21 @@ def _figure(estimate: Estimate | None, layout: str = ".4f") -> str:
     return text if layout.endswith("%") else text.replace("0.", ".")
 
 
-def _scores(
-    groups: Mapping[str, GroupScores], baselines_in: tuple[str, ...] = ()
-) -> list[list[str]]:
+def _baseline_wins(groups: Mapping[str, GroupScores]) -> str:
+    wins = []
+    for name, group in groups.items():
+        ndcg = {system: metrics[NDCG].value for system, metrics in group.systems.items()}
+        best = max(ndcg.keys() - {MODEL, OTHER}, key=lambda each: (ndcg[each], each), default=None)
+        if best and ndcg[best] > ndcg[MODEL]:
+            wins.append(f"{name} ({best})")
+    return f"A baseline has the higher NDCG@10 on: {'; '.join(wins)}." if wins else ""
+
+
+def _scores(groups: Mapping[str, GroupScores]) -> list[list[str]]:
     table = [["Targets", "System", *map(metric_title, METRICS)]]
     for name, group in groups.items():
         rows = [
-            [system, *map(_figure, metrics.values())]
-            for system, metrics in group.systems.items()
-            if system in (MODEL, OTHER) or name in baselines_in
+            [system, *map(_figure, metrics.values())] for system, metrics in group.systems.items()
         ]
         if group.difference:
             changes = group.difference.values()
