@@ -15,7 +15,9 @@ from tigon_service.settings import Settings
 # "user" takes either key, and "write" the admin's. Both need one as soon as any is set.
 Need = Literal["nothing", "read", "user", "write"]
 
-_PUBLIC = frozenset({"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard"})
+_PUBLIC = frozenset(
+    {"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard", "/"}
+)
 _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar"})
 
 
@@ -28,7 +30,7 @@ def need(method: str, path: str) -> Need:
         return "user"
     if is_about_user or method not in ("GET", "HEAD", "OPTIONS"):
         return "write"
-    return "nothing" if path in _PUBLIC or path.startswith("/dashboard/") else "read"
+    return "nothing" if path in _PUBLIC or path.startswith(("/dashboard/", "/docs/")) else "read"
 
 
 class Access:

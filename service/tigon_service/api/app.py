@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 from tigon_service.api.access import Access
 from tigon_service.api.bodies import invalid
 from tigon_service.api.middleware import RequestMiddleware
+from tigon_service.api.reference import add_reference_routes
 from tigon_service.api.routes.events import add_event_routes
 from tigon_service.api.routes.items import add_item_routes
 from tigon_service.api.routes.operations import add_operation_routes
@@ -35,8 +36,8 @@ def create_app(worker: Worker) -> ASGIApp:
         summary="Recommends the next items for a user, or for a history of timed events.",
         version=version("tigon"),
         lifespan=lambda app: worker.running(),
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         exception_handlers={HTTPException: _pass_on, RequestValidationError: _pass_on},
     )
@@ -47,7 +48,8 @@ def create_app(worker: Worker) -> ASGIApp:
     add_item_routes(routes, worker, schemas)
     add_operation_routes(routes, worker)
     add_dashboard_routes(app)
-    routes.complete_spec()
+    add_reference_routes(app)
+    routes.complete_spec(lambda: worker.ranker.catalogue)
     return RequestMiddleware(app, worker, access, direct)
 
 

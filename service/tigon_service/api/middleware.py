@@ -16,6 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 from tigon_service.api.access import Access, need
 from tigon_service.api.answers import as_api_error, error_response
 from tigon_service.errors import ApiError
+from tigon_service.monitoring.metrics import DASHBOARD_HEADER
 from tigon_service.serving.worker import Worker
 
 logger = logging.getLogger(__name__)
@@ -82,7 +83,8 @@ class RequestMiddleware:
         route = path if handler else self._route(scope)
         method = method if method in _METHODS else "OTHER"
         code = api_error.code if api_error else None
-        self._metrics.count_request(route, method, status, seconds, code)
+        counted_as = "/dashboard" if DASHBOARD_HEADER in headers else route
+        self._metrics.count_request(counted_as, method, status, seconds, code)
         if api_error or needed == "write" or self._log_reads:
             fields = {
                 "request_id": request_id.decode(),

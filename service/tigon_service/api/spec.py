@@ -1,11 +1,13 @@
 """Adds routes, and documents the bodies that they parse for themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import cycle, islice
 from typing import Any, TypeVar
 
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
+from tigon_models.catalogue.live import LiveCatalogue
 from tigon_service.api.access import need
 from tigon_service.api.answers import Error
 
@@ -20,6 +22,7 @@ _ERRORS = {
     422: "A field is invalid, or past a limit.",
     503: "Overloaded, or the store is unavailable. Retry after `Retry-After` seconds.",
 }
+_EXAMPLE_ITEMS = 8
 _KEYS = {
     "type": "http",
     "scheme": "bearer",
@@ -63,14 +66,15 @@ class Routes:
             **options,
         )
 
-    def complete_spec(self) -> None:
-        """Make the app's spec include the bodies' types and the keys."""
+    def complete_spec(self, catalogue: Callable[[], LiveCatalogue]) -> None:
+        """Make the app's spec include the bodies' types, the keys, and examples that run."""
         generate = self._app.openapi
 
         def openapi() -> dict[str, Any]:
             spec = generate()
             spec["components"]["schemas"].update(self._definitions)
             spec["components"]["securitySchemes"] = {"key": _KEYS}
+            _name_real_items(spec["paths"], catalogue())
             return spec
 
         self._app.openapi = openapi  # type: ignore[method-assign]
@@ -80,3 +84,26 @@ class Routes:
         self._definitions |= schema.pop("$defs", {})
         self._definitions[schema["title"]] = schema
         return {"$ref": f"#/components/schemas/{schema['title']}"}
+
+
+def _name_real_items(paths: dict[str, Any], catalogue: LiveCatalogue) -> None:
+    """Examples that change an item keep their made-up one, so that trying them harms nothing."""
+    items = filter(None, map(catalogue.get, catalogue.item_ids[: catalogue.warm_count]))
+    item_ids = list(islice((item.item_id for item in items if not item.hidden), _EXAMPLE_ITEMS))
+    if not item_ids:
+        return
+    paths["/items/{item_id}"]["get"]["parameters"][0]["example"] = item_ids[0]
+    for path, operations in paths.items():
+        if not path.startswith("/items") and (
+            body := operations.get("post", {}).get("requestBody")
+        ):
+            content = body["content"]["application/json"]
+            content["example"] = _with_items(content["example"], cycle(item_ids))
+
+
+def _with_items(example: Any, item_ids: Iterator[str], field: str = "") -> Any:
+    if isinstance(example, dict):
+        return {name: _with_items(value, item_ids, name) for name, value in example.items()}
+    if isinstance(example, list):
+        return [_with_items(value, item_ids, field) for value in example]
+    return next(item_ids) if field in ("item_id", "item_ids") else example

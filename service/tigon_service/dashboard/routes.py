@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from fastapi import FastAPI, HTTPException, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 _MEDIA_TYPES = {
@@ -39,15 +39,25 @@ def add_dashboard_routes(app: FastAPI) -> None:
     }
     page, page_type = assets.pop("index.html")
 
+    @app.get("/", include_in_schema=False)
+    async def root(request: Request) -> Response:
+        return _redirect("dashboard", request)
+
     @app.get("/dashboard", include_in_schema=False)
     async def dashboard() -> Response:
         return Response(page, headers=_HEADERS, media_type=page_type)
 
     @app.get("/dashboard/{path:path}", include_in_schema=False)
-    async def asset(path: str) -> Response:
-        if not path:  # the page's links are relative, so that it works under a proxy's prefix
-            return RedirectResponse("../dashboard")
+    async def asset(request: Request, path: str) -> Response:
+        if not path:
+            return _redirect("../dashboard", request)
         if path not in assets:
             raise HTTPException(404)
         content, media_type = assets[path]
         return Response(content, headers=_HEADERS, media_type=media_type)
+
+
+def _redirect(page: str, request: Request) -> Response:
+    """`page` is relative, as the page's links are, so that it works under a proxy's prefix."""
+    query = request.scope["query_string"].decode("latin-1")
+    return RedirectResponse(f"{page}?{query}" if query else page)

@@ -17,6 +17,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _MILLISECONDS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 7.5, 10, 15, 25)
 _BUCKETS = (*(round(ms / 1000, 6) for ms in _MILLISECONDS), 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _MODEL_INFO = "tigon_model_info"
+# The dashboard marks its own requests, so that trying things there doesn't pass for real traffic.
+DASHBOARD_HEADER, DASHBOARD_PLACEMENT = b"x-tigon-dashboard", "tigon-dashboard"
 
 
 class Metrics:

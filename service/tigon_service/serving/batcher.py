@@ -11,7 +11,7 @@ from tigon_models.errors import RequestError
 from tigon_models.query import Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_service.errors import ClientGone, Overloaded
-from tigon_service.monitoring.metrics import Metrics
+from tigon_service.monitoring.metrics import DASHBOARD_PLACEMENT, Metrics
 
 # A thread hop costs about a tenth of a quick query, so quick work runs on the event loop.
 _QUICK_QUERY_SECONDS = 0.005
@@ -135,7 +135,9 @@ class Batcher:
         cost = seconds / len(answers)
         for kind in batch.kinds:
             self._costs[kind] = (self._costs.get(kind, cost) + cost) / 2
-        self._metrics.count_batch(answers, timings)
+        asked = zip(map(_selection, batch.questions), answers, strict=True)
+        if real := [answer for each, answer in asked if each.placement != DASHBOARD_PLACEMENT]:
+            self._metrics.count_batch(real, timings)
 
     def _take(self) -> _Batch:
         """Take quick questions of any kind, or else questions of one kind, to learn its cost."""
@@ -180,12 +182,16 @@ class Batcher:
             job.done.set_exception(error)
 
 
+def _selection(question: Question) -> Selection:
+    return question if isinstance(question, Query) else question.selection
+
+
 def _kind(question: Question) -> Hashable:
     """Return a key that is shared by questions of about the same cost."""
     network = None
     if isinstance(question, Query):
         network = question.mode, (question.beam or 0).bit_length(), len(question.item_ids) >> 8
-    selection = question if isinstance(question, Query) else question.selection
+    selection = _selection(question)
     rules = selection.filter
     return (
         network,

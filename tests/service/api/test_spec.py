@@ -42,4 +42,5 @@ def test_every_body_has_an_example_that_is_valid(client):
     assert len(examples) == 8
     for method, path, content in examples:
         response = client.request(method, path, json=content["application/json"]["example"])
-        assert response.is_success or response.json()["error"]["code"] == "unknown_item"
+        assert response.is_success, response.text
+        assert not response.json().get("unknown_items")

@@ -7,6 +7,7 @@ from tests.support.programs import require_program
 
 @pytest.fixture(scope="module")
 def browser():
+    """Not for the session: while Playwright runs, no other test can start an event loop."""
     how = "`apt-get install chromium`, or put Chromium or Google Chrome on the PATH"
     program = require_program("chromium", "chromium-browser", "google-chrome", install=how)
     expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
@@ -14,8 +15,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=program)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def service(shop_model):
+    """Apart from the API tests' own, whose items would get into the lists."""
     with Service(shop_model) as running:
         yield running
 
