@@ -1,6 +1,6 @@
 """An item's attributes, and the text and fields that a model reads from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,15 @@ Scalar = str | int | float | bool
 
 PATH_SEPARATOR = " > "
 UNKNOWN_FIELD_VALUE = 0
+PROPERTY_NAMES = ("key", "name", "attribute_code", "code", "property", "attribute", "trait_type")
+PROPERTY_VALUES = ("value", "values", "option", "options")
+
+
+def pair_keys(keys: Collection[str]) -> tuple[str, str] | None:
+    """Return the keys of a property's name and value, if an object with these keys is one."""
+    name = next((key for key in PROPERTY_NAMES if key in keys), None)
+    value = next((key for key in PROPERTY_VALUES if key in keys), None)
+    return (name, value) if name and value else None
 
 
 def elements(value: object) -> list[Scalar]:

@@ -14,7 +14,7 @@ from tigon_models.bundle.files import BundleWriter
 from tigon_models.errors import BundleError
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Dataset
-from tigon_offline.data.reading.sufficiency import require_trainable
+from tigon_offline.data.sufficiency import require_trainable
 from tigon_offline.evaluation.gate import GateResult
 from tigon_offline.export.version import Exporter
 from tigon_offline.reranking.prior import unfitted_hybrid

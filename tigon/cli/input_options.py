@@ -12,6 +12,7 @@ _PANEL = "Reading the input"
 # The field of InputOptions that each flag sets: its flag, its type, its placeholder and its help.
 _FLAGS: dict[str, tuple[str, Any, str, str]] = {
     "user_column": ("--user-column", str, "NAME", "The log's column of user IDs."),
+    "anonymous_column": ("--anonymous-column", str, "NAME", "The log's anonymous IDs, or none."),
     "item_column": ("--item-column", str, "NAME", "The log's column of item IDs."),
     "time_column": ("--time-column", str, "NAME", "The log's column of times."),
     "event_type_column": ("--event-type-column", str, "NAME", "The log's event types, or none."),
@@ -21,6 +22,8 @@ _FLAGS: dict[str, tuple[str, Any, str, str]] = {
     "ties": ("--ties", str, "KIND", "basket or sequence, for a user's events at one time."),
     "event_types": ("--event-type", list[str], "TYPE,…", "Keep only events of these types."),
     "header": ("--header", list[str], "NAME,…", "Column names for a log with no header row."),
+    "fill_down": ("--fill-down", str, "WHEN", "always or never, for rows that continue another."),
+    "item_fields": ("--item-fields", list[str], "NAME,…", "The log's item attributes, or none."),
     "date_order": ("--date-order", str, "ORDER", "day-first or month-first, for 01/02/2026."),
     "time_format": ("--time-format", str, "FORMAT", "s, ms, us, ns, excel, or a strftime layout."),
     "time_zone": ("--time-zone", str, "ZONE", "The zone of times that name none. Default: UTC."),
@@ -31,6 +34,8 @@ _FLAGS: dict[str, tuple[str, Any, str, str]] = {
     "ignore_columns": ("--ignore-column", list[str], "NAME,…", "Catalogue columns to leave out."),
     "decimal": ("--decimal", str, "MARK", "point or comma, for numbers such as 1,234."),
     "encoding": ("--encoding", str, "NAME", "For text not in UTF-8, UTF-16 or Windows-1252."),
+    "separator": ("--separator", str, "TEXT", "What separates cells, such as ::, tab or space."),
+    "quote_escape": ("--quote-escape", str, "KIND", "doubled or backslash, for quotes in cells."),
     "events_sheet": ("--events-sheet", str, "NAME", "The workbook sheet that holds the log."),
     "items_sheet": ("--items-sheet", str, "NAME", "The workbook sheet that holds the catalogue."),
     "missing_ids": ("--missing-id", list[str], "ID,…", "IDs that mean there is none, like NULL."),
@@ -40,6 +45,16 @@ _FLAGS: dict[str, tuple[str, Any, str, str]] = {
         "SHARE",
         "Stop if a larger share of the rows is unusable. Default: 0.2.",
     ),
+    "max_file_bytes": ("--max-file-bytes", int, "N", "The largest file. Default: 64 GiB."),
+    "max_unpacked_bytes": (
+        "--max-unpacked-bytes",
+        int,
+        "N",
+        "The most that a file unpacks to. Default: 200 times its size, from 256 MiB to 16 GiB.",
+    ),
+    "max_line_bytes": ("--max-line-bytes", int, "N", "The longest line. Default: 64 MiB."),
+    "max_nesting": ("--max-nesting", int, "N", "The deepest lists and objects. Default: 32."),
+    "max_columns": ("--max-columns", int, "N", "The most columns. Default: 20,000."),
 }
 
 

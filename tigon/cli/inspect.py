@@ -51,6 +51,8 @@ def _print_tables(report: "ReadingReport") -> None:
     from rich.padding import Padding
     from rich.table import Table
 
+    from tigon_offline.data.reading.roles.names import FLAGS
+
     console = Console(markup=False, highlight=False, emoji=False)
 
     def section(title: str, rows: Sequence[tuple[str, ...]], *, numbers: bool = False) -> None:
@@ -73,7 +75,8 @@ def _print_tables(report: "ReadingReport") -> None:
     facts = report.describe()
     console.print(report.headline(), style="bold", soft_wrap=True)
     remarks("Read as", facts["notes"])
-    section("Columns", list(facts["columns"].items()))
+    remarks("Decisions, and the options that override them", facts["decisions"])
+    section("Columns", [(role, name, FLAGS[role]) for role, name in facts["columns"].items()])
     uses = {"text": facts["text_columns"], "field": facts["field_columns"]}
     if facts["embedding_width"]:
         del uses["text"]  # the given vectors stand in for it

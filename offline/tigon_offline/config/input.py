@@ -3,7 +3,7 @@
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, PositiveInt, field_validator
 
 from tigon_models.counts.visits import Ties
 from tigon_offline.config.settings import Options
@@ -18,6 +18,7 @@ class InputOptions(Options):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     user_column: str | None = None
+    anonymous_column: str | None = None  # who a row without a user is, such as a cookie's ID
     item_column: str | None = None
     time_column: str | None = None
     event_type_column: str | None = None
@@ -27,6 +28,8 @@ class InputOptions(Options):
     ties: Ties | None = None  # what a user's events at one time are
     event_types: tuple[str, ...] = ()  # empty keeps every event
     header: tuple[str, ...] = ()  # column names for a delimited log that has no header row
+    fill_down: Literal["always", "never"] | None = None  # for rows that continue the one above
+    item_fields: tuple[str, ...] | None = None  # the log's columns that describe its items
 
     date_order: Literal["day-first", "month-first"] | None = None
     time_format: str | None = None  # one of TIME_UNITS, or a strftime layout
@@ -40,10 +43,23 @@ class InputOptions(Options):
     decimal: Literal["point", "comma"] | None = None
 
     encoding: str | None = None
+    separator: str | None = Field(default=None, pattern=r'^[^"\r\n]+$')
+    quote_escape: Literal["doubled", "backslash"] | None = None
     events_sheet: str | None = None
     items_sheet: str | None = None
     missing_ids: tuple[str, ...] = ()  # spellings of "no ID", such as NULL or guest
     max_skipped_share: float = Field(default=0.2, ge=0, le=1)
+
+    max_file_bytes: PositiveInt = 64 << 30
+    max_unpacked_bytes: PositiveInt | None = None  # by default it depends on the packed size
+    max_line_bytes: PositiveInt = 64 << 20
+    max_nesting: int = Field(default=32, ge=1, le=100)
+    max_columns: PositiveInt = 20_000
+
+    @field_validator("separator")
+    @classmethod
+    def _spell_separator(cls, value: str | None) -> str | None:
+        return {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
 
     @field_validator("time_format")
     @classmethod

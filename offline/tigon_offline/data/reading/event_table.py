@@ -3,8 +3,9 @@
 import polars as pl
 
 from tigon_offline.config.input import NO_COLUMN, InputOptions
-from tigon_offline.data.reading.coded import Coded
-from tigon_offline.data.reading.events import EXPORT_COLUMNS, Events
+from tigon_offline.data.reading.events import Events
+from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.parts.log import EXPORT_COLUMNS
 
 TIME_TYPE = pl.Datetime("us", "UTC")
 SCHEMA = pl.Schema(
@@ -16,8 +17,8 @@ SCHEMA = pl.Schema(
 def event_table(read: Events) -> pl.DataFrame:
     """Return events that were read with `verbatim`, in file order."""
     columns = {
-        "user_id": read.users.ids.gather(read.users.codes),
-        "item_id": read.items.ids.gather(read.items.codes),
+        "user_id": read.users.column(),
+        "item_id": read.items.column(),
         "timestamp": pl.Series(read.microseconds).cast(TIME_TYPE),
         **read.verbatim.to_dict(),
     }
@@ -62,5 +63,6 @@ def table_options(options: InputOptions) -> InputOptions:
         and getattr(options, name) != NO_COLUMN
     ]
     return options.model_copy(
-        update=dict.fromkeys([*cleared, "time_format", "date_order"]) | {"header": ()}
+        update=dict.fromkeys([*cleared, "time_format", "date_order", "item_fields"])
+        | {"header": ()}
     )

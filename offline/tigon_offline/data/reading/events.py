@@ -10,10 +10,14 @@ import polars as pl
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.coded import Coded
-from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.names import (
-    EVENT_TYPE,
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.flattening.item_fields import usual_fields
+from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.opening.sources import TableSource, read_parts
+from tigon_offline.data.reading.opening.table import Expectation, Table
+from tigon_offline.data.reading.parts.faults import check_losses, usable_rows
+from tigon_offline.data.reading.parts.log import LogPart, read_log_part
+from tigon_offline.data.reading.roles.names import (
     ITEM,
     ORDER,
     QUANTITY,
@@ -22,27 +26,13 @@ from tigon_offline.data.reading.names import (
     USER,
     VALUE,
     listing,
-    named,
-    plain,
 )
-from tigon_offline.data.reading.opening.sources import TableSource, read_parts
-from tigon_offline.data.reading.side_by_side import side_by_side
-from tigon_offline.data.reading.table import Expectation, Table
 from tigon_offline.data.reading.typing.details import (
-    find_details,
     number_types,
     read_amounts,
-    read_orders,
-    switched_off,
+    read_ids,
 )
-from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.data.reading.typing.times.column import parse_times
-
-# The header of `tigon events export`. In such a file, a row without a user is a guest's.
-EXPORT_COLUMNS = [
-    "user_id", "item_id", "timestamp", "event_type", "quantity", "value", "order_id",
-    "recommendation_id",
-]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -56,6 +46,7 @@ class Events:
     details: dict[str, Floats | Ints]  # those of the types, quantities and values that it has
     order_ids: pl.Series | None
     verbatim: pl.DataFrame  # if asked for: `event_type` as written, and `recommendation_id`
+    item_fields: Table | None
 
     def with_guests_as_users(self) -> "Events":
         """Make a user of each guest's order, and of each other event without a user."""
@@ -71,16 +62,6 @@ class Events:
         return replace(self, users=Coded(pl.concat([users.ids, names]), codes))
 
 
-@dataclass(frozen=True)
-class _Part:
-    table: Table
-    columns: dict[str, str]
-    users: Coded
-    items: Coded
-    rest: pl.DataFrame  # time, type, malformed, recommendation_id
-    details: pl.DataFrame  # quantity, value and order ID, as the file has and names them
-
-
 def read_events(
     source: TableSource,
     options: InputOptions,
@@ -88,17 +69,21 @@ def read_events(
     *,
     verbatim: bool = False,
     guests: bool = False,
+    item_fields: bool = False,
 ) -> Events:
-    """With `guests`, any file's rows without a user are kept, as an export's always are."""
+    """With `guests`, any file's rows without a user are kept, as an export's always are.
+
+    With `item_fields`, the columns that describe items are gathered into a catalogue.
+    """
     roles = ((USER, options.user_column), (ITEM, options.item_column), (TIME, options.time_column))
     expectation = Expectation(
         fit=lambda cells: sum(bool(role.candidates(cells, given)) for role, given in roles),
         header=options.header,
         sheet=options.events_sheet,
         sheet_flag="--events-sheet",
-        encoding=options.encoding,
+        options=options,
     )
-    read = partial(_read_part, options=options, findings=findings, verbatim=verbatim)
+    read = partial(read_log_part, options=options, findings=findings, verbatim=verbatim)
     parts = read_parts(source, "events", expectation, findings, read)
     starts = np.cumsum([0] + [part.rest.height for part in parts])
     if not starts[-1]:
@@ -115,11 +100,11 @@ def read_events(
     times = parse_times(_time_column(parts, options), options, place, findings)
     keep = np.concatenate(
         [
-            _usable(part, times[start:stop], wanted[start:stop], guests, findings)
+            usable_rows(part, times[start:stop], wanted[start:stop], guests, findings)
             for part, start, stop in zip(parts, starts[:-1], starts[1:], strict=True)
         ]
     )
-    _check_losses(int(keep.sum()), options, findings)
+    check_losses(int(keep.sum()), len(event_types), options, findings)
     rows = slice(None) if keep.all() else keep
     users = Coded.concat([part.users for part in parts])
     items = Coded.concat([part.items for part in parts])
@@ -148,11 +133,22 @@ def read_events(
         details,
         order_ids,
         written,
+        _item_fields(parts, np.split(keep, starts[1:-1]), options, findings)
+        if item_fields
+        else None,
     )
 
 
+def _item_fields(
+    parts: Sequence[LogPart], kept: Sequence[Mask], options: InputOptions, findings: Findings
+) -> Table | None:
+    found = (part.field_cells(keep, options) for part, keep in zip(parts, kept, strict=True))
+    cells = [each for each in found if each is not None]
+    return usual_fields(cells, parts[0].table, options, findings) if cells else None
+
+
 def _read_details(
-    parts: Sequence[_Part], kept: Sequence[Mask], options: InputOptions, findings: Findings
+    parts: Sequence[LogPart], kept: Sequence[Mask], options: InputOptions, findings: Findings
 ) -> tuple[dict[str, Floats | Ints], pl.Series | None]:
     """Join the parts' quantities, values and order IDs. A part without them has blanks."""
     frames = []
@@ -160,7 +156,7 @@ def _read_details(
         amounts = read_amounts(part.details, part.columns, keep, part.table, options, findings)
         columns = {role: pl.Series(numbers) for role, numbers in amounts.items()}
         if name := part.columns.get(ORDER.meaning):
-            order_ids = read_orders(part.details[name].filter(keep), part.table, options)
+            order_ids = read_ids(part.details[name].filter(keep), part.table, options)
             columns[ORDER.meaning] = order_ids
         frames.append(
             pl.DataFrame(columns or {"": pl.Series().extend_constant(None, int(keep.sum()))})
@@ -174,68 +170,7 @@ def _read_details(
     return details, joined.get_column(ORDER.meaning, default=None)
 
 
-def _read_part(table: Table, options: InputOptions, findings: Findings, verbatim: bool) -> _Part:
-    names, schema = table.columns, table.frame.collect_schema()
-    columns = {
-        "user": USER.require(names, options.user_column, table.name),
-        "item": ITEM.require(names, options.item_column, table.name),
-    }
-    columns["time"], time = _choose_time(table, options)
-    if len(set(columns.values())) < len(columns):
-        raise InputError(f"{table.name}: the user, item and time must be three different columns")
-    kind = pl.lit(None, pl.String)
-    if switched_off(options.event_type_column, table):
-        if options.event_types:
-            raise InputError("--event-type needs the column that --event-type-column switches off")
-    elif options.event_types or options.event_type_column:
-        columns["event type"] = EVENT_TYPE.require(names, options.event_type_column, table.name)
-    elif (found := EVENT_TYPE.candidates(names, None)) and not schema[found[0]].is_nested():
-        columns["event type"] = found[0]
-    if name := columns.get("event type"):
-        kind = id_text(name, schema[name], table.name).str.strip_chars()
-    details = find_details(table, list(columns.values()), options, findings)
-    quoted = pl.col("recommendation_id") if "recommendation_id" in names else pl.lit(None)
-    frame = table.collect(
-        *(
-            id_text(columns[role], schema[columns[role]], table.name).alias(role)
-            for role in ("user", "item")
-        ),
-        time.alias("time"),
-        kind.alias("type"),
-        table.malformed.alias("malformed"),
-        *([quoted.cast(pl.String).alias("recommendation_id")] if verbatim else []),
-        *(pl.col(name).alias(role) for role, name in details.items()),
-    )
-
-    def tidy(role: str, coded: Coded) -> Coded:
-        label = f"{table.name}, column {columns[role]!r}"
-        return Coded(tidy_ids(coded.ids, label, options, findings), coded.codes)
-
-    roles = "user", "item"
-    users, items = map(tidy, roles, side_by_side(Coded.of, *frame[roles]))
-    cells = frame.select(list(details)).rename(details)
-    return _Part(table, columns | details, users, items, frame.drop(*roles, *details), cells)
-
-
-def _choose_time(table: Table, options: InputOptions) -> tuple[str, pl.Expr]:
-    """Find the time column, or a pair such as `Order Date` and `Order Time`."""
-    found = TIME.candidates(table.columns, options.time_column)
-    for date in found if options.time_column is None and len(found) <= 2 else ():
-        clocks = named(table.columns, plain(date).replace("date", "time"))
-        if "date" in plain(date) and clocks and set(found) <= {date, clocks[0]}:
-            # A workbook spells a date with a midnight, and a time of day with a date in 1899.
-            day = pl.col(date).cast(pl.String).str.replace(r"[ T]00:00:00[.0]*$", "")
-            clock = pl.col(clocks[0]).cast(pl.String).str.replace(r"^1899-12-3\d |^\s+", "")
-            joined = pl.when(clock.str.contains(r"^\d\d?:\d\d")).then(day + " " + clock)
-            return f"{date} + {clocks[0]}", joined.otherwise(clock.fill_null(day))
-    name = TIME.require(table.columns, options.time_column, table.name)
-    dtype = table.frame.collect_schema()[name]
-    if dtype.is_nested() or dtype in (pl.Object, pl.Time, pl.Duration):
-        raise InputError(f"{table.name}: column {name!r} holds {dtype} values, not dates or times")
-    return name, pl.col(name)
-
-
-def _time_column(parts: Sequence[_Part], options: InputOptions) -> pl.Series:
+def _time_column(parts: Sequence[LogPart], options: InputOptions) -> pl.Series:
     """Join the parts' times, so that day-first or month-first is decided once for them all."""
     columns = [part.rest["time"] for part in parts]
     if len({column.dtype for column in columns}) > 1:
@@ -258,63 +193,3 @@ def _wanted(
             raise InputError(f"{message}; the log has {listing(list(counts))}")
         findings.warnings.append(message)
     return types.is_in(chosen).fill_null(False).to_numpy()
-
-
-BLANK = "blank"
-OTHER_TYPE = "another event type"
-UNSPLIT = "more cells than the header, or not valid JSON"
-LONG_ID = f"item ID of over {MAX_ITEM_ID_LENGTH} characters"
-_UNREADABLE = "unreadable time"
-
-
-def _usable(part: _Part, times: pl.Series, wanted: Mask, guests: bool, findings: Findings) -> Mask:
-    """Mark the rows to keep, and record each of the others under its first fault."""
-    users, items, written = part.users, part.items, part.rest["time"]
-    no_user, no_item = users.where(users.ids.is_null()), items.where(items.ids.is_null())
-    untimed = times.is_null().to_numpy()
-    no_time = untimed.copy()
-    no_time[untimed] = (
-        written.filter(untimed).cast(pl.String).str.strip_chars().fill_null("") == ""
-    ).to_numpy()
-    faults = {
-        UNSPLIT: part.rest["malformed"].to_numpy(),
-        BLANK: no_user & no_item & no_time,
-        OTHER_TYPE: ~wanted,
-        "no user": no_user,
-        "no item": no_item,
-        "no time": no_time,
-        _UNREADABLE: untimed,
-    }
-    if guests or part.table.columns == EXPORT_COLUMNS:
-        del faults["no user"]
-    for reason, coded, faulty in (
-        (LONG_ID, items, items.ids.str.len_chars() > MAX_ITEM_ID_LENGTH),
-        ("line break in the user ID", users, users.ids.str.contains(r"[\r\n]")),
-        ("line break in the item ID", items, items.ids.str.contains(r"[\r\n]")),
-    ):
-        if faulty.any():
-            faults[reason] = coded.where(faulty)
-    keep = np.ones(len(times), dtype=np.bool_)
-    for reason, fault in faults.items():
-        if len(rows := np.flatnonzero(fault & keep)):
-            if reason == _UNREADABLE:
-                reason += f", such as {listing([written[int(rows[0])]])}"
-            findings.skipped.append(part.table.skipped(reason, pl.Series(rows)))
-            keep &= ~fault
-    return keep
-
-
-def _check_losses(kept: int, options: InputOptions, findings: Findings) -> None:
-    losses = [entry for entry in findings.skipped if entry.reason not in (BLANK, OTHER_TYPE)]
-    lost = sum(entry.count for entry in losses)
-    if not lost and not kept:
-        raise InputError(f"the log has no events: {findings.skipped[0]}")
-    if lost > options.max_skipped_share * (lost + kept) or not kept:
-        worst = max(losses, key=lambda entry: entry.count)
-        remedy = "raise --max-skipped-share" if kept else "check the columns chosen"
-        if worst.reason.startswith(_UNREADABLE):
-            remedy = f"give --time-format (times must lie in 1970 to 2199), or {remedy}"
-        raise InputError(
-            f"{count_of(lost, 'row')} of {lost + kept:,} can't be used, and the limit is "
-            f"{options.max_skipped_share:.0%}; {worst}; correct the file, or {remedy}"
-        )

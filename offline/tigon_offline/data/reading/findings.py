@@ -1,6 +1,11 @@
 """What a reader left out or decided, kept so that nothing happens silently."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+from tigon_models.errors import InputError
+from tigon_offline.data.reading.roles.names import Role
 
 PLACES_SHOWN = 5
 
@@ -30,3 +35,19 @@ class Findings:
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # the user may want to act on these
     notes: list[str] = field(default_factory=list)  # these only say how something was read
+    decisions: list[str] = field(default_factory=list)  # guesses that change what was read
+
+    def decide(self, source: str, decision: str, option: str) -> None:
+        """Record a guess, with the option that overrides it."""
+        self.decisions.append(f"{source}: {decision} ({option})")
+
+
+@contextmanager
+def optional(role: Role, given: str | None, findings: Findings) -> Iterator[None]:
+    """Turn a column's InputError into a warning, unless the user named the column."""
+    try:
+        yield
+    except InputError as error:
+        if given is not None:
+            raise
+        findings.warnings.append(f"{error}; so the log is read without its {role.meaning}s")

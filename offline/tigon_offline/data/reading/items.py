@@ -12,13 +12,20 @@ import polars as pl
 from tigon_models.arrays import Floats
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.coded import positions
-from tigon_offline.data.reading.events import BLANK, LONG_ID, UNSPLIT
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.names import CATALOGUE_ID, EMBEDDING, USER, listing, named, plain
+from tigon_offline.data.reading.grouping.coded import positions
 from tigon_offline.data.reading.opening.sources import TableSource, read_parts
+from tigon_offline.data.reading.opening.table import MALFORMED, Expectation, Table
+from tigon_offline.data.reading.parts.faults import BLANK, LONG_ID, UNSPLIT
 from tigon_offline.data.reading.roles.catalogue import given_columns
-from tigon_offline.data.reading.table import MALFORMED, Expectation, Table
+from tigon_offline.data.reading.roles.names import (
+    CATALOGUE_ID,
+    EMBEDDING,
+    USER,
+    listing,
+    named,
+    plain,
+)
 from tigon_offline.data.reading.typing import embeddings
 from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.data.reading.typing.values import Typing, typed
@@ -81,7 +88,7 @@ def read_items(
         return 1 if USER.candidates(cells, options.user_column) else 2  # not a workbook's log
 
     expectation = Expectation(
-        fit=fit, sheet=options.items_sheet, sheet_flag="--items-sheet", encoding=options.encoding
+        fit=fit, sheet=options.items_sheet, sheet_flag="--items-sheet", options=options
     )
     read = partial(_read_part, log_column=log_column, options=options, findings=findings)
     parts = read_parts(source, "items", expectation, findings, read)
@@ -100,7 +107,7 @@ def _read_part(table: Table, log_column: str, options: InputOptions, findings: F
     schema = table.frame.collect_schema()
     ignored = {column for name in options.ignore_columns for column in named(table.columns, name)}
     names = [name for name in table.columns if name not in (*ignored, _EXPORT_STATE)]
-    key = _id_column(names, log_column, options, table.name)
+    key = table.item_column or _id_column(names, log_column, options, table.name)
     columns = {"catalogue ID": key}
     selected = [id_text(key, schema[key], table.name).alias(_ID), table.malformed.alias(MALFORMED)]
     selected.append(_deleted(schema.get(_EXPORT_STATE)).alias(_DELETED))

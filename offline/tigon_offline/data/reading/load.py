@@ -11,17 +11,17 @@ from tigon_models.arrays import Ints
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
-from tigon_offline.data.reading.coded import Coded, positions
 from tigon_offline.data.reading.events import Events, read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.grouping.baskets import choose_ties, find_baskets, with_visits
+from tigon_offline.data.reading.grouping.coded import Coded, positions
 from tigon_offline.data.reading.grouping.ordering import order_events
+from tigon_offline.data.reading.grouping.side_by_side import side_by_side
 from tigon_offline.data.reading.items import read_items
-from tigon_offline.data.reading.names import ORDER, listing
 from tigon_offline.data.reading.opening.sources import TableSource
 from tigon_offline.data.reading.report import ReadingReport
 from tigon_offline.data.reading.roles.catalogue import choose_fields, choose_text
-from tigon_offline.data.reading.side_by_side import side_by_side
+from tigon_offline.data.reading.roles.names import ORDER, listing
 from tigon_offline.data.reading.typing.details import number_orders
 from tigon_offline.data.reading.typing.identifiers import loosely, without_decimals
 from tigon_offline.data.reading.typing.times.microseconds import MICROSECONDS
@@ -47,7 +47,9 @@ def read_dataset(
     If `events` was made from files, `findings` are theirs, and `log_column` is their item column.
     """
     findings = findings or Findings()
-    read = read_events(events, options, findings).with_guests_as_users()
+    read = read_events(events, options, findings, item_fields=not is_given(items))
+    items = read.item_fields or items
+    read = read.with_guests_as_users()
     columns = dict(read.columns)
     (user_ids, users), (logged_ids, logged) = side_by_side(Coded.ranks, read.users, read.items)
 

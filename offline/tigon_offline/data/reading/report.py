@@ -11,7 +11,7 @@ import polars as pl
 from tigon_models.timestamps import DAY, HOUR, MONTH, WEEK
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.sufficiency import shortfall
+from tigon_offline.data.sufficiency import shortfall
 
 _YEAR_1980 = 315_532_800
 _GAP_BINS = {
@@ -54,7 +54,8 @@ class ReadingReport:
         if len(remarks) > _SUMMARY_LINES:
             omitted = len(remarks) - _SUMMARY_LINES
             remarks[_SUMMARY_LINES:] = [f"… and {omitted} more, which `tigon inspect` lists"]
-        return "\n".join([f"Read {self.headline()}", f"Columns: {'; '.join(chosen)}", *remarks])
+        opening = [f"Read {self.headline()}", f"Columns: {'; '.join(chosen)}"]
+        return "\n".join([*opening, *dict.fromkeys(self.findings.decisions), *remarks])
 
     def warnings(self) -> list[str]:
         log = self.dataset.log
@@ -109,6 +110,7 @@ class ReadingReport:
             "skipped": [asdict(entry) for entry in self.findings.skipped],
             "warnings": self.warnings(),
             "notes": list(dict.fromkeys(self.findings.notes)),
+            "decisions": list(dict.fromkeys(self.findings.decisions)),
             "shortfall": shortfall(self.dataset),
         }
 

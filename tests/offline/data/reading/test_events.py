@@ -6,7 +6,7 @@ import pytest
 
 from tigon_models.errors import InputError
 from tigon_offline.data.reading.load import read_dataset
-from tigon_offline.data.reading.sufficiency import MIN_PAIRS, require_trainable
+from tigon_offline.data.sufficiency import MIN_PAIRS, require_trainable
 
 T = 1705311000
 HEADER = "user_id,item_id,timestamp\n"

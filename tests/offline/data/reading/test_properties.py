@@ -10,7 +10,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tigon_offline.data.reading.coded import Coded
+from tigon_offline.data.reading.grouping.coded import Coded
 from tigon_offline.data.reading.grouping.ordering import order_events
 
 

@@ -12,9 +12,8 @@ from tigon_models.errors import InputError
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Log
-from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.names import ORDER, listing
-from tigon_offline.data.reading.typing.details import optional
+from tigon_offline.data.reading.findings import Findings, optional
+from tigon_offline.data.reading.roles.names import ORDER, listing
 
 _SAMPLE = 1_000
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from tigon_models.arrays import Ints
-from tigon_offline.data.reading.side_by_side import side_by_side
+from tigon_offline.data.reading.grouping.side_by_side import side_by_side
 
 
 def order_events(users: NDArray[Any], items: NDArray[Any], times: Ints) -> tuple[Ints, Ints, Ints]:

@@ -3,25 +3,32 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import polars as pl
 
 from tigon_offline.data.reading.findings import count_of
-from tigon_offline.data.reading.names import plain
-from tigon_offline.data.reading.opening.contents import Content, whole
-from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text
-from tigon_offline.data.reading.table import (
+from tigon_offline.data.reading.opening.contents import Content, find, stream, whole
+from tigon_offline.data.reading.opening.limits import check_columns
+from tigon_offline.data.reading.opening.table import (
     HEADER_SEARCH_ROWS,
     MALFORMED,
     Expectation,
     Table,
     column_names,
 )
+from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text
+from tigon_offline.data.reading.roles.names import plain
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
+_RARE_SEPARATORS = ("::", "^", "~", " ")
+_UNIT_SEPARATOR = "\x1f"  # stands in for a separator of several characters
+_ROWS_PAST_ESCAPE = 1_000
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 _LONGEST_CELL = 2**31 - 1
 
@@ -41,16 +48,25 @@ class _Header:
 def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: bool) -> Table:
     """Scan with Polars. If `repair`, first rewrite the rows that it refuses."""
     csv.field_size_limit(_LONGEST_CELL)
+    options = expectation.options
+    header = _find_header(text.first_lines, name, expectation)
+    marks = _SEPARATORS.get(header.separator, repr(header.separator))
+    if len(separator := header.separator.encode()) > 1:
+        replaced = whole(text.content).replace(separator, _UNIT_SEPARATOR.encode())
+        text, header = replace(text, content=replaced), replace(header, separator=_UNIT_SEPARATOR)
     start = text.first_lines
-    header = _find_header(start, expectation)
+    backslashes = options.quote_escape == "backslash"
+    if options.quote_escape is None and not header.recbole:
+        backslashes = _escapes_with_backslashes(text.content, header)
     names = column_names([_RECBOLE_TYPE.sub("", cell) for cell in header.cells])
     above = header.lines_above + header.lines
     warnings: list[str] = []
     # Rows appended by another program, in its encoding, may come long after the start.
     checked = whole(text.content) if text.encoding == WINDOWS_1252 else start.encode()
     # Polars would take a quote that follows a space as part of the value.
-    if repair or f'{header.separator} "'.encode() in checked.replace(b'""', b""):
-        content, stray_quotes = _rewrite(text.content, header)
+    padded = f'{header.separator} "'.encode() in checked.replace(b'""', b"")
+    if repair or padded or backslashes:
+        content, stray_quotes = _rewrite(text.content, header, backslashes)
         frame = _scan(content, [*names, MALFORMED], ",", '"', 0)
         frame = frame.with_columns(pl.col(MALFORMED).is_not_null())
         if stray_quotes:
@@ -60,7 +76,7 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
             )
     else:
         frame = _scan(text.content, names, header.separator, None if header.recbole else '"', above)
-    form = f"{text.encoding}, separated by {_SEPARATORS[header.separator]}"
+    form = f"{text.encoding}, separated by {marks}"
     return Table(
         name=name,
         form=form + (f", header on line {above}" if header.lines_above and header.lines else ""),
@@ -69,6 +85,7 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
         lines=partial(_lines, frame, above),
         separator=header.separator,
         warnings=warnings,
+        decisions=[("a backslash escapes the next character", "--quote-escape")] * backslashes,
     )
 
 
@@ -87,42 +104,125 @@ def _scan(
     )
 
 
-def _find_header(start: str, expectation: Expectation) -> _Header:
+def _split(lines: Iterable[str], separator: str, backslashes: bool = False, **dialect: Any) -> Any:
+    if len(separator) > 1:
+        lines = (line.replace(separator, _UNIT_SEPARATOR) for line in lines)
+    return csv.reader(
+        lines,
+        delimiter=_UNIT_SEPARATOR if len(separator) > 1 else separator,
+        escapechar="\\" if backslashes else None,
+        skipinitialspace=True,
+        **dialect,
+    )
+
+
+def _find_header(start: str, name: str, expectation: Expectation) -> _Header:
     lines = start.split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
-    if expectation.header:
-        separator = max(_SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
-        return _Header(separator, list(expectation.header), 0, 0)
     lines = [line.rstrip("\r") + "\n" for line in lines]
+    given = expectation.options.separator
+    # One --separator serves the log and the catalogue, so it holds where most lines have it.
+    if given and 2 * sum(given in line for line in lines) > sum(map(bool, map(str.strip, lines))):
+        usual, rare = [given], list[str]()
+    else:
+        usual, rare = list(_SEPARATORS), list(_RARE_SEPARATORS)
+    check_columns(name, max(map(lines[0].count, usual)) + 1, expectation.options)
+    if expectation.header and not (
+        expectation.header_optional and _best_header(lines[:1], usual + rare, expectation)[0][0]
+    ):
+        return _given_header(lines, usual + rare, expectation)
+    rank, header = _best_header(lines, usual, expectation)
+    if not rank[0]:
+        rare_rank, rare_header = _best_header(lines[:1], rare, expectation)
+        if rare_rank[0] and len(header.cells) == 1:
+            header = rare_header
+    check_columns(name, len(header.cells), expectation.options)
+    return header
+
+
+def _best_header(
+    lines: list[str], separators: list[str], expectation: Expectation
+) -> tuple[tuple[int, int], _Header]:
     best, best_rank = _Header(",", [""], 0, 1), (0, 0)
     for position, line in enumerate(lines):
-        for separator in [mark for mark in _SEPARATORS if mark in line] or [","]:
-            reader = csv.reader(lines[position:], delimiter=separator, skipinitialspace=True)
+        for separator in [mark for mark in separators if mark in line] or [","]:
+            reader = _split(lines[position:], separator)
             cells = next(reader)
-            rank = expectation.rank([_RECBOLE_TYPE.sub("", cell) for cell in cells])
+            shown = cells[: expectation.options.max_columns]
+            rank = expectation.rank([_RECBOLE_TYPE.sub("", cell) for cell in shown])
             if rank > best_rank:
                 best, best_rank = _Header(separator, cells, position, reader.line_num), rank
-    return best
+    return best_rank, best
 
 
-def _rewrite(content: Content, header: _Header) -> tuple[bytes, list[int]]:
+def _given_header(lines: list[str], separators: list[str], expectation: Expectation) -> _Header:
+    """Choose the separator that splits most lines alike, into enough cells for the names."""
+    names = list(expectation.header)
+
+    def usual_width(separator: str) -> tuple[int, int]:
+        widths = Counter(map(len, filter(None, _split(lines, separator))))
+        return widths.most_common(1)[0] if widths else (0, 0)
+
+    def rank(separator: str) -> tuple[bool, bool, int]:
+        width, rows = usual_width(separator)
+        return width > 1 and separator != " ", width >= len(names), rows * (width > 1)
+
+    separator = max(separators, key=rank)
+    if expectation.header_optional:  # a catalogue's last columns may go without names
+        names += [""] * (usual_width(separator)[0] - len(names))
+    return _Header(separator, names, 0, 0)
+
+
+def _escapes_with_backslashes(content: Content, header: _Header) -> bool:
+    """Whether more rows come out whole if `\\"` is a quote, as MySQL and PHP write it."""
+    if find(content, b"\\") < 0:
+        return False
+    places = [find(content, f"\\{mark}".encode()) for mark in ('"', header.separator, "\n")]
+    if max(places) < 0:
+        return False
+    with stream(content) as file:
+        # Read up to the last kind's first use, and some way on.
+        data = file.read(max(places)) + b"".join(islice(file, _ROWS_PAST_ESCAPE))
+    lines = io.StringIO(data.decode("utf-8-sig"), newline=None).readlines()
+    del lines[: header.lines_above + header.lines]
+
+    def broken_rows(backslashes: bool) -> int:
+        reader, count = _split(lines, header.separator, backslashes, strict=True), 0
+        while True:
+            try:
+                for cells in reader:
+                    count += len(cells) not in (0, len(header.cells))
+                return count
+            except csv.Error:
+                count += 1
+
+    return (doubled := broken_rows(False)) > 0 and broken_rows(True) < doubled
+
+
+def _keep_letters(text: str) -> str:
+    """Keep the backslash of `\\N`, which means no value, and of other letters."""
+    return re.sub(r"\\(?:(\w)|\\)", lambda match: "\\\\" + (match[1] or ""), text)
+
+
+def _rewrite(content: Content, header: _Header, backslashes: bool) -> tuple[bytes, list[int]]:
     """Write regular CSV on the same lines, with a last column that marks overlong rows."""
     width = len(header.cells)
     above = header.lines_above + header.lines
-    lines = io.StringIO(whole(content).decode("utf-8-sig"), newline=None).readlines()
+    text = whole(content).decode("utf-8-sig")
+    lines = io.StringIO(_keep_letters(text) if backslashes else text, newline=None).readlines()
     stray_quotes: list[int] = []
     regular = io.StringIO()
     writer = csv.writer(regular, lineterminator="\n")
-    for cells in _rows(lines, above, header, stray_quotes):
+    for cells in _rows(lines, above, header, backslashes, stray_quotes):
         overlong = any(cell.strip() for cell in cells[width:])
         writer.writerow([*cells[:width], *[""] * (width - len(cells)), "x" if overlong else ""])
     return regular.getvalue().encode(), stray_quotes
 
 
 def _rows(
-    lines: list[str], position: int, header: _Header, stray_quotes: list[int]
+    lines: list[str], position: int, header: _Header, backslashes: bool, stray_quotes: list[int]
 ) -> Iterator[list[str]]:
     """Yield each row's cells. A stray quote spoils nothing beyond its own line."""
-    split = partial(csv.reader, delimiter=header.separator, skipinitialspace=True)
+    split = partial(_split, separator=header.separator, backslashes=backslashes)
     while position < len(lines):
         first = position
         rest = (lines[number] for number in range(first, len(lines)))

@@ -1,53 +1,53 @@
 """Open a file or a data frame as a `Table`, recognising its format by its content."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import fastexcel
-import orjson
 import polars as pl
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.names import listing
+from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.opening.contents import (
     ZIP_MAGIC,
     Content,
     head,
     unpack,
-    whole,
     without_backed_up_events,
 )
 from tigon_offline.data.reading.opening.delimited import read_delimited
-from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text, as_text
-from tigon_offline.data.reading.table import (
+from tigon_offline.data.reading.opening.json_files import is_json, read_json
+from tigon_offline.data.reading.opening.limits import check_unpacked
+from tigon_offline.data.reading.opening.table import (
     HEADER_SEARCH_ROWS,
-    MALFORMED,
     Expectation,
     Table,
     column_names,
 )
+from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text, as_text
+from tigon_offline.data.reading.roles.names import listing
 
 Part = TypeVar("Part")
 
+_ROW_BYTES = 8  # the least that a row takes in memory
 _WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 
 def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part]) -> Part | None:
     """Apply `read` to the file's table. Return None for an empty file."""
-    name, content = str(path), unpack(path)
+    options = expectation.options
+    name, content = str(path), unpack(path, options)
     start = head(content)
-    if start.startswith(b"PAR1"):
-        return read(Table(name=name, form="Parquet", frame=pl.scan_parquet(content, glob=False)))
-    if start.startswith(b"ARROW1"):
-        return read(Table(name=name, form="Arrow", frame=pl.scan_ipc(content, glob=False)))
+    if start.startswith((b"PAR1", b"ARROW1")):
+        return read(_read_columnar(content, name, options))
     if start.startswith(_WORKBOOK_MAGIC):
         table = _read_workbook(content, name, expectation)
         return None if table is None else read(table)
-    text = as_text(without_backed_up_events(content), name, expectation.encoding)
+    text = as_text(
+        without_backed_up_events(content), name, options.encoding, expectation.usual_encoding
+    )
     if not text.first_lines.strip():
         return None
     # Polars is lazy, so a ragged row shows only in `read`. A pipe, which is often several
@@ -58,15 +58,20 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
     return read(_read_text(text.cleaned(), name, expectation, repair=True))
 
 
+def _read_columnar(content: Content, name: str, options: InputOptions) -> Table:
+    if head(content).startswith(b"PAR1"):
+        form, frame = "Parquet", pl.scan_parquet(content, glob=False)
+    else:
+        form, frame = "Arrow", pl.scan_ipc(content, glob=False)
+    packed = len(content) if isinstance(content, bytes) else content.stat().st_size
+    check_unpacked(name, frame.select(pl.len()).collect().item() * _ROW_BYTES, packed, options)
+    return Table(name=name, form=form, frame=frame, typed=True)
+
+
 def _read_text(text: Text, name: str, expectation: Expectation, *, repair: bool) -> Table:
     """`repair` is slower: it first rewrites the rows that Polars refuses."""
-    first_lines = text.first_lines
-    if re.match(r'\s*\[\s*\{\s*"', first_lines):
-        table = _read_json_array(text, name)
-    elif re.match(r'\s*(?:(?:#|//|```).*\s+)*\{\s*["}]', first_lines):
-        table = _read_json_lines(text, name, repair=repair)
-    else:
-        table = read_delimited(text, name, expectation, repair=repair)
+    read = read_json if is_json(text) else read_delimited
+    table = read(text, name, expectation, repair=repair)
     if text.encoding == WINDOWS_1252:
         table.warnings.append(
             f"{name} is not UTF-8 and was read as Windows-1252; if that is wrong, give --encoding"
@@ -138,57 +143,3 @@ def _read_workbook(content: Content, name: str, expectation: Expectation) -> Tab
         frame=cells.slice(header + 1).lazy(),
         lines=lambda rows: [header + row + 2 for row in rows],
     )
-
-
-def _read_json_array(text: Text, name: str) -> Table:
-    try:
-        records = orjson.loads(whole(text.content).decode("utf-8-sig"))
-    except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{name} is not valid JSON ({error})") from None
-    lines = (orjson.dumps(r if isinstance(r, dict) else {MALFORMED: True}) for r in records)
-    frame = _scan_json(b"\n".join(lines), regular=True)
-    return Table(name=name, form="JSON array", frame=frame)
-
-
-def _read_json_lines(text: Text, name: str, *, repair: bool) -> Table:
-    content = text.content
-    if repair:
-        content = b"\n".join(map(_regular_json, whole(content).split(b"\n")))
-    frame = _scan_json(content, regular=repair)
-    lines = partial(_filled_lines, content)
-    return Table(name=name, form="JSON Lines", frame=frame, unit="line", lines=lines)
-
-
-def _scan_json(content: Content, *, regular: bool) -> pl.LazyFrame:
-    try:
-        schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
-    except pl.exceptions.SchemaError:
-        if not regular:
-            raise
-        # Some key holds objects here and lists there. As text, every value can be read.
-        records = map(orjson.loads, filter(bytes.strip, whole(content).splitlines()))
-        schema = pl.Schema({key: pl.String() for record in records for key in record})
-    frame = pl.scan_ndjson(content, schema=schema)
-    return frame.with_columns(pl.col(MALFORMED).is_not_null()) if MALFORMED in schema else frame
-
-
-def _regular_json(line: bytes) -> bytes:
-    """Keep a line that is one JSON object, and mark any other as malformed."""
-    line = line.strip().removesuffix(b",")
-    if not line or line.startswith((b"#", b"//", b"```")):
-        return b""
-    # Python's json module writes NaN for a missing number.
-    for attempt in (line, re.sub(rb"(?<=[:,\[])\s*(NaN|-?Infinity)(?=\s*[,}\]])", b"null", line)):
-        try:
-            if isinstance(orjson.loads(attempt), dict):
-                return attempt
-        except orjson.JSONDecodeError:
-            continue
-    return orjson.dumps({MALFORMED: True})
-
-
-def _filled_lines(content: Content, rows: list[int]) -> list[int]:
-    """Return each record's line. Polars passes over blank ones."""
-    lines = pl.scan_lines(content, name="text").with_row_index("line", offset=1)
-    filled = lines.filter(pl.col("text").str.contains(r"\S")).head(max(rows) + 1)
-    return filled.select("line").collect().to_series().gather(rows).to_list()

@@ -11,9 +11,10 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.names import listing
 from tigon_offline.data.reading.opening.formats import Part, open_frame, read_file
-from tigon_offline.data.reading.table import Expectation, Table
+from tigon_offline.data.reading.opening.limits import check_schema
+from tigon_offline.data.reading.opening.table import Expectation, Table
+from tigon_offline.data.reading.roles.names import listing
 
 
 class PandasFrame(Protocol):
@@ -21,7 +22,7 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-_Single: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
+_Single: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame | Table
 TableSource: TypeAlias = _Single | Sequence[_Single]
 
 _DATA_FILE = re.compile(
@@ -41,7 +42,10 @@ def read_parts(
     """Apply `read` to each table of the source, in order."""
 
     def read_and_note(table: Table) -> Part:
+        check_schema(table.frame.collect_schema(), table.name, expectation.options)
         part = read(table)
+        for decision in table.decisions:
+            findings.decide(table.name, *decision)
         findings.notes.append(f"{table.name}: {table.form}")
         findings.warnings.extend(table.warnings)
         return part
@@ -54,6 +58,8 @@ def read_parts(
         try:
             if isinstance(member, Path):
                 part = read_file(member, expectation, read_and_note)
+            elif isinstance(member, Table):
+                part = read(member)
             else:
                 part = read_and_note(open_frame(member, name))
         except pl.exceptions.PolarsError as error:
@@ -70,7 +76,7 @@ def read_parts(
 def _members(source: TableSource, findings: Findings) -> Iterator[object]:
     if isinstance(source, str | os.PathLike):
         yield from _files(os.fspath(source), findings)
-    elif isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "iloc"):
+    elif isinstance(source, pl.DataFrame | pl.LazyFrame | Table) or hasattr(source, "iloc"):
         yield source
     elif isinstance(source, list | tuple):
         for member in source:

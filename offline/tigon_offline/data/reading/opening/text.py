@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.opening.contents import BLOCK_BYTES, Content, head, stream, whole
+from tigon_offline.data.reading.opening.contents import Content, head, stream, whole
+from tigon_offline.data.reading.opening.limits import BLOCK_BYTES
 
 WINDOWS_1252 = "Windows-1252"
 _BYTE_ORDER_MARKS = {
@@ -34,8 +35,8 @@ class Text:
         return Text(_clean(whole(self.content)), self.encoding)
 
 
-def as_text(content: Content, name: str, encoding: str | None) -> Text:
-    """Convert to UTF-8. A file that is plain UTF-8 already stays on disk."""
+def as_text(content: Content, name: str, encoding: str | None, usual: str | None) -> Text:
+    """Convert to UTF-8. A file that is plain UTF-8 already stays on disk; others may be `usual`."""
     start = head(content)
     # One --encoding serves the log and the catalogue, so UTF-16 overrules it.
     encoding = _wide_encoding(start) or encoding
@@ -45,7 +46,7 @@ def as_text(content: Content, name: str, encoding: str | None) -> Text:
         text = Text(content, "UTF-8")
         irregular = b"\0" in start or b"\x1a" in start or re.search(rb"\r[^\n]", start)
         return text.cleaned() if irregular else text
-    data = whole(content)
+    data, encoding = whole(content), encoding or usual
     try:
         decoded = data.decode(encoding) if encoding else _decode_by_line(data)
     except UnicodeDecodeError as error:

@@ -7,10 +7,10 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.names import listing, named, plain, words
+from tigon_offline.data.reading.roles.names import leaf, listing, named, plain, words
 
 _SAMPLE_ROWS = 2_000
-_TITLE = re.compile(r"(product|item|movie|book|article|track|prod|display)?(title|name)")
+_TITLE = re.compile(r"(product|item|lineitem|movie|book|article|track|prod|display)?(title|name)")
 _DESCRIPTION = re.compile(r"descr|desc$|summary|overview|synopsis|plot|abstract|^body|^text$")
 _CATEGORICAL = re.compile(r"brand|categor|genre|manufacturer|vendor|department")
 _IDENTIFIER = re.compile(
@@ -29,7 +29,7 @@ _LINK_OR_DATE = (
 
 
 def is_title(name: str) -> bool:
-    return _TITLE.fullmatch(plain(name)) is not None
+    return any(_TITLE.fullmatch(plain(each)) for each in (name, leaf(name)))
 
 
 def is_prose(name: str) -> bool:
@@ -58,11 +58,13 @@ def choose_fields(attributes: pl.DataFrame, options: InputOptions) -> tuple[str,
     return tuple(column.name for column in attributes if _is_field(column))
 
 
-def given_columns(columns: Sequence[str], names: Sequence[str], flag: str) -> tuple[str, ...]:
+def given_columns(
+    columns: Sequence[str], names: Sequence[str], flag: str, file: str = "catalogue"
+) -> tuple[str, ...]:
     for name in names:
         if not named(columns, name):
             raise InputError(
-                f"{flag}: the catalogue has no column {name!r}; it has {listing(columns) or 'none'}"
+                f"{flag}: the {file} has no column {name!r}; it has {listing(columns) or 'none'}"
             )
     return tuple(dict.fromkeys(named(columns, name)[0] for name in names))
 

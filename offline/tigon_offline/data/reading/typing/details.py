@@ -5,8 +5,7 @@ named is refused instead.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -15,55 +14,16 @@ from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.counts.visits import NO_ORDER
 from tigon_models.errors import InputError
 from tigon_models.query import MAX_AMOUNT
-from tigon_offline.config.input import NO_COLUMN, InputOptions
-from tigon_offline.data.reading.coded import Coded
-from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.names import ORDER, QUANTITY, UNIT_PRICE, VALUE, Role
-from tigon_offline.data.reading.table import Table
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.reading.findings import Findings, optional
+from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.roles.names import QUANTITY, UNIT_PRICE, VALUE
 from tigon_offline.data.reading.typing.identifiers import id_text, tidy_ids
 from tigon_offline.data.reading.typing.values import Typing, read_numbers
 
 MAX_TYPES = 64  # a column with more is likelier to hold products' types or pages' names
 _SAMPLE_ROWS = 10_000
-
-
-@contextmanager
-def optional(role: Role, given: str | None, findings: Findings) -> Iterator[None]:
-    """Turn a column's InputError into a warning, unless the user named the column."""
-    try:
-        yield
-    except InputError as error:
-        if given is not None:
-            raise
-        findings.warnings.append(f"{error}; so the log is read without its {role.meaning}s")
-
-
-def switched_off(given: str | None, table: Table) -> bool:
-    return given == NO_COLUMN and given not in table.columns
-
-
-def find_details(
-    table: Table, taken: Sequence[str], options: InputOptions, findings: Findings
-) -> dict[str, str]:
-    """Return the columns of quantities, values (or else unit prices) and order IDs, by role."""
-    schema, found = table.frame.collect_schema(), dict[str, str]()
-    named = [options.quantity_column, options.value_column, options.order_column]
-    for role, given in zip((QUANTITY, VALUE, ORDER), named, strict=True):
-        if switched_off(given, table):
-            continue
-        used = [*taken, *found.values(), *(name for name in named if name != given)]
-        free = [name for name in table.columns if name not in used]
-        if role is VALUE and given is None and not VALUE.candidates(free, None):
-            role = UNIT_PRICE
-        with optional(role, given, findings):
-            if name := role.find(free, given, table.name):
-                dtype = schema[name]
-                if not dtype.is_numeric() and dtype not in (
-                    pl.String, pl.Categorical, pl.Enum, pl.Null,
-                ):  # fmt: skip
-                    raise InputError(f"{table.name}: column {name!r} holds {dtype} values")
-                found[role.meaning] = name
-    return found
 
 
 def read_amounts(
@@ -104,9 +64,14 @@ def _as_floats(numbers: pl.Series) -> Floats:
     return np.where(np.abs(floats) <= MAX_AMOUNT, floats, np.float32("nan"))
 
 
-def read_orders(column: pl.Series, table: Table, options: InputOptions) -> pl.Series:
-    """Return order IDs as text; null where there is none."""
+def read_ids(
+    column: pl.Series, table: Table, options: InputOptions, missing: Sequence[str] = ()
+) -> pl.Series:
+    """Return IDs of orders or visitors as text; null where there is none."""
     text = column.to_frame().select(id_text(column.name, column.dtype, table.name)).to_series()
+    text = (
+        text.set(text.str.to_lowercase().is_in(missing).fill_null(False), None) if missing else text
+    )
     return tidy_ids(text, table.name, options, Findings())  # how they are spelled matters to no one
 
 

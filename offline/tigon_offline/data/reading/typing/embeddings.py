@@ -5,7 +5,7 @@ import polars as pl
 
 from tigon_models.arrays import Floats
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.table import Table
+from tigon_offline.data.reading.opening.table import Table
 
 _BATCH_ROWS = 50_000
 

@@ -5,13 +5,13 @@ import polars as pl
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.names import listing
+from tigon_offline.data.reading.roles.names import listing
 
 MAX_ITEM_ID_LENGTH = 256  # the service's default limit
 
 _FLOAT_SPELLING = r"^(-?(?:0|[1-9]\d*))[.,]0+$"
 _SQL_NULL = r"\N"
-_LIKE_MISSING = ("null", "nan", "none", "n/a", "#n/a", "<na>", "undefined", "(not set)")
+LIKE_MISSING = ("null", "nan", "none", "n/a", "#n/a", "<na>", "undefined", "(not set)")
 
 
 def id_text(column: str, dtype: pl.DataType, source: str) -> pl.Expr:
@@ -51,7 +51,7 @@ def tidy_ids(ids: pl.Series, label: str, options: InputOptions, findings: Findin
     if blank.any():
         tidy = tidy.set(blank.fill_null(False), None)
     suspects = tidy.filter(tidy.str.contains(r"^[nNuU#<(]"))
-    if len(suspects := suspects.filter(suspects.str.to_lowercase().is_in(_LIKE_MISSING))):
+    if len(suspects := suspects.filter(suspects.str.to_lowercase().is_in(LIKE_MISSING))):
         findings.warnings.append(
             f"{label}: {listing(suspects.unique().sort().to_list())} counted as an ID; "
             "if it means that there is none, give --missing-id"

@@ -12,11 +12,11 @@ from polars.datatypes import DataTypeClass
 
 from tigon_models.attributes import PATH_SEPARATOR, spell
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.coded import positions
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.names import listing, plain, words
+from tigon_offline.data.reading.grouping.coded import positions
+from tigon_offline.data.reading.opening.table import Table
 from tigon_offline.data.reading.roles.catalogue import is_identifier, is_prose
-from tigon_offline.data.reading.table import Table
+from tigon_offline.data.reading.roles.names import listing, plain, words
 
 _INVISIBLE = {"\r\n": "\n", "\xa0": " ", "\0": ""}
 _NULLS = ("", r"\N", "NULL")

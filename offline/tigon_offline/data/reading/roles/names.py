@@ -27,6 +27,7 @@ class Role:
     meaning: str
     flag: str
     tiers: tuple[str, ...]  # each holds plain names, separated by spaces
+    header_flag: str = "--header"
 
     def candidates(self, columns: Sequence[str], given: str | None) -> list[str]:
         if given is not None:
@@ -34,6 +35,16 @@ class Role:
         ranks = [_rank(column, self.tiers) for column in columns]
         best = min((rank for rank in ranks if rank is not None), default=-1)
         return [column for column, rank in zip(columns, ranks, strict=True) if rank == best]
+
+    def likeliest(self, columns: Sequence[str]) -> str | None:
+        """Settle between rivals by depth, then by the order of the usual names."""
+        usual = " ".join(self.tiers).split()
+
+        def order(column: str) -> tuple[int, int]:
+            name = plain(leaf(column))
+            return column.count("."), usual.index(name) if name in usual else 0
+
+        return min(self.candidates(columns, None), key=order, default=None)
 
     def find(self, columns: Sequence[str], given: str | None, source: str) -> str | None:
         """Return the column with this role, if any. A name that the user gave must exist."""
@@ -52,10 +63,11 @@ class Role:
     def require(self, columns: Sequence[str], given: str | None, source: str) -> str:
         column = self.find(columns, given, source)
         if column is None:
-            headless = any(re.fullmatch(r"[\d\s:/.TZ+-]{5,}", name) for name in columns)
-            remedy = "add a header row (or, for a log, give --header)" if headless else ""
-            if len(columns) == 1 and re.search(r"[ :~^]", columns[0]):
-                remedy = "separate the columns with commas, semicolons, tabs or pipes"
+            remedy = ""
+            if looks_like_data(columns):
+                remedy = f"it seems to have no header row: name its columns with {self.header_flag}"
+            elif len(columns) == 1 and re.search(r"\W", columns[0]):
+                remedy = "say what separates its columns with --separator"
             raise InputError(
                 f"{source}: no {self.meaning} column among {listing(columns) or 'no columns'}; "
                 f"{remedy or f'name it with {self.flag}'}"
@@ -68,8 +80,28 @@ def _rank(column: str, tiers: tuple[str, ...]) -> int | None:
     """How surely the column has the role; lower is surer, and None is not at all."""
     # Exports add to names: `events.user_id`, `Timestamp (UTC)`.
     bare = re.sub(r"^.*\.|\s*[(\[].*$|[_ ](?i:utc|ms)$", "", column)
-    matches = product(tiers, (f" {plain(column)} ", f" {plain(bare)} "))
+    # In nested records, the last two steps may be the name: `cart.items.id`.
+    inner = re.sub(r"^(?:.*\.)?([^.]*?)s?\.([^.]*)$", r"\1\2", column)
+    matches = product(tiers, [f" {plain(name)} " for name in (column, bare, inner)])
     return next((n for n, (tier, name) in enumerate(matches) if name in f" {tier} "), None)
+
+
+def leaf(name: str) -> str:
+    """Return the last step of a dotted name."""
+    return name.rpartition(".")[2]
+
+
+def parent(name: str) -> str:
+    """Return a dotted name without its last step."""
+    return name.removesuffix(leaf(name))
+
+
+def looks_like_data(columns: Sequence[str]) -> bool:
+    """Whether a header row is likelier to be the first row of a file that has none."""
+    pattern = r"[\d\s:/.TZ+-]{5,}|.*://.*"
+    return any(re.fullmatch(pattern, name) for name in columns) or any(
+        re.match(r"\d+($|::)", name) for name in columns[:1]
+    )
 
 
 def named(columns: Sequence[str], name: str) -> list[str]:
@@ -83,6 +115,10 @@ def listing(values: Sequence[object], limit: int = 12) -> str:
     return ", ".join(shown) + (", …" if len(values) > limit else "")
 
 
+_ANONYMOUS = (
+    "userpseudoid anonymousid anonymoususerid anonid visitorid fullvisitorid cookieid clientid "
+    "domainuserid distinctid usertoken guestid browserid deviceid"
+)
 USER = Role(
     "user",
     "--user-column",
@@ -93,6 +129,19 @@ USER = Role(
         "customer client member visitorid visitor accountid profileid personid username "
         "userpseudoid distinctid anonymousid",
         "email customeremail useremail",
+        "sessionid session usersession",
+        "usertoken authenticatedusertoken customerkey contactid entityid billingemail buyeremail "
+        "emailaddress",
+        _ANONYMOUS,
+    ),
+)
+# Columns that can say who a row without a user is. Only the first tier's last beyond a visit.
+ANONYMOUS = Role(
+    "anonymous ID",
+    "--anonymous-column",
+    (
+        _ANONYMOUS,
+        "email customeremail useremail billingemail buyeremail emailaddress",
         "sessionid session usersession",
     ),
 )
@@ -105,10 +154,16 @@ ITEM = Role(
         "itemcode itemno itemnumber itemkey itemidx productno productnumber articleid movieid "
         "bookid trackid songid videoid contentid businessid gameid recipeid listingid iid",
         "asin variantid variantsku isbn ean gtin upc",
+        "objectid targetentityid goodsid offerid merchantsku sellersku productref partnumber",
         "item product article movie",
     ),
 )
-CATALOGUE_ID = Role("item ID", "--catalogue-id-column", (*ITEM.tiers[:2], "id", *ITEM.tiers[2:]))
+CATALOGUE_ID = Role(
+    "item ID",
+    "--catalogue-id-column",
+    (*ITEM.tiers[:2], "id", *ITEM.tiers[2:]),
+    "--catalogue-header",
+)
 TIME = Role(
     "time",
     "--time-column",
@@ -120,6 +175,9 @@ TIME = Role(
         "purchasedat transactiondate transactiontime interactiontime clicktime viewedat ratedat "
         "tdat",
         "createdat created createdon createddate datecreated reviewtime reviewdate day when",
+        "derivedtstamp collectortstamp originaltimestamp clienteventtime purchasetimestamp "
+        "orderpurchasetimestamp ordercreatedat dateadded datecreatedgmt processedat paidat sentat "
+        "receivedat",
     ),
 )
 EVENT_TYPE = Role(
@@ -127,7 +185,8 @@ EVENT_TYPE = Role(
     "--event-type-column",
     (
         "eventtype",
-        "event eventname action actiontype interactiontype behavior behaviour behaviortype",
+        "event eventname action actiontype interactiontype behavior behaviour behaviortype "
+        "feedbacktype",
         "type interaction activity",
     ),
 )
@@ -157,6 +216,22 @@ ORDER = Role(
         "orderid",
         "ordernumber orderno ordernum invoiceno invoiceid invoicenumber invoice basketid receiptid",
         "transactionid purchaseid checkoutid order basket",
+        "ordername orderreference orderref incrementid receiptno receiptnumber",
     ),
 )
 EMBEDDING = Role("embedding", "--embedding-column", ("embedding", "embeddings itemembedding"))
+FLAGS = {"catalogue ID": CATALOGUE_ID.flag} | {
+    role.meaning: role.flag
+    for role in (
+        USER,
+        ANONYMOUS,
+        ITEM,
+        TIME,
+        EVENT_TYPE,
+        QUANTITY,
+        VALUE,
+        UNIT_PRICE,
+        ORDER,
+        EMBEDDING,
+    )
+}

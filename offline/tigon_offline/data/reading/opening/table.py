@@ -1,10 +1,11 @@
 """One file or data frame, whatever its format was."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import PLACES_SHOWN, Skipped
 
 HEADER_SEARCH_ROWS = 100
@@ -25,6 +26,10 @@ class Table:
     lines: Callable[[list[int]], list[int]] = _from_one  # where in the file these rows are
     separator: str | None = None
     warnings: list[str] = field(default_factory=list)
+    decisions: list[tuple[str, str]] = field(default_factory=list)  # each with its option
+    typed: bool = False  # the format tells numbers from text
+    nested: frozenset[str] = frozenset()  # the columns that came out of lists and objects
+    item_column: str | None = None  # where flattening had to find it
 
     @property
     def columns(self) -> list[str]:
@@ -40,6 +45,14 @@ class Table:
         flags = pl.QueryOptFlags(projection_pushdown=self.separator is None)
         return self.frame.select(columns).collect(engine="streaming", optimizations=flags)
 
+    def reshaped(self, frame: pl.LazyFrame, origins: pl.LazyFrame) -> "Table":
+        """Take other rows. `origins` has one column: the row that each came from."""
+        return replace(
+            self,
+            frame=frame,
+            lines=lambda rows: self.lines(origins.collect().to_series().gather(rows).to_list()),
+        )
+
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.lines([row])[0]}"
 
@@ -53,10 +66,12 @@ class Expectation:
     """What the caller is looking for in a file."""
 
     fit: Callable[[Sequence[str]], int]  # how well these cells would do as the header; 0 is not
+    options: InputOptions
     header: tuple[str, ...] = ()
+    header_optional: bool = False  # `header` is only for files without one of their own
     sheet: str | None = None
     sheet_flag: str
-    encoding: str | None = None
+    usual_encoding: str | None = None  # for a file that is not UTF-8
 
     def rank(self, cells: Sequence[str | None]) -> tuple[int, int]:
         """Order candidate headers. A title row such as "Product" fits too, but is narrower."""
@@ -66,11 +81,11 @@ class Expectation:
 
 def column_names(cells: Sequence[str | None]) -> list[str]:
     """Tidy a header row into distinct names. A blank one is named as pandas would name it."""
-    names: list[str] = []
+    names: dict[str, None] = {}
     for position, cell in enumerate(cells):
         name = " ".join((cell or "").replace("\ufeff", "").split()) or f"Unnamed: {position}"
         # The same plain name, so that two `user_id` columns are seen to be ambiguous.
         while name in names:
             name += "_"
-        names.append(name)
-    return names
+        names[name] = None
+    return list(names)

@@ -47,6 +47,12 @@ class Coded:
         codes = [part.codes + start for part, start in zip(parts, starts, strict=False)]
         return cls(pl.concat([part.ids for part in parts]), np.concatenate(codes))
 
+    def column(self) -> pl.Series:
+        return self.ids.gather(self.codes)
+
+    def has_blanks(self) -> bool:
+        return self.ids.has_nulls() and bool(self.where(self.ids.is_null()).any())
+
     def where(self, chosen: pl.Series) -> Mask:
         """Spread a truth about each ID over the rows."""
         if not chosen.any():

@@ -1,0 +1,118 @@
+"""A catalogue out of the item fields that a log repeats on its rows, or has records for."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from tigon_models.arrays import Mask
+from tigon_offline.config.input import NO_COLUMN, InputOptions
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.roles.catalogue import given_columns, is_identifier
+from tigon_offline.data.reading.roles.names import (
+    leaf,
+    listing,
+    named,
+    parent,
+    plain,
+)
+
+_ITEM, _WEIGHT, _RECORD, _ROW = "\0item", "\0weight", "\0record", "\0row"
+_OF_ITEM = r"(?:line)?item|product|article|movie|book|variant"
+_FIELD = re.compile(
+    rf"({_OF_ITEM})?(?:title|name|desc|description|brand|vendor|manufacturer|(?:sub)?categor\w*"
+    r"|genres?|department|colou?r|size|material|tags|author|artist|(?:unit)?price)"
+    rf"|({_OF_ITEM})(?:type|variant|group|family)"
+)
+_STEADY_SHARE = 0.7  # of an item's further rows, which must repeat its usual value
+
+
+def field_cells(
+    table: Table,
+    columns: dict[str, str],
+    records: Mask,
+    rows: Callable[[], pl.DataFrame],
+    options: InputOptions,
+) -> pl.DataFrame | None:
+    """Return the cells that may describe items.
+
+    `rows` gives each row's `item`, and whether it has a `user`. `records` only describe an item.
+    """
+    if options.item_fields is not None:
+        if options.item_fields == (NO_COLUMN,):
+            return None
+        names = list(given_columns(table.columns, options.item_fields, "--item-fields", "log"))
+    else:
+        taken = [name for role, name in columns.items() if role != "unit price"]
+        ignored = [name for each in options.ignore_columns for name in named(table.columns, each)]
+        free = [name for name in table.columns if name not in (*taken, *ignored)]
+        beside = ("", parent(columns["item"]))
+        names = [
+            name
+            for name in free
+            if _FIELD.fullmatch(plain(name))
+            or (parent(name) in beside and _FIELD.fullmatch(plain(leaf(name))))
+        ]
+        if records.any():
+            cells = table.collect(*map(pl.col, free))
+            names += [
+                column.name
+                for column in cells
+                if column.name not in names
+                and not is_identifier(column.name)
+                and column.count() == column.filter(records).count()
+            ]
+        if all(_is_price(name) for name in names):
+            return None
+    marks = (
+        rows().rename({"item": _ITEM, "user": _WEIGHT}).with_columns(pl.Series(_RECORD, records))
+    )
+    return table.collect(*map(pl.col, names)).hstack(marks).drop_nulls(_ITEM)
+
+
+def usual_fields(
+    cells: Sequence[pl.DataFrame], table: Table, options: InputOptions, findings: Findings
+) -> Table | None:
+    """Return a row for each item: its last record's values, or else its commonest ones."""
+    stacked = pl.concat(cells, how="diagonal_relaxed").with_row_index(_ROW)
+    if stacked.is_empty():
+        return None
+    items = Coded.of(stacked[_ITEM]).ranks()[0].to_frame(_ITEM)
+    for name in stacked.drop(_ITEM, _WEIGHT, _RECORD, _ROW).columns:
+        filled = stacked.drop_nulls(name)
+        if filled[name].dtype == pl.String:
+            filled = filled.filter(pl.col(name).str.contains(r"\S"))
+        # Stock-keepers' notes are on rows without a customer, so customers' rows count first.
+        counts = filled.group_by(_ITEM, name).agg(
+            pl.col(_ROW).filter(_RECORD).max().alias(_RECORD),
+            pl.col(_WEIGHT).sum(),
+            pl.len().alias("\0count"),
+            pl.col(_ROW).max(),
+        )
+        usual = counts.sort(_RECORD, _WEIGHT, "\0count", _ROW).unique(_ITEM, keep="last")
+        further, agreeing = len(filled) - len(usual), usual["\0count"].sum() - len(usual)
+        sure = options.item_fields or _is_price(name) or usual[_RECORD].count()
+        # Without repeats to go by, a bare `title` may be a review's.
+        steady = (
+            agreeing >= _STEADY_SHARE * further if further else re.search(_OF_ITEM, plain(name))
+        )
+        if len(usual) and (sure or steady):
+            items = items.join(usual.select(_ITEM, name), _ITEM, "left", maintain_order="left")
+    names = items.columns[1:]
+    if not options.item_fields and all(_is_price(name) for name in names):
+        return None
+    decision = f"the items' attributes are their usual values of {listing(names)}"
+    findings.decide(table.name, decision, "--item-fields")
+    return Table(
+        name=f"{table.name}'s items",
+        form=table.form,
+        frame=items.rename({_ITEM: "item_id"}).lazy(),
+        separator=table.separator,
+        item_column="item_id",
+    )
+
+
+def _is_price(name: str) -> bool:
+    return plain(name).endswith("price")

@@ -1,0 +1,188 @@
+"""Objects become dotted columns, and a list of items a row for each."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+from polars.datatypes import DataTypeClass
+
+from tigon_models.attributes import pair_keys
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.opening.json_files import decode_cells
+from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.roles.names import (
+    ITEM,
+    QUANTITY,
+    TIME,
+    USER,
+    VALUE,
+    leaf,
+    named,
+    parent,
+    plain,
+)
+
+MAX_PROPERTIES = 200  # each takes a column, and a long tail of rare ones would fill the memory
+_ITEM_LIST = re.compile("item|product|line|content|cart|basket|article|sku")
+_LISTED = "\0listed"
+
+
+def flatten_log(table: Table, options: InputOptions, findings: Findings) -> Table:
+    flat = _explode_items(unnest(spread_pairs(unnest(table))), options, findings)
+    wanted = ((USER, options.user_column), (ITEM, options.item_column), (TIME, options.time_column))
+    if all(role.candidates(flat.columns, given) for role, given in wanted):
+        item = ITEM.candidates(flat.columns, options.item_column)[0]
+        if flat.separator is None or not _holds_lists(flat, item):
+            return flat
+    # Warehouses write nested fields into a CSV's cells.
+    cells = flat.frame.collect()
+    decoded = [decode_cells(c, table.name, options) for c in cells if c.dtype == pl.String]
+    flat = replace(flat, frame=cells.with_columns(c for c in decoded if c is not None).lazy())
+    return _explode_items(unnest(spread_pairs(unnest(flat))), options, findings)
+
+
+def _holds_lists(table: Table, column: str) -> bool:
+    first = table.frame.select(pl.col(column).cast(pl.String)).head(1).collect().to_series()
+    return bool(first.str.contains(r'^\[["{].*\]$').any())
+
+
+def unnest(table: Table) -> Table:
+    schema = table.frame.collect_schema()
+    if pl.Struct not in schema.dtypes():
+        return table
+    own = {name: pl.nth(n) for n, (name, dtype) in enumerate(schema.items()) if dtype != pl.Struct}
+    inner = {
+        path: values
+        for n, (name, dtype) in enumerate(schema.items())
+        for path, values in _leaves(name, dtype, pl.nth(n))
+        if path not in own
+    }
+    frame = table.frame.select(**own, **inner)
+    return replace(table, frame=frame, nested=table.nested | set(inner))
+
+
+def _leaves(
+    name: str, dtype: pl.DataType | DataTypeClass, values: pl.Expr
+) -> Iterator[tuple[str, pl.Expr]]:
+    if not isinstance(dtype, pl.Struct):
+        yield name, values
+        return
+    for n, field in enumerate(dtype.fields):
+        yield from _leaves(f"{name}.{field.name}", field.dtype, values.struct[n])
+
+
+def spread_pairs(table: Table) -> Table:
+    """Give each name in a list such as `[{"name": "colour", "value": "red"}]` its own column."""
+    for name, dtype in (schema := table.frame.collect_schema()).items():
+        if not (isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct)):
+            continue
+        fields = dtype.inner.to_schema()
+        if not (pair := pair_keys(fields)) or ITEM.candidates(list(fields), None):
+            continue
+        key, value = (pl.element().struct.field(each) for each in pair)
+        key = key.cast(pl.String)
+        if isinstance(kinds := fields[pair[1]], pl.Struct):  # a field for each type of value
+            scalars = [field.name for field in kinds.fields if not field.dtype.is_nested()]
+            value = pl.coalesce(*(value.struct.field(f).cast(pl.String) for f in scalars), None)
+        keys = table.collect(pl.col(name).list.eval(key)).to_series().explode()
+        columns = {
+            f"{name}.{each}": pl.col(name).list.eval(value.filter(key == each)).list.first()
+            for each in commonest_properties(keys, table)
+            if f"{name}.{each}" not in schema
+        }
+        frame = table.frame.with_columns(**columns).drop(name)
+        table = replace(table, frame=frame, nested=table.nested | set(columns))
+    return table
+
+
+def commonest_properties(keys: pl.Series, table: Table) -> list[str]:
+    """Return the names to make columns of, in order of appearance."""
+    counts = keys.drop_nulls().to_frame("key").group_by("key", maintain_order=True).len()
+    if len(counts) > MAX_PROPERTIES:
+        table.warnings.append(
+            f"{table.name}: only the {MAX_PROPERTIES} commonest of {len(counts):,} properties were "
+            "read; to choose others, remove those you don't need"
+        )
+    kept = pl.col("len").rank("ordinal", descending=True) <= MAX_PROPERTIES
+    return counts.filter(kept)["key"].to_list()
+
+
+def _explode_items(table: Table, options: InputOptions, findings: Findings) -> Table:
+    schema, given = table.frame.collect_schema(), options.item_column
+    holders = {  # what the columns inside lists would be called, and their lists
+        path: name
+        for name, dtype in schema.items()
+        if isinstance(dtype, pl.List)
+        for path, _ in _leaves(name, dtype.inner, pl.element())
+    }
+    single = [name for name in table.columns if not schema[name].is_nested()]
+    twin = None
+    if given is not None:
+        listed = None if named(single, given) else next(iter(named(list(holders), given)), None)
+    else:
+        twin = ITEM.likeliest([n for n in single if n not in table.nested]) or ITEM.likeliest(
+            single
+        )
+        listed = _listed_item(holders, twin, twin in table.nested)
+    if listed is None:
+        return table
+    holder = holders[listed]
+    findings.decide(table.name, f"each member of {holder!r} is an event", ITEM.flag)
+
+    members = pl.col(holder).list.len() > 0
+    if twin is not None:  # an event names one item, or else lists several
+        members &= pl.col(twin).is_null()
+    frame = table.frame.with_columns(
+        pl.when(members).then(holder).alias(holder), members.alias(_LISTED)
+    )
+    lines = pl.col(holder).list.len().fill_null(1)
+    origins = frame.select(pl.int_range(pl.len()).repeat_by(lines).explode())
+    table = unnest(table.reshaped(frame.explode(holder), origins))
+    inside = [path for path, name in holders.items() if name == holder and path in table.columns]
+    # An order's total is no line's value.
+    totals = [
+        name
+        for name in table.columns
+        if name not in (*inside, options.quantity_column, options.value_column)
+        and any(role.candidates([name], None) for role in (QUANTITY, VALUE))
+    ]
+    frame = table.frame.with_columns(
+        pl.when(~pl.col(_LISTED).fill_null(False)).then(n).alias(n) for n in totals
+    )
+    if twin is None:
+        frame = frame.drop(totals)
+        # The list's own name, such as `item_ids`, may be no usual name of a column.
+        table = replace(table, nested=table.nested | {listed}, item_column=listed)
+    else:
+        homes = {path: parent(twin) + path.removeprefix(f"{holder}.") for path in inside}
+        homes[listed] = twin
+        frame = _moved(frame, homes).drop(set(totals) - set(homes.values()))
+        table = replace(table, nested=table.nested | (set(homes.values()) - set(schema)))
+    return replace(table, frame=frame.drop(_LISTED))
+
+
+def _listed_item(holders: dict[str, str], single: str | None, is_nested: bool) -> str | None:
+    """Find the item column inside a list. `single` is the one outside lists, if there is one."""
+    names = {
+        path.removesuffix("s") if path == name else path: path for path, name in holders.items()
+    }
+    fitting = [n for n, path in names.items() if _ITEM_LIST.search(plain(leaf(holders[path])))]
+    if single is None:
+        found = ITEM.likeliest(fitting) or ITEM.likeliest(list(names))
+    else:
+        found = next((name for name in fitting if plain(leaf(name)) == plain(leaf(single))), None)
+        found = found or (ITEM.likeliest(fitting) if is_nested else None)
+    return names.get(found or "")
+
+
+def _moved(frame: pl.LazyFrame, homes: dict[str, str]) -> pl.LazyFrame:
+    """Move the members' values into the columns that events of one item use."""
+    schema, moved = frame.collect_schema(), {}
+    for path, home in homes.items():
+        if home not in schema:
+            moved[home] = pl.col(path)
+        elif not schema[path].is_nested() and not schema[home].is_nested():
+            moved[home] = pl.coalesce(path, home)
+    return frame.with_columns(**moved).drop(list(homes))
