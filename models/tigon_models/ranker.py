@@ -12,17 +12,24 @@ from tigon_models.engines.base import DeviceName, Encoding, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
 from tigon_models.query import Mode, Query, Recommendation, Selection
+from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.model import Model
-from tigon_models.ranking.modes import MODES, Stages, fallback, similar
+from tigon_models.ranking.modes import MODES, Stages, fallback, similar, together
 from tigon_models.ranking.network_input import network_input
-from tigon_models.ranking.request import Request, read_request, request_about
+from tigon_models.ranking.request import Request, read_request, request_about, request_for_cart
 from tigon_models.ranking.stopwatch import STAGES, Stopwatch
+from tigon_models.ranking.together import cart_query
 
 __all__ = ["STAGES", "Ranker"]
 
 # These bound a batch's memory, and how long a change to the catalogue waits for the lock.
 MAX_BATCH = 64
 MAX_BEAMS_AT_ONCE = 2048
+
+NO_BASKETS = (
+    "this model has counted no basket or session with two items, so the list rests on recent "
+    "events and on likeness; train again on a log that has some"
+)
 
 Answer = Recommendation | RequestError
 
@@ -47,6 +54,7 @@ class Ranker:
         self.embedder, self.catalogue = model.embedder, model.catalogue
         self.stages = {mode: MODES[mode](model) for mode in self.modes}
         self._similar, self._fallback = similar(model), fallback(model)
+        self._together = together(model)
 
     def warm_up(self) -> None:
         """Run every mode once, so that the first request pays for no allocation or page fault."""
@@ -81,6 +89,24 @@ class Ranker:
             request = request_about(item_id, selection, self.model)
             vector = Encoding(self.catalogue.unit_vectors.take(request.history.rows), None)
             return self._rank(self._similar, [request], vector, Stopwatch({}))[0]
+
+    def together(self, item_ids: Sequence[str], selection: Selection) -> Recommendation:
+        """Return what is bought with a product or a cart."""
+        with self.catalogue.lock:
+            request, query = self._read_cart(item_ids, selection)
+            (answer,) = self._rank(self._together, [request], query, Stopwatch({}))
+        if not len(self.model.counts.baskets):
+            answer.warnings.append(NO_BASKETS)
+        return answer
+
+    def cart_candidates(self, item_ids: Sequence[str]) -> Candidates:
+        """Return what `together` would score, for fitting its scorer."""
+        request, query = self._read_cart(item_ids, Selection())
+        return self._together.candidates([request], query, Stopwatch({}))[0]
+
+    def _read_cart(self, item_ids: Sequence[str], selection: Selection) -> tuple[Request, Encoding]:
+        request = request_for_cart(item_ids, selection, self.model)
+        return request, Encoding(cart_query(request.history, self.model)[None], None)
 
     def _answer(self, queries: Sequence[Query], watch: Stopwatch) -> list[Answer]:
         answers: dict[int, Answer] = {}

@@ -70,6 +70,7 @@ class Manifest:
     hybrid: Hybrid
     trained_on: dict[str, Any]
     metrics: dict[str, Any]
+    together_features: Sequence[str] = ()  # of `/together`'s scorer, if one was fitted
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Manifest":

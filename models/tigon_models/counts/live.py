@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.counts.baskets import BasketPairs
 from tigon_models.counts.events import CountedEvents
 from tigon_models.counts.pairs import Pairs
 from tigon_models.counts.trends import Timeline, Trend, Trends
@@ -34,6 +35,7 @@ class Counts:
         self._type_counts = GrowingArray(items["type_counts"])  # [items, COUNTED_TYPES]
         # Only training changes these.
         self.pairs = Pairs(group("pairs"))
+        self.baskets = BasketPairs(group("baskets"))
         self._timeline = Timeline(group("timeline"))
         self.log_end = self.trends.latest
 
@@ -49,6 +51,7 @@ class Counts:
                 "type_counts": np.zeros((0, COUNTED_TYPES), np.float32),
             },
             "pairs": Pairs.empty(pair_width, np.inf),
+            "baskets": BasketPairs.empty(),
             "timeline": Timeline.build(),
         }
 

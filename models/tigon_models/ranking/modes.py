@@ -12,7 +12,8 @@ from tigon_models.ranking.request import Request
 from tigon_models.ranking.scorers import ByFeature, Generative, Linear, Reranker, Scorer
 from tigon_models.ranking.select import select
 from tigon_models.ranking.sources.base import CandidateSource
-from tigon_models.ranking.sources.counted import Newest, Popular
+from tigon_models.ranking.sources.baskets import Companions
+from tigon_models.ranking.sources.counted import Neighbours, Newest, Popular, Trending
 from tigon_models.ranking.sources.network import (
     Beam,
     Cold,
@@ -24,6 +25,7 @@ from tigon_models.ranking.sources.network import (
 )
 from tigon_models.ranking.sources.registry import HYBRID_SOURCES, OTHER_SOURCES
 from tigon_models.ranking.stopwatch import Stopwatch
+from tigon_models.ranking.together import Complements
 
 
 class Stages:
@@ -85,6 +87,13 @@ def hybrid(model: Model) -> Stages:
 def similar(model: Model) -> Stages:
     """For `/similar`, whose query is an item's own vector."""
     return Stages(model, [Dense, Cold], ByFeature("cosine"))
+
+
+def together(model: Model) -> Stages:
+    """For `/together`, whose history is a cart."""
+    kinds: list[type[CandidateSource]] = [Companions, Given, Neighbours, Trending]
+    kinds += [Dense, Cold] if model.manifest.network.dense_head else [Popular]
+    return Stages(model, kinds, Complements(model))
 
 
 def fallback(model: Model) -> Stages:

@@ -1,7 +1,9 @@
 """A query, checked and translated into the catalogue's rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from tigon_models.catalogue.filters import parse_filter
 from tigon_models.catalogue.live import NO_ROW
 from tigon_models.errors import RequestError
 from tigon_models.query import Mode, Query, Selection
+from tigon_models.ranking.cart import cart_history
 from tigon_models.ranking.history import History, read_history
 from tigon_models.ranking.model import Model
 
@@ -68,6 +71,20 @@ def request_about(item_id: str, selection: Selection, model: Model) -> Request:
     constraints.eligible[rows] = False
     zero = np.zeros_like(rows)
     history = History(rows=rows, timestamps=zero, visits=zero, types=zero)
+    return Request(history, constraints, "dense", 1)
+
+
+def request_for_cart(item_ids: Sequence[str], selection: Selection, model: Model) -> Request:
+    """Return the request for what goes with some items, which are its history."""
+    if isinstance(item_ids, str) or not item_ids:
+        raise RequestError("item_ids: needs a list of at least one item")
+    rows = model.catalogue.rows_of(item_ids)
+    if not len(known := _known(rows)):
+        raise RequestError("item_ids: no such item; register it first", code="unknown_item")
+    constraints = _read_constraints(selection, model)
+    constraints.eligible[known] = False
+    history = cart_history(known, model)
+    history.unknown_items = list(dict.fromkeys(compress(item_ids, rows == NO_ROW)))
     return Request(history, constraints, "dense", 1)
 
 

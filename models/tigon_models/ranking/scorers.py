@@ -86,6 +86,15 @@ def rerank(arrays: Mapping[str, Floats], values: Floats) -> Floats:
     return scores
 
 
+def weighted_sum(weights: Sequence[float] | Floats) -> dict[str, Floats]:
+    """Return the arrays of a re-ranker with no hidden units."""
+    shapes = {"first": (0, len(weights)), "second": (0, 0), "output": (0,)}
+    shapes |= {"first_bias": (0, 1), "second_bias": (0, 1)}
+    bounds = np.full((len(weights), 1), np.inf, dtype=np.float32)
+    arrays = {"lowest": -bounds, "highest": bounds, "linear": np.array(weights, np.float32)}
+    return arrays | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+
+
 class Linear:
     """Format 1's weighted sum. A cold item gains what the other features add to the best warm."""
 

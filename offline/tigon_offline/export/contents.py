@@ -16,6 +16,7 @@ from tigon_models.engines.base import HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
 from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
 from tigon_models.networks.gaps import UNKNOWN
+from tigon_models.ranking.scorers import weighted_sum
 from tigon_models.search.approximate import ApproximateIndex
 from tigon_models.search.quantised_scan import SCAN_FILE
 from tigon_models.search.registered_index import EXACT_COLD_LIMIT
@@ -24,7 +25,6 @@ from tigon_models.text.embedder import ENCODER_FOLDER
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
 from tigon_offline.export.scan_graph import export_scan
-from tigon_offline.reranking.fit import weighted_sum
 from tigon_offline.reranking.prior import prior_weights, unfitted_hybrid
 from tigon_offline.training.batches import Examples
 from tigon_offline.training.preparation import Prepared

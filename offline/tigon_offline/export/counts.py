@@ -10,6 +10,7 @@ from tigon_models.bundle.files import BundleWriter
 from tigon_models.counts.live import Counts
 from tigon_models.counts.trends import HALF_LIVES, Timeline
 from tigon_models.timestamps import DAY, HOUR
+from tigon_offline.data.baskets import count_basket_pairs, find_baskets
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_popularity
 from tigon_offline.data.stream import EventStream
@@ -48,7 +49,8 @@ def write_counts(writer: BundleWriter, log: Log, item_ids: Sequence[str], warm_c
     for events in stream.blocks(max(len(times) - MAX_PAIRED_EVENTS, 0)):
         counts.pairs.update(events[~events.returns])
 
-    fixed = {"pairs": counts.pairs.arrays(), "timeline": timeline}
+    baskets = count_basket_pairs(find_baskets(log, item_count), 2 * width)
+    fixed = {"pairs": counts.pairs.arrays(), "baskets": baskets, "timeline": timeline}
     for name, arrays in (counts.arrays() | fixed).items():
         writer.arrays(f"counts/{name}", arrays)
     writer.array("habits", _habits(sold, item_count))

@@ -17,6 +17,7 @@ from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.export.contents import write_contents, write_encoder
 from tigon_offline.export.counts import write_counts
 from tigon_offline.reranking.hybrid import fit_hybrid
+from tigon_offline.reranking.together import fit_together
 from tigon_offline.runtime.progress import Advance
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.preparation import Prepared
@@ -55,7 +56,8 @@ class Exporter:
             advance(0.85, "writing the final network")
             write_contents(writer, prepared, trained, self._threads)
             manifest = self._write_counts(writer, manifest, self._split.learned)
-            writer.arrays("reranker", Bundle(checked.path).arrays("reranker"))
+            for scorer in ("reranker", "together"):
+                writer.arrays(scorer, Bundle(checked.path).arrays(scorer))
             if prepared.config.split.kind != "none":  # `evaluate` has test events instead
                 checked.remove()
         writer.manifest(manifest)
@@ -75,6 +77,12 @@ class Exporter:
             )
             writer.arrays("reranker", arrays)
             unfitted = unfitted[~taken]
+            if tail:
+                features, arrays = fit_together(
+                    self._open(writer), visits, tail.start, seed, self._budget.alarm(0.15)
+                )
+                writer.arrays("together", arrays)
+                manifest = replace(manifest, together_features=features)
         writer.manifest(manifest := replace(manifest, hybrid=hybrid))
         return manifest, unfitted
 

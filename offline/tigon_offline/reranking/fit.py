@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tigon_models.arrays import Floats
 from tigon_models.networks.base import MASKED
+from tigon_models.ranking.scorers import weighted_sum
 from tigon_offline.reranking.examples import Example
 
 WIDTHS = (64, 32)
@@ -66,15 +67,6 @@ def fit_reranker(
         "output": parts["output"],
         "linear": weights[used] + parts["linear"] / scale[used],
     }
-
-
-def weighted_sum(weights: Sequence[float] | Floats) -> dict[str, Floats]:
-    """Return the arrays of a re-ranker with no hidden units."""
-    shapes = {"first": (0, len(weights)), "second": (0, 0), "output": (0,)}
-    shapes |= {"first_bias": (0, 1), "second_bias": (0, 1)}
-    bounds = np.full((len(weights), 1), np.inf, dtype=np.float32)
-    arrays = {"lowest": -bounds, "highest": bounds, "linear": np.array(weights, np.float32)}
-    return arrays | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
 
 
 def _train(

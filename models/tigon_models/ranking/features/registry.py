@@ -6,7 +6,7 @@ import numpy as np
 
 from tigon_models.errors import BundleError
 from tigon_models.ranking.candidates import Candidates, FeatureTable
-from tigon_models.ranking.features import format_1, history, items, network, pairs, text
+from tigon_models.ranking.features import baskets, format_1, history, items, network, pairs, text
 from tigon_models.ranking.features.base import Feature
 from tigon_models.ranking.model import Model
 
@@ -29,6 +29,7 @@ OTHER_FEATURES: tuple[type[Feature], ...] = (
     text.Untried,
     items.TrainingPopularity,
     items.LivePopularity,
+    baskets.Baskets,
     format_1.Format1,
 )
 

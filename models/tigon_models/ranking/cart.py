@@ -1,0 +1,47 @@
+"""A cart, as the history of a request for what goes with it."""
+
+import numpy as np
+
+from tigon_models.arrays import Ints, best_first
+from tigon_models.ranking.history import RECENCY, RECENT_EVENTS, History, RecentItems
+from tigon_models.ranking.model import Model
+
+ENOUGH_BASKETS = 3.0  # an item with fewer borrows from its neighbours
+SHORTLIST, LENDERS = 50, 5
+
+
+def cart_history(rows: Ints, model: Model) -> History:
+    """Return a cart as one visit, made just now. An item with few baskets of its own is joined by
+    those whose texts are most like its text."""
+    zeros = np.zeros_like(rows := np.unique(rows))
+    history = History(
+        rows=rows, timestamps=zeros + model.counts.trends.latest, visits=zeros, types=zeros
+    )
+    rows = rows[-RECENT_EVENTS:]
+    own = model.counts.baskets.totals(model.catalogue.numbers.of_rows(rows))[:, 0]
+    joined, weights = [rows], [np.ones(len(rows), dtype=np.float32)]
+    if model.manifest.network.dense_head and len(poor := np.flatnonzero(own < ENOUGH_BASKETS)):
+        for place, lenders in zip(poor, _lenders(rows[poor], model), strict=True):
+            lacking = 1 - own[place] / ENOUGH_BASKETS
+            joined.append(lenders)
+            weights.append(np.full(len(lenders), lacking / max(len(lenders), 1), np.float32))
+    shares = np.concatenate(weights)
+    history.recent = RecentItems(
+        np.concatenate(joined), np.tile(shares / shares.sum(), (len(RECENCY), 1))
+    )
+    return history
+
+
+def _lenders(rows: Ints, model: Model) -> list[Ints]:
+    catalogue = model.catalogue
+    others = np.ones(catalogue.warm_count, dtype=np.bool_)
+    others[rows[rows < catalogue.warm_count]] = False
+    shortlists = catalogue.warm_index.nearest(
+        catalogue.unit_vectors.take(rows), [SHORTLIST] * len(rows), [others] * len(rows)
+    )
+    lenders = []
+    for text, shortlist in zip(catalogue.texts.take(rows), shortlists, strict=True):
+        cosines = catalogue.texts.take(shortlist) @ text
+        best = best_first(cosines, LENDERS)
+        lenders.append(shortlist[best[cosines[best] > cosines.max(initial=0) / 2]])
+    return lenders

@@ -1,0 +1,42 @@
+"""How often a candidate was in a basket with a cart's items."""
+
+import math
+
+import numpy as np
+
+from tigon_models.counts.baskets import AGES, SMOOTHING
+from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.features.base import Columns, Feature
+
+FLOOR = 0.005  # a share of baskets that is as good as none
+
+
+class Baskets(Feature):
+    names = (
+        *(
+            f"basket_{measure}_{age}"
+            for measure in ("mean", "best", "joint", "cosine", "count", "cart_count")
+            for age in AGES
+        ),
+        *("cart_size", "baskets_age"),
+    )
+
+    def __call__(self, table: Candidates) -> Columns:
+        counts, history = self.model.counts, table.request.history
+        cart = self.model.catalogue.numbers.of_rows(history.recent.rows)
+        weights, pairs = history.recent.weights[0], counts.baskets.read(cart)
+        shares = np.zeros((len(cart), len(table) + 1, len(AGES)), dtype=np.float32)
+        shares[pairs.owners, self.model.places(pairs.items, table.numbers)] = pairs.shares
+        shares = shares[:, 1:].transpose(2, 0, 1)  # [AGES, cart, candidates]
+        own, theirs = (counts.baskets.totals(each).T + SMOOTHING for each in (cart, table.numbers))
+        cosines = shares * np.sqrt(own[:, :, None] / theirs[:, None, :])
+        return [
+            *np.log(weights @ shares + FLOOR),
+            *np.log(shares.max(axis=1) + FLOOR),
+            *(weights @ np.log(shares + FLOOR)),  # high only if it goes with all of the cart
+            *np.sqrt(weights @ cosines),
+            *np.log(theirs),
+            *(np.log(own) @ weights).tolist(),
+            math.log(len(history.rows)),
+            math.log(counts.trends.latest - counts.log_end + 3600),
+        ]

@@ -1,0 +1,30 @@
+"""Candidates from the training log's baskets."""
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints, best_first
+from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.history import History
+from tigon_models.ranking.model import Model
+from tigon_models.ranking.sources.counted import CountedSource
+
+COMPANIONS = 80
+
+
+def companions(history: History, model: Model) -> tuple[Ints, Floats]:
+    """Return the numbers of the items that shared a basket with the recent ones, and how often."""
+    recent = history.recent
+    pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(recent.rows))
+    votes = pairs.shares.sum(axis=1) * recent.weights[0].take(pairs.owners)
+    # An item's votes all go to one of its places.
+    sums = np.bincount(model.places(pairs.items, pairs.items) - 1, votes).astype(np.float32)
+    return pairs.items.take(voted := sums.nonzero()[0]), sums.take(voted)
+
+
+class Companions(CountedSource):
+    label = "co_occurrence"
+
+    def find(self, table: Candidates) -> Ints:
+        numbers, votes = companions(table.request.history, self.model)
+        rows, eligible = self.rows_of(numbers, table)
+        return rows[eligible][best_first(votes[eligible], COMPANIONS)]

@@ -1,0 +1,84 @@
+"""What is bought with a cart: the query for dense search, and the scorer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tigon_models.arrays import Floats, best_first
+from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.features.baskets import Baskets
+from tigon_models.ranking.features.items import Trends
+from tigon_models.ranking.features.network import Cosine
+from tigon_models.ranking.features.pairs import RecentPairs
+from tigon_models.ranking.history import History
+from tigon_models.ranking.model import Model
+from tigon_models.ranking.scorers import crowding, rerank, weighted_sum
+from tigon_models.ranking.sources.baskets import companions
+
+# A cart is one visit, so of the features that weigh visits by age, one span says it all.
+FEATURES = (
+    *Baskets.names,
+    *Trends.names,
+    *Cosine.names,
+    *(name for name in RecentPairs.names if name.endswith("_last")),
+    *(f"pairs_{kind}_last" for kind in ("after", "before", "next", "share")),
+    *("text_last", "text_best", "repeat_rate"),
+)
+# Where a fit starts, and what a model without a fit gets.
+PRIOR_WEIGHTS = {
+    "basket_mean_recent": 1.0,
+    "basket_cosine_all": 1.0,
+    "recent_pairs_share_last": 1.0,
+    "trend_7d": 0.1,
+    "silence": -0.5,
+    "cosine": 0.02,
+}
+QUERY_ITEMS = 20
+UNTRIED_PENALTY = 2.0  # in log-odds, against the item that it is most like
+
+
+def cart_query(history: History, model: Model) -> Floats:
+    """Return the direction of the cart's companions, so that dense search finds more like them."""
+    catalogue, (numbers, votes) = model.catalogue, companions(history, model)
+    rows = catalogue.numbers.rows(numbers)
+    votes[rows < 0] = 0
+    best = best_first(votes, QUERY_ITEMS)
+    best = best[votes[best] > 0]
+    rows, weights = (
+        (rows[best], votes[best]) if len(best) else (history.recent.rows, history.recent.weights[0])
+    )
+    query: Floats = weights @ catalogue.unit_vectors.take(rows)
+    return query / max(float(np.linalg.norm(query)), 1e-9)
+
+
+class Complements:
+    """A re-ranker fitted on baskets. An item without events ranks below the candidate that its text
+    is most like, so a new cartridge goes with a printer and a new printer doesn't."""
+
+    def __init__(self, model: Model) -> None:
+        self._texts = model.catalogue.texts
+        inputs: Sequence[str] = model.manifest.together_features
+        if inputs:
+            stored = model.bundle.arrays("together")
+            self._arrays = {name: np.array(each) for name, each in stored.items()}
+        else:
+            inputs, self._arrays = list(PRIOR_WEIGHTS), weighted_sum(list(PRIOR_WEIGHTS.values()))
+        self._inputs = len(inputs)
+        self.features = [*inputs, "untried"]
+
+    def __call__(self, table: Candidates) -> Floats:
+        scores = rerank(self._arrays, table.features.values[: self._inputs])
+        is_untried = table.features["untried"] > 0
+        untried, tried = is_untried.nonzero()[0], (~is_untried).nonzero()[0]
+        if not len(untried) or not len(tried):
+            return scores
+        others = np.append(table.rows[tried], table.request.history.rows)
+        cosines = self._texts.take(table.rows[untried]) @ self._texts.take(others).T
+        # What is most like an item of the cart is a substitute for it.
+        lent = np.append(scores[tried], np.full(len(others) - len(tried), scores[tried].min()))
+        likeness = cosines.max(axis=1)
+        worth = lent[cosines.argmax(axis=1)] - UNTRIED_PENALTY * (2 - likeness)
+        worth[likeness <= 0] = scores[tried].min() - 2 * UNTRIED_PENALTY
+        worth[(-worth).argsort(kind="stable")] -= crowding(len(worth))
+        scores[untried] = worth
+        return scores

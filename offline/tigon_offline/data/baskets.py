@@ -1,0 +1,104 @@
+"""A log's baskets, or its sessions where it has too few of them, and their pairs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from tigon_models.arrays import Ints, Mask
+from tigon_models.timestamps import MINUTE
+from tigon_offline.data.dataset import Log
+from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_half_life
+
+SESSION_GAP = 30 * MINUTE
+# An event type has baskets if so many of its visits hold several items. Chance ties are fewer.
+MIN_BASKETS, MIN_BASKET_SHARE = 50, 0.05
+MAX_PAIRED_LINES = 200  # of one basket, whose pairs grow as its square
+HALF_LIFE_FACTORS = (np.inf, 2.0, 0.4)  # for each of `AGES`, of the log's recent half-life
+SIZE_POWER = 0.5
+PAIRS_AT_ONCE = 5_000_000
+
+
+@dataclass(frozen=True)
+class Baskets:
+    """Each holds distinct items. They are in the order of their first events."""
+
+    lines: sparse.csr_array  # [baskets, items]
+    timestamps: Ints
+    are_sessions: bool
+
+    def items(self, basket: int) -> Ints:
+        start, stop = self.lines.indptr[basket : basket + 2]
+        return np.asarray(self.lines.indices[start:stop], dtype=np.int64)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.asarray(np.diff(self.lines.indptr), dtype=np.int64)
+
+
+def find_baskets(log: Log, item_count: int) -> Baskets:
+    starts, kept = log.visit_starts, _of_types_with_baskets(log) & ~log.returns
+    if are_sessions := not kept.any():
+        opens = (np.diff(log.timestamps, prepend=0) > SESSION_GAP) | (log.positions == 0)
+        starts, kept = np.flatnonzero(opens)[opens.cumsum() - 1], ~log.returns
+    firsts, baskets = np.unique(starts[kept], return_inverse=True)
+    order = log.timestamps[firsts].argsort(kind="stable")
+    cells = baskets, log.items[kept]
+    lines = sparse.csr_array((np.ones(len(baskets), np.bool_), cells), (len(firsts), item_count))
+    return Baskets(lines[order], log.timestamps[firsts[order]], are_sessions)
+
+
+def _of_types_with_baskets(log: Log) -> Mask:
+    """Views beside orders are no baskets: what is viewed together is alike, not a complement."""
+    types = np.zeros(len(log), np.int64) if log.types is None else log.types
+    starts = log.visit_offsets[:-1]
+    mixed = np.logical_or.reduceat(log.items != log.items[log.visit_starts], starts)
+    visits, baskets = np.bincount(types[starts]), np.bincount(types[starts], mixed)
+    enough = (baskets >= MIN_BASKETS) & (baskets >= MIN_BASKET_SHARE * visits)
+    return np.isin(types, np.flatnonzero(enough))
+
+
+def count_basket_pairs(baskets: Baskets, width: int) -> dict[str, NDArray[Any]]:
+    """Return the arrays of `BasketPairs`, with up to `width` companions for each item."""
+    first = int(baskets.lines.indptr.searchsorted(baskets.lines.nnz - MAX_PAIRED_EVENTS))
+    lines, times = _thinned(baskets.lines[first:]), baskets.timestamps[first:]
+    sizes, item_count = np.diff(lines.indptr), lines.shape[1]
+    halvings = (times.max() - times) / recent_half_life(np.repeat(times, sizes))
+    # Two lines of a wholesale order say less about each other than two of a small one.
+    weights = np.exp2(-np.minimum(halvings[:, None] / HALF_LIFE_FACTORS, 30))
+    weights = (weights * ((2 / np.maximum(sizes, 2)) ** SIZE_POWER)[:, None]).astype(np.float32)
+    by_item = lines.T.tocsr()
+    weighted = [sparse.diags_array(each) @ lines for each in weights.T]
+
+    work = (by_item @ sizes.astype(np.float64)).cumsum()
+    cuts = np.unique(work.searchsorted(np.arange(PAIRS_AT_ONCE, work[-1], PAIRS_AT_ONCE)))
+    owners, neighbours, counts = [], [], []
+    for items in np.split(np.arange(item_count), cuts):
+        # The products have the same cells, since every weight is above zero.
+        products = [(by_item[items] @ each).sorted_indices().tocoo() for each in weighted]
+        values = np.stack([each.data for each in products], axis=1)
+        owner, neighbour = items[products[0].row], products[0].col
+        strengths = np.where(owner == neighbour, 0, values.sum(axis=1))
+        order = np.lexsort([-strengths, owner])
+        order = order[(np.arange(len(order)) - owner.searchsorted(owner) < width)]
+        order = order[strengths[order] > 0]
+        owners.append(owner[order])
+        neighbours.append(neighbour[order])
+        counts.append(values[order])
+    return {
+        "offsets": np.concatenate(owners).searchsorted(np.arange(item_count + 1)),
+        "neighbours": np.concatenate(neighbours).astype(np.int32),
+        "counts": np.concatenate(counts),
+        "totals": np.pad(by_item @ weights, ((0, 1), (0, 0))),
+    }
+
+
+def _thinned(lines: sparse.csr_array) -> sparse.csr_array:
+    """Keep a random sample of a very large basket's lines."""
+    lines, sizes = lines.astype(np.float32), np.diff(lines.indptr)
+    chances = np.repeat(MAX_PAIRED_LINES / sizes, sizes)
+    lines.data *= np.random.default_rng(0).random(lines.nnz) < chances
+    lines.eliminate_zeros()
+    return lines
