@@ -1,6 +1,6 @@
 """Between a store's events and the tables that the reader and the trainer take."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,13 @@ _BATCH = 1_000  # small enough that a running service's writes don't wait long
 
 def stored_events(store: EventStore) -> pl.DataFrame:
     """Return all of a store's events, oldest first."""
+    return table_of_events(store.scan())
+
+
+def table_of_events(scanned: Iterable[list[Event]]) -> pl.DataFrame:
     schema = dict(SCHEMA) | {"timestamp": pl.Int64()}
     blocks = [pl.DataFrame(schema=schema)]
-    for block in filter(None, store.scan()):
+    for block in filter(None, scanned):
         columns = dict(zip(Event._fields, zip(*block, strict=True), strict=True))
         blocks.append(pl.DataFrame({name: columns[name] for name in schema}, schema, strict=False))
     table = pl.concat(blocks, rechunk=True).sort("timestamp", "user_id", maintain_order=True)

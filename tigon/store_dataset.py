@@ -1,13 +1,13 @@
 """What `tigon train --store` learns from: a store's events and items, joined with any files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from os import PathLike, fspath
 from pathlib import Path
 
 import polars as pl
 
-from tigon.event_tables import stored_events, without_erased
+from tigon.event_tables import table_of_events, without_erased
 from tigon_models.attributes import Attributes
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import Bundle
@@ -23,14 +23,16 @@ from tigon_offline.data.reading.event_table import (
     with_pseudonyms,
 )
 from tigon_offline.data.reading.events import read_events
-from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
 from tigon_offline.data.table_files import table_from_rows
 from tigon_service.connections.urls import locate_store
+from tigon_service.events.event import Event
+from tigon_service.events.stores.appending import without_excess_repeats
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.backups import catalogue_row
 from tigon_service.items.stores.urls import open_store
-from tigon_service.settings import read_settings
+from tigon_service.settings import Settings, read_settings
 
 
 def read_store_dataset(
@@ -47,7 +49,8 @@ def read_store_dataset(
         raise InputError(f"there is no store at {place}; name one with --store, or give a log")
     findings, log_column = Findings(), "item_id"
     with closing(open_event_store(settings)) as event_store:
-        table, erasures = stored_events(event_store), event_store.erasures()
+        table = table_of_events(_within_limits(event_store.scan(), settings, findings))
+        erasures = event_store.erasures()
     table = table.remove(pl.col("user_id").is_in(options.missing_ids))
     if is_given(events):
         read = read_events(events, options, findings, verbatim=True)
@@ -73,6 +76,33 @@ def read_store_dataset(
         findings=findings,
         log_column=log_column,
     )
+
+
+def erasure_times(model_dir: str | PathLike[str], store: str | PathLike[str] | None) -> list[int]:
+    settings = read_settings(model_dir=model_dir, store=store and fspath(store))
+    with closing(open_event_store(settings)) as event_store:
+        return list(event_store.erasures().values())
+
+
+def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[pl.DataFrame, InputOptions]:
+    """Return a version's own catalogue, and the options that read it as that version did."""
+    rows = _catalogue_rows(bundle, [], pl.Series(dtype=pl.String))
+    options = _with_columns_of(bundle, options, {name for row in rows for name in row})
+    return table_from_rows(rows), options.model_copy(update={"catalogue_id_column": "item_id"})
+
+
+def _within_limits(
+    blocks: Iterable[list[Event]], settings: Settings, findings: Findings
+) -> Iterator[list[Event]]:
+    """Leave out the repeats that the live counts did, or training would bring them back."""
+    excess = 0
+    for block in blocks:
+        yield (kept := without_excess_repeats(block, settings))
+        excess += len(block) - len(kept)
+    if excess:
+        findings.warnings.append(
+            f"left out {count_of(excess, 'stored event')} past the hourly limit on repeats"
+        )
 
 
 def _catalogue_rows(

@@ -2,14 +2,22 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 
 from tigon.extras import require_training_extras
-from tigon.store_dataset import read_store_dataset
+from tigon.store_dataset import bundled_catalogue, erasure_times, read_store_dataset
+from tigon_models.bundle.directory import ModelDirectory
+from tigon_models.bundle.pruning import check_keep, prune_versions
+from tigon_models.errors import InputError
 from tigon_offline import pipeline
 from tigon_offline.config.recipes import build_config
 from tigon_offline.data.reading.load import TableSource, is_given, read_dataset
 from tigon_offline.runtime.progress import Reporter
+from tigon_offline.updating.parent import FullRunNeeded, TooFewNewEvents, inherited_settings
+from tigon_offline.updating.plan import UpdateRequest
 
 
 def train(
@@ -28,6 +36,9 @@ def train(
     resume: bool = False,
     activate: bool = True,
     quiet: bool = False,
+    update: bool = False,
+    full_when_due: bool = False,
+    keep: int | None = None,
 ) -> pipeline.TrainingResult | None:
     """Train on paths or data frames, and add a version to the model directory `out`.
 
@@ -36,6 +47,9 @@ def train(
 
     `settings`, such as {"training.epochs": 5}, override the TOML file `config`, which overrides
     the recipe. Under `torchrun`, only the first process returns a result.
+
+    An `update` starts from the current version and its settings. With `full_when_due`, a full run
+    takes its place where one is needed or due. `keep` prunes all but so many versions afterwards.
     """
     started = time.monotonic()
     require_training_extras()
@@ -47,15 +61,37 @@ def train(
         "device": device,
     }
     given = {name: value for name, value in named.items() if value is not None}
-    chosen = build_config({**(settings or {}), **given}, config)
+    if update and resume:
+        raise InputError("--resume: an update is brief, so just run it again without this")
+    if full_when_due and not update:
+        raise InputError("--full-when-due: give --update too")
+    if keep is not None:
+        check_keep(keep)
+    directory = ModelDirectory(out)
+    current = directory.open() if update and directory.has_current() else None
+    inherited = inherited_settings(current) if current else None
+    chosen = build_config({**(settings or {}), **given}, config, inherited)
     reporter = Reporter(quiet=quiet)
     if store is None and is_given(events):
-        dataset, report = read_dataset(events, items, chosen.input)
+        options, erased_at = chosen.input, []
+        if current and not is_given(items):
+            items, options = bundled_catalogue(current, options)
+        dataset, report = read_dataset(events, items, options)
     else:
         dataset, report = read_store_dataset(
             events, items, chosen.input, model_dir=out, store=store
         )
+        erased_at = erasure_times(out, store) if update else []
     reporter.say(report.summary())
-    return pipeline.train(
-        dataset, out, chosen, resume=resume, activate=activate, reporter=reporter, started=started
+    run = partial(
+        pipeline.train, dataset, out, chosen, resume=resume, activate=activate, reporter=reporter
     )
+    request = UpdateRequest(erased_at, full_when_due) if update else None
+    result = run(started=started, update=request)
+    if request and result and current and result.updated_from is None and result.verdict.lost_to:
+        reporter.say("The full run lost to counting, so the current version is updated instead.")
+        with suppress(FullRunNeeded, TooFewNewEvents):
+            result = run(update=replace(request, full_when_due=False))
+    if result and keep is not None and (removed := prune_versions(out, keep)):
+        reporter.say(f"Removed {', '.join(removed)}.")
+    return result

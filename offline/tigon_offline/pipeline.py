@@ -10,6 +10,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_models.bundle.experiment import read_experiment
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.errors import BundleError
 from tigon_offline.config.schema import Config
@@ -24,6 +25,7 @@ from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.preparation import Prepared, prepare
 from tigon_offline.training.trainer import Trained, Trainer
+from tigon_offline.updating.plan import UpdateRequest, plan_update
 
 EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 45, 3e-4
 
@@ -36,6 +38,9 @@ class TrainingResult:
     verdict: GateResult
     stopped_early: bool
     seconds: float
+    kept_because: str | None = None  # why the current version stayed, if it was to be replaced
+    updated_from: str | None = None  # None for a full run
+    full_run_due: tuple[str, ...] = ()  # the reasons, after an update
 
 
 def train(
@@ -47,6 +52,7 @@ def train(
     activate: bool = True,
     reporter: Reporter | None = None,
     started: float | None = None,
+    update: UpdateRequest | None = None,
 ) -> TrainingResult | None:
     """Add a version to a model directory. Under `torchrun`, only the main process has a result.
 
@@ -64,14 +70,20 @@ def train(
             reporter.say(
                 f"Recipe {config.recipe}, on {process_group.device.type} with {threads} threads."
             )
-            checkpoints = Checkpoints(directory.path, _run_identity(dataset, config), process_group)
+            identity = "update" if update else _run_identity(dataset, config)
+            checkpoints = Checkpoints(directory.path, identity, process_group)
             with directory.training_lock() if process_group.is_main else nullcontext():
                 if not resume:
                     checkpoints.clear()
                 elif checkpoints.load("tokenizer") is None:
                     reporter.say("There is no checkpoint to resume, so this run starts afresh.")
-                prepared = prepare(
-                    dataset, config, threads, process_group, checkpoints, budget, reporter
+                plan = update and plan_update(update, directory, dataset, config, threads, reporter)
+                prepared = (
+                    plan.prepared
+                    if plan
+                    else prepare(
+                        dataset, config, threads, process_group, checkpoints, budget, reporter
+                    )
                 )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
                 prepared_at = budget.elapsed
@@ -85,16 +97,39 @@ def train(
                     gate = _export(writer, prepared, trained, threads, budget, reporter)
                     version = directory.publish(writer)
                 checkpoints.clear()
-        activate = activate and not (gate.lost_to and directory.has_current())
-        if activate:
-            directory.activate(version)
+                kept_because = _activate(directory, version, gate) if activate else None
     except OSError as error:
         raise BundleError(
             f"can't write to {directory.path} ({error.strerror or error}); "
             "its current version, if it has one, is unchanged"
         ) from error
-    stopped_early = trained.state.stopped_early
-    return TrainingResult(directory.path, version, activate, gate, stopped_early, budget.elapsed)
+    return TrainingResult(
+        directory.path,
+        version,
+        activated=activate and kept_because is None,
+        verdict=gate,
+        stopped_early=trained.state.stopped_early,
+        seconds=budget.elapsed,
+        kept_because=kept_because,
+        updated_from=plan.lineage.parent if plan else None,
+        full_run_due=plan.reasons_for_full_run(gate.ratio) if plan else (),
+    )
+
+
+def _activate(directory: ModelDirectory, version: str, gate: GateResult) -> str | None:
+    """Make a version current, or return why not."""
+    with directory.lock("experiment"):
+        if running := read_experiment(directory.path):
+            return f"{running.variant} is under test; see `tigon experiment stop`"
+        if (replaced := gate.replaced) is None:
+            if gate.lost_to and directory.has_current():
+                return f"it lost to a simple count ({gate.lost_to[0]})"
+        elif not replaced.passed:
+            return f"it is worse than version {replaced.version}"
+        elif (current := directory.current()) != replaced.version:
+            return f"version {current} was made current in the meantime"
+        directory.activate(version)
+    return None
 
 
 def _run_identity(dataset: Dataset, config: Config) -> str:

@@ -177,3 +177,16 @@ def test_a_damaged_backup_restores_no_event(run_tigon, shop_model, store, tmp_pa
         backup.write_text(text)
         assert cause in run_tigon("items", "import", shop_model, backup, "--store", other).err
     assert contents(other) == set()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+def test_training_counts_the_repeats_that_the_live_counts_do(kind, tmp_path, request):
+    url = request.getfixturevalue("redis_url") if kind == "redis" else tmp_path / "store"
+    owners = [{"user_id": "ada"}, {"user_id": "bob"}, {"order_id": "G"}, {}]
+    flood = [Event("b", T + 20 * n, **owner) for n in range(300) for owner in owners]
+    events_at(url).append(flood)
+    counted = sorted(entry.timestamp for entry in events_at(url).read(START).entries)
+    options = InputOptions(order_column="none")
+    dataset, report = read_store_dataset(None, None, options, model_dir=tmp_path, store=url)
+    assert sorted(dataset.log.timestamps) == counted
+    assert f"left out {len(flood) - len(counted)} stored events" in report.summary()

@@ -9,13 +9,12 @@ import typer
 
 from tigon.cli import data, events, items, models
 from tigon.cli.demo import demo
+from tigon.cli.errors import exiting_on_errors
 from tigon.cli.evaluate import evaluate
 from tigon.cli.inspect import inspect
 from tigon.cli.recommend import recommend
 from tigon.cli.serve import serve
 from tigon.cli.train import train
-from tigon.extras import naming_missing_extras
-from tigon_models.errors import TigonError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo, train, evaluate, inspect, serve, recommend):
@@ -45,12 +44,5 @@ def main() -> None:
     # Output quotes users' text, which the terminal's encoding may lack.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    try:
-        with naming_missing_extras():
-            app(prog_name="tigon")
-    except TigonError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        if error.filename is None:
-            raise
-        sys.exit(f"error: {error.filename}: {error.strerror}")
+    with exiting_on_errors():
+        app(prog_name="tigon")

@@ -6,7 +6,9 @@ import typer
 
 from tigon.cli.serve import ModelDir
 
-app = typer.Typer(no_args_is_help=True, help="List, activate and roll back a model's versions.")
+app = typer.Typer(
+    no_args_is_help=True, help="List, activate, roll back and prune a model's versions."
+)
 
 
 @app.command("list")
@@ -51,3 +53,15 @@ def rollback(model_dir: ModelDir) -> None:
     from tigon_models.bundle.directory import ModelDirectory
 
     typer.echo(f"Version {ModelDirectory(model_dir).rollback()} is current.")
+
+
+@app.command()
+def prune(
+    model_dir: ModelDir,
+    keep: Annotated[int, typer.Option(metavar="N", help="How many of the newest versions stay.")],
+) -> None:
+    """Remove old versions. The current one and any under test stay too."""
+    from tigon_models.bundle.pruning import prune_versions
+
+    removed = prune_versions(model_dir, keep)
+    typer.echo(f"Removed {', '.join(removed)}." if removed else "There is nothing to remove.")

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from os import PathLike
@@ -51,7 +51,9 @@ class ModelDirectory:
 
     def activate(self, version: str) -> None:
         self.open(version)
-        with self._lock("current"):
+        with self.lock("current"):
+            if version not in self.versions():
+                raise BundleError(f"version {version} has just been pruned from {self.path}")
             try:
                 earlier = [name for name in self._activations() if name != version]
             except BundleError:  # activating is the remedy for a missing or damaged pointer
@@ -61,7 +63,7 @@ class ModelDirectory:
     def rollback(self) -> str:
         """Make current the version that was current before, and return it."""
         self.current()
-        with self._lock("current"):
+        with self.lock("current"):
             kept = self.versions()
             earlier = [name for name in self._activations()[:-1] if name in kept]
             if not earlier:
@@ -70,12 +72,26 @@ class ModelDirectory:
             self._write_activations(earlier)
         return earlier[-1]
 
+    def remove(self, versions: Iterable[str]) -> list[str]:
+        """Remove these versions, but for the current one, and return those that went."""
+        trash = self.path / ".trash"
+        with self.lock("current"):
+            activations = self._activations() if self.has_current() else []
+            removed = [name for name in versions if name not in activations[-1:]]
+            if removed and activations:
+                self._write_activations([name for name in activations if name not in removed])
+            trash.mkdir(exist_ok=True)
+            for name in removed:  # in one rename, so that no half of a version is ever listed
+                (self._versions / name).rename(trash / name)
+            shutil.rmtree(trash)
+        return removed
+
     @contextmanager
     def training_lock(self) -> Iterator[None]:
         """Keep a second run out, since it would overwrite the first one's checkpoints."""
         self._versions.mkdir(parents=True, exist_ok=True)
         try:
-            held = self._lock("training").acquire(blocking=False)
+            held = self.lock("training").acquire(blocking=False)
         except Timeout:
             raise BundleError(f"another run is training into {self.path}: wait for it") from None
         with held:
@@ -105,7 +121,8 @@ class ModelDirectory:
         flush_to_disk(self._versions)
         return version
 
-    def _lock(self, name: str) -> FileLock:
+    def lock(self, name: str) -> FileLock:
+        """The system releases it if its holder dies."""
         return FileLock(self.path / f".{name}.lock")
 
     def _activations(self) -> list[str]:

@@ -72,10 +72,17 @@ RECIPES: dict[str, dict[str, Any]] = {
 
 
 def build_config(
-    settings: Mapping[str, object] | None = None, file: str | PathLike[str] | None = None
+    settings: Mapping[str, object] | None = None,
+    file: str | PathLike[str] | None = None,
+    inherited: Mapping[str, object] | None = None,
 ) -> Config:
-    """Lay a TOML file over its recipe, and `settings` (dotted or nested) over both."""
+    """Lay a TOML file over its recipe, and `settings` (dotted or nested) over both.
+
+    An earlier run's `inherited` settings stand in for the recipe, unless another is asked for.
+    """
     given = _flatten(_read_toml(Path(file)) if file else {}) | _flatten(settings or {})
+    if inherited and given.get("recipe", inherited["recipe"]) == inherited["recipe"]:
+        given = _flatten(inherited) | given
     recipe = given.get("recipe", "tigon")
     if not isinstance(recipe, str) or recipe not in RECIPES:
         raise InputError(f"recipe: there is no {recipe!r}; choose from {', '.join(RECIPES)}")

@@ -100,6 +100,21 @@ class RankingConfig(Settings):
     """With more warm items than this, dense search is approximate."""
 
 
+class UpdateConfig(Settings):
+    epochs: PositiveFloat = 3
+    """Passes over the new events, each with about as many older ones."""
+    rate: PositiveFloat = 0.3
+    """The share of `training.learning_rate` at which an update learns."""
+    max_updates: NonNegativeInt = 24
+    """A full run is due after more updates in a row than this."""
+    max_placed_share: float = Field(0.25, ge=0)
+    """Or once the items that updates have placed pass this share of the full run's."""
+    max_new_share: float = Field(0.5, ge=0)
+    """Or once the events since the full run pass this share of its own."""
+    max_erased_days: float = Field(7, ge=0)
+    """Or this long after a user whom the weights were trained on was erased."""
+
+
 class Config(Settings):
     recipe: str = "tigon"
     seed: NonNegativeInt = Field(0, lt=2**31)
@@ -120,6 +135,7 @@ class Config(Settings):
     network: NetworkConfig = NetworkConfig()
     training: TrainingConfig = TrainingConfig()
     ranking: RankingConfig = RankingConfig()
+    update: UpdateConfig = UpdateConfig()
 
     @field_validator("gap_edges")
     @classmethod

@@ -1,4 +1,4 @@
-"""How a new model compares with counting, on visits that nothing was fitted on."""
+"""A new model against counting, and an update against its parent, on visits that none has seen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tigon_models.arrays import Ints, Mask
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
-from tigon_offline.evaluation.intervals import Estimate
+from tigon_offline.evaluation.intervals import Estimate, Values, paired_bootstrap
 from tigon_offline.evaluation.replay.baselines import BUY_AGAIN
 from tigon_offline.evaluation.replay.questions import WHOLE, sample, whole_visits
 from tigon_offline.evaluation.replay.run import Replay
@@ -15,8 +15,38 @@ from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.evaluation.results import Counting, verdict
 from tigon_offline.evaluation.scores import MODEL
 
-MAX_VISITS = 2000
+MAX_VISITS, MAX_VISITS_OF_AN_UPDATE = 2000, 400
 MIN_VISITS = 256  # scored however late the run is
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """The version that an update would replace, which has counted the events up to `since`."""
+
+    ranker: Ranker
+    since: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An update against the version that it would replace, on the same visits."""
+
+    version: str
+    ndcg: float  # that version's
+    gain: Estimate  # the update's NDCG less that, with a 95% interval
+
+    @property
+    def passed(self) -> bool:
+        """Only a loss beyond chance fails, so an equal model is refused about one time in 40."""
+        return self.gain.high >= 0
+
+    def __str__(self) -> str:
+        gain = self.gain
+        outcome = "better" if gain.low > 0 else "no worse" if self.passed else "worse"
+        return (
+            f"Version {self.version} scores {self.ndcg:.4f} with live counts, so the update is "
+            f"{outcome}: {gain.value:+.4f} [{gain.low:+.4f}, {gain.high:+.4f}]."
+        )
 
 
 @dataclass(frozen=True)
@@ -30,6 +60,7 @@ class GateResult:
     best_baseline: str | None = None  # by NDCG
     ratio: Estimate | None = None  # of the model's NDCG to that baseline's
     summary: str = "The log is too small to spare validation events, so the model is unchecked."
+    replaced: Comparison | None = None
 
     @property
     def lost_to(self) -> list[str]:
@@ -49,12 +80,14 @@ def run_gate(
     *,
     live: bool,
     out_of_time: Callable[[], bool],
+    replaced: Replaced | None = None,
 ) -> GateResult:
     """Score the visits of the `targets` events. The ranker's counts hold the `counted` events."""
     visits = Visits(dataset)
     if not len(available := visits.among(targets)):
         return GateResult(0, {}, {})
-    replay = Replay(visits, whole_visits(visits, sample(available, MAX_VISITS)))
+    most = MAX_VISITS_OF_AN_UPDATE if replaced else MAX_VISITS
+    replay = Replay(visits, whole_visits(visits, sample(available, most)))
     # To stop early would score only the oldest visits, so a late run keeps to a smaller sample.
     few = set(sample(available, MIN_VISITS).tolist())
     served = replay.serve(
@@ -87,4 +120,17 @@ def run_gate(
         f"On {len(lists):,} visits that nothing was fitted on, with {counts} counts: "
         f"{verdict(ndcg, str(best), ratio)}"
     )
-    return GateResult(len(lists), recall, ndcg, counts, best, ratio, summary)
+    comparison = None
+    if replaced:
+        comparison = _compare(replay, scores.values[MODEL][NDCG], replaced)
+        summary += f" {comparison}"
+    return GateResult(len(lists), recall, ndcg, counts, best, ratio, summary, comparison)
+
+
+def _compare(replay: Replay, own: Values, replaced: Replaced) -> Comparison:
+    served = replay.serve(replaced.ranker, since=replaced.since, live=True)
+    scores = replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
+    theirs = scores.values[MODEL][NDCG]
+    gain = paired_bootstrap(own, theirs, scores.users)
+    version = replaced.ranker.bundle.version
+    return Comparison(version, float(theirs.mean()), Estimate(gain.value, gain.low, gain.high))

@@ -5,14 +5,14 @@ from dataclasses import asdict, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.bundle.files import EARLIER_FOLDER, Bundle, BundleWriter
 from tigon_models.bundle.manifest import Manifest
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.held_out import describe_split
 from tigon_offline.evaluation.evaluation_set import K
-from tigon_offline.evaluation.gate import GateResult, run_gate
+from tigon_offline.evaluation.gate import GateResult, Replaced, run_gate
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.export.contents import write_contents, write_encoder
 from tigon_offline.export.counts import write_counts
@@ -72,19 +72,38 @@ class Exporter:
             # Without a tail, the gate needs some of these users for itself.
             taken = np.full(len(unfitted), bool(tail)) | (log.users[unfitted] % 3 > 0)
             visits, seed = Visits(self._dataset), self._prepared.config.seed
+            refit = self._take_over_reranker(writer, manifest)
             hybrid, arrays = fit_hybrid(
-                self._open(writer), visits, unfitted[taken], tail, seed, self._budget
+                self._open(writer), visits, unfitted[taken], tail, seed, self._budget, refit=refit
             )
+            hybrid = replace(hybrid, popular_half_life=manifest.hybrid.popular_half_life)
             writer.arrays("reranker", arrays)
             unfitted = unfitted[~taken]
             if tail:
-                features, arrays = fit_together(
+                features, arrays = self._take_over_together() or fit_together(
                     self._open(writer), visits, tail.start, seed, self._budget.alarm(0.15)
                 )
                 writer.arrays("together", arrays)
                 manifest = replace(manifest, together_features=features)
         writer.manifest(manifest := replace(manifest, hybrid=hybrid))
         return manifest, unfitted
+
+    def _take_over_reranker(self, writer: BundleWriter, manifest: Manifest) -> bool:
+        """Give an update its parent's re-ranker, unless that had too little to be fitted on."""
+        if (start := self._prepared.start) is None:
+            return False
+        if not len((arrays := start.parent.arrays("reranker"))["output"]):
+            return False
+        writer.arrays("reranker", arrays)
+        writer.manifest(replace(manifest, hybrid=start.parent.manifest.hybrid))
+        return True
+
+    def _take_over_together(self) -> tuple[list[str], dict[str, Floats]] | None:
+        """An update has too few new baskets to improve on its parent's scorer."""
+        start = self._prepared.start
+        if start is None or not (features := start.parent.manifest.together_features):
+            return None
+        return list(features), start.parent.arrays("together")
 
     def _gate(self, writer: BundleWriter, manifest: Manifest, unfitted: Ints) -> GateResult:
         split, counted = self._split, self._split.training
@@ -99,6 +118,10 @@ class Exporter:
             if split.tail:
                 trained_on["last_timestamp"] = split.tail.gate
             writer.manifest(replace(manifest, trained_on=trained_on))
+        replaced = None
+        if start := self._prepared.start:
+            parent = Ranker(start.parent, engine="onnx", device="cpu", threads=self._threads)
+            replaced = Replaced(parent, start.since)
         return run_gate(
             self._open(writer),
             self._dataset,
@@ -106,6 +129,7 @@ class Exporter:
             counted[self._known],
             live=bool(split.tail),
             out_of_time=self._budget.alarm(0.5),
+            replaced=replaced,
         )
 
     def _write_counts(self, writer: BundleWriter, manifest: Manifest, events: Mask) -> Manifest:

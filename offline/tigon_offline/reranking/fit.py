@@ -1,7 +1,7 @@
 """Fits the re-ranker with a listwise softmax loss."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ WIDTHS = (64, 32)
 BATCH, EPOCHS, MIN_STEPS = 64, 6, 200
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 1.0
 MIN_EXAMPLES = 30
+REFIT_EPOCHS, REFIT_RATE = 3, 1e-3
 
 
 class _Network(nn.Module):
@@ -41,11 +42,7 @@ def fit_reranker(
     if len(examples) < MIN_EXAMPLES:
         return weights.nonzero()[0].tolist(), weighted_sum(weights[weights != 0])
     values = np.concatenate([example.features.T for example in examples])
-    lowest, highest = values.min(axis=0), values.max(axis=0)
-    sample = values[:: len(values) // 100_000 + 1]
-    mean = sample.mean(axis=0)
-    # A rare flag must not be scaled up into the largest input.
-    scale = np.maximum(sample.std(axis=0), (highest - lowest) / 8)
+    lowest, highest, mean, scale = _ranges(values)
     varies = highest > lowest
     used = np.flatnonzero(varies | (weights != 0))
     scale[~varies], lowest[~varies], highest[~varies] = 1, -np.inf, np.inf
@@ -54,7 +51,9 @@ def fit_reranker(
 
     torch.manual_seed(seed)
     network = _Network(torch.from_numpy((weights * scale)[used]))
-    _train(network, torch.from_numpy(values.take(used, axis=1)), examples, seed, out_of_time)
+    steps = max(EPOCHS * len(examples) // BATCH, MIN_STEPS)
+    inputs = torch.from_numpy(values.take(used, axis=1))
+    _train(network, inputs, examples, steps, LEARNING_RATE, seed, out_of_time)
     parts = {name: each.numpy() for name, each in network.state_dict().items()}
     first = parts["first.weight"] * varies[used] / scale[used]
     return used.tolist(), {
@@ -69,10 +68,59 @@ def fit_reranker(
     }
 
 
+def refit_reranker(
+    examples: Sequence[Example],
+    arrays: Mapping[str, Floats],
+    seed: int,
+    out_of_time: Callable[[], bool],
+) -> dict[str, Floats]:
+    """Train a fitted re-ranker's arrays on, gently, on examples that have just its features."""
+    if len(examples) < MIN_EXAMPLES:
+        return dict(arrays)
+    values = np.concatenate([example.features.T for example in examples])
+    lowest, highest, mean, scale = _ranges(values)
+    scale[lowest == highest] = 1
+    parts = {
+        "first.weight": arrays["first"] * scale,
+        "first.bias": arrays["first_bias"][:, 0] + arrays["first"] @ mean,
+        "second.weight": arrays["second"],
+        "second.bias": arrays["second_bias"][:, 0],
+        "output": arrays["output"],
+        "linear": np.zeros_like(scale),
+    }
+    network = _Network(torch.from_numpy(arrays["linear"] * scale))
+    network.load_state_dict({name: torch.tensor(each) for name, each in parts.items()})
+    inputs, steps = torch.from_numpy((values - mean) / scale), REFIT_EPOCHS * len(examples) // BATCH
+    _train(network, inputs, examples, steps, REFIT_RATE, seed, out_of_time)
+    parts = {name: each.numpy() for name, each in network.state_dict().items()}
+    first = parts["first.weight"] / scale
+    return {
+        "lowest": np.minimum(arrays["lowest"], lowest[:, None]),
+        "highest": np.maximum(arrays["highest"], highest[:, None]),
+        "first": first,
+        "first_bias": (parts["first.bias"] - first @ mean)[:, None],
+        "second": parts["second.weight"],
+        "second_bias": parts["second.bias"][:, None],
+        "output": parts["output"],
+        "linear": arrays["linear"] + parts["linear"] / scale,
+    }
+
+
+def _ranges(values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return each feature's lowest value, highest value, mean and scale."""
+    lowest, highest = values.min(axis=0), values.max(axis=0)
+    sample = values[:: len(values) // 100_000 + 1]
+    # A rare flag must not be scaled up into the largest input.
+    scale = np.maximum(sample.std(axis=0), (highest - lowest) / 8)
+    return lowest, highest, sample.mean(axis=0), scale
+
+
 def _train(
     network: _Network,
     values: Tensor,
     examples: Sequence[Example],
+    steps: int,
+    rate: float,
     seed: int,
     out_of_time: Callable[[], bool],
 ) -> None:
@@ -83,7 +131,6 @@ def _train(
         # NDCG@10 lets a large basket count for little more than one click does.
         gains[start + example.targets] = 1 / math.sqrt(example.target_count)
 
-    steps = max(EPOCHS * len(examples) // BATCH, MIN_STEPS)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     rng = np.random.default_rng(seed)
     draws = np.concatenate(
@@ -100,6 +147,6 @@ def _train(
         ranks = (-scores.detach()).argsort(dim=1).argsort(dim=1)
         discounts = 0.3 + 1 / torch.log2(2 + ranks / 3)
         (-((scores.log_softmax(dim=1) * discounts)[cells] @ gains[rows]) / BATCH).backward()
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
+        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 20, 1 - step / steps)
         optimiser.step()
         optimiser.zero_grad()

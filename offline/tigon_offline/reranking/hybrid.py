@@ -8,11 +8,12 @@ from tigon_models.ranker import Ranker
 from tigon_offline.data.splits import Tail
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.reranking.examples import Example, collect_examples, draw_questions
-from tigon_offline.reranking.fit import fit_reranker
+from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 from tigon_offline.reranking.prior import prior_weights
 from tigon_offline.runtime.time_budget import TimeBudget
 
 PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2000, 5000
+REFIT_SHARE = 0.1
 
 
 def fit_hybrid(
@@ -22,16 +23,20 @@ def fit_hybrid(
     tail: Tail | None,
     seed: int,
     budget: TimeBudget,
+    *,
+    refit: bool = False,
 ) -> tuple[Hybrid, dict[str, Floats]]:
     """Return the mode and its re-ranker's arrays. The ranker's counts are left changed.
 
     One re-ranker serves three kinds of request, and its features tell them apart: about a moment
     inside the log, after it with the counts standing still, and after it with live counts.
+    To `refit` is to start from the ranker's own, which takes far fewer examples.
     """
     manifest, log = ranker.bundle.manifest, visits.dataset.log
     repeats, since = not manifest.defaults.exclude_seen, tail.start if tail else 0
 
     def collect(chosen: Ints, most: int, now: float, live: bool, share: float) -> list[Example]:
+        most = round(most * REFIT_SHARE) if refit else most
         asked = draw_questions(
             visits, chosen, most, now_share=now, repeats=repeats, seed=seed + most
         )
@@ -45,6 +50,9 @@ def fit_hybrid(
         later = visits.among((log.timestamps > tail.start) & (log.timestamps <= tail.gate))
         examples += collect(later, FROZEN_QUESTIONS, 1.0, False, 0.1)
         examples += collect(later, LIVE_QUESTIONS, 0.9, True, 0.3)
+    if refit:
+        start = ranker.bundle.arrays("reranker")
+        return manifest.hybrid, refit_reranker(examples, start, seed, budget.alarm(0.4))
     features = list(manifest.hybrid.features)
     prior = prior_weights(features, repeats=repeats)
 

@@ -61,11 +61,12 @@ class Examples:
         *,
         weights: Floats | None = None,
         familiar: Mask | None = None,
+        stride: int = 2,
     ) -> None:
-        """Both are [events]. An epoch takes only half of the sequences that end in `familiar`."""
+        """Both are [events]. Of sequences that end in `familiar`, an epoch takes 1 in `stride`."""
         self.log = log
         self._weights = np.ones(len(log), dtype=np.float32) if weights is None else weights
-        self._familiar = familiar
+        self._familiar, self._stride = familiar, stride
         self._history = dimensions.history
         self._is_target: Mask = log.has_history & ~log.returns & (log.items < warm_count)
         self._tokens = gaps.between(np.roll(log.timestamps, 1), log.timestamps).astype(np.int16)
@@ -132,7 +133,8 @@ class Examples:
     def _drawn(self, last_events: Ints, rng: np.random.Generator) -> Mask:
         drawn = np.ones(len(last_events), dtype=np.bool_)
         if self._familiar is not None:
-            drawn[rng.permutation(np.flatnonzero(self._familiar[last_events]))[1::2]] = False
+            familiar = rng.permutation(np.flatnonzero(self._familiar[last_events]))
+            drawn[familiar] = np.arange(len(familiar)) % self._stride == 0
         return drawn
 
     def _histories(self, events: Ints) -> tuple[Ints, Ints]:

@@ -48,13 +48,14 @@ class ItemTable:
     """Rows are the bundle's: warm items in trie order, then cold ones."""
 
     def __init__(
-        self, network: Network, embeddings: Floats, fields: Ints, codes: Ints, early: Ints
+        self, network: Network, embeddings: Floats, fields: Ints, codes: Ints, early: Ints | None
     ) -> None:
-        """The embeddings are scaled to suit the `early` rows."""
+        """The embeddings are scaled to suit the `early` rows, or else as the network has it."""
         self._projection = projection = network.projection
         device = projection.mean.device
         raw = torch.from_numpy(embeddings)
-        projection.fit_scaling(raw[early[:: -(-len(early) // SCALING_SAMPLE)]].to(device))
+        if early is not None:
+            projection.fit_scaling(raw[early[:: -(-len(early) // SCALING_SAMPLE)]].to(device))
         self.scaled = torch.cat([projection.scale(block.to(device)) for block in raw.split(BLOCK)])
         self.fields = torch.from_numpy(fields).to(device)
         self.codes = torch.from_numpy(codes).to(device)

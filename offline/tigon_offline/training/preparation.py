@@ -27,6 +27,7 @@ from tigon_offline.runtime.distributed import ProcessGroup
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.tokenizers.fit import SemanticIds, fit_tokenizer
+from tigon_offline.training.warm_start import WarmStart
 
 RICH_IN_REPEATS = 0.05
 TOKENIZER_SHARE = 0.2  # of the time left
@@ -54,6 +55,7 @@ class Prepared:
     gaps: GapScheme
     dimensions: Dimensions
     exclude_seen: bool
+    start: WarmStart | None = None  # for an update
 
     @property
     def log(self) -> Log:
@@ -131,7 +133,7 @@ def prepare(
     if (widths := config.ranking.level_widths) and len(widths) != len(sizes):
         raise InputError(f"ranking.level_widths: give one for each of the {len(sizes)} levels")
 
-    order = _bundle_order(codes, warm)
+    order = bundle_order(codes, warm)
     exclude_seen = config.ranking.exclude_seen
     return Prepared(
         config=config,
@@ -168,7 +170,7 @@ def _checkpoint(ids: SemanticIds, budget: TimeBudget) -> Checkpoint:
     return Checkpoint({"codes": ids.codes, **grouped("coder", ids.tokenizer.arrays())}, values)
 
 
-def _bundle_order(codes: Ints, warm: Mask) -> Ints:
+def bundle_order(codes: Ints, warm: Mask) -> Ints:
     rows = np.flatnonzero(warm)
     return np.concatenate([rows[trie_order(codes[rows])], np.flatnonzero(~warm)])
 

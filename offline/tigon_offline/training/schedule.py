@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from tigon_offline.config.schema import TrainingConfig
+from tigon_offline.config.schema import Config, TrainingConfig
 
 CHECKS = 10  # validation checks, evenly spaced in each cycle
 CALIBRATE_AT = 0.7  # where the first phase ends in a run that doesn't catch up
+UPDATE_CATCH_UP, MIN_UPDATE_STEPS = 0.75, 8
 
 
 def first_phase_end(config: TrainingConfig) -> float:
@@ -27,6 +28,18 @@ def plan_steps(
     # Passes fall with the square root of the log's size, so the work grows with that root.
     epochs = config.epochs or float(np.clip(7 * math.sqrt(130_000 / (predictions * worth)), 2, 30))
     return size, config.steps or math.ceil(epochs * predictions / (size * processes))
+
+
+def update_schedule(config: Config, predictions: int, processes: int, size: int) -> TrainingConfig:
+    """Return the schedule for so many new predictions. Each pass has as many older ones."""
+    steps = math.ceil(config.update.epochs * 2 * predictions / (size * processes))
+    changes = {
+        "steps": max(steps, MIN_UPDATE_STEPS),
+        "learning_rate": config.training.learning_rate * config.update.rate,
+        "catch_up": UPDATE_CATCH_UP,
+        "calibration_share": 0.0,
+    }
+    return config.training.model_copy(update=changes)
 
 
 def cycles(config: TrainingConfig, progress: float) -> float:

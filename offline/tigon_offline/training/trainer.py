@@ -30,6 +30,7 @@ from tigon_offline.training.schedule import (
     first_phase_end,
     learning_rate,
     plan_steps,
+    update_schedule,
 )
 from tigon_offline.training.snapshot import WeightSnapshot
 from tigon_offline.training.state import Stateful, TrainerState, restore, to_checkpoint
@@ -58,7 +59,7 @@ class Trainer:
         self._prepared = prepared
         self._process_group = process_group
         self._checkpoints = checkpoints
-        self._config = config = prepared.config.training
+        config, start = prepared.config.training, prepared.start
         self._seed = seed = prepared.config.seed
         warm, device = prepared.warm_count, process_group.device
 
@@ -66,9 +67,12 @@ class Trainer:
         network = build_network(prepared.config.network, prepared.dimensions).to(device)
         self.generator = generator = Generator(network, prepared.codes[:warm]).to(device)
         early = np.flatnonzero(prepared.early)
-        self.items = items = ItemTable(
-            network, prepared.embeddings, prepared.field_numbers, prepared.codes, early
-        )
+        if start:
+            start.load_network(network)
+        content = prepared.embeddings, prepared.field_numbers, prepared.codes
+        self.items = items = ItemTable(network, *content, None if start else early)
+        if start:
+            start.load_residuals(items)
         masks_seen = config.mask_seen and prepared.exclude_seen
         self._optimiser = Optimiser(generator, items, config, process_group, masks_seen=masks_seen)
         best, self._first_phase = (WeightSnapshot(network, items.residuals) for _ in range(2))
@@ -86,9 +90,15 @@ class Trainer:
         together = network.learns_every_position
         predictions = self._examples_of(log).prediction_count if together else targets
         self._batch_size, self._steps = plan_steps(config, predictions, targets, process_group.size)
+        if start:
+            new = round(predictions * (log.timestamps[log.has_history] > start.since).mean())
+            config = update_schedule(prepared.config, new, process_group.size, self._batch_size)
+            self._steps = config.steps or 0
+        self._config = config
 
         rng = np.random.default_rng(seed)
-        validation = rng.permutation(prepared.split.validation)
+        # An update is too brief to stop early, and the gate checks it.
+        validation = rng.permutation(prepared.split.validation[: 0 if start else None])
         self._validation = validation[prepared.early[prepared.log.items[validation]]]
         calibrates = network.config.dense_head and len(self._validation) > 0
         share = config.calibration_share if calibrates else 0
@@ -97,6 +107,8 @@ class Trainer:
         examples = self._examples_of(prepared.log)
         self._validator = Validator(generator, items, examples, early, prepared.exclude_seen)
         self.state = TrainerState(hiding=bool(config.catch_up or self._calibration_items.any()))
+        if start:
+            self.state.cold_offset = start.parent.manifest.hybrid.cold_offset
         self._losses: dict[str, list[float]] = defaultdict(list)  # since the last check
 
     def run(self, seconds: float | None, advance: Advance) -> Trained:
@@ -165,13 +177,20 @@ class Trainer:
     def _begin_phase(self) -> None:
         prepared, first = self._prepared, self.state.hiding
         log, split = self._phase_log(first=first), prepared.split
+        familiar, stride = None, 2
+        if prepared.start:
+            familiar = log.timestamps <= prepared.start.since
+            stride = max(round(familiar.sum() / max((~familiar).sum(), 1)), 1)
+        elif self._config.catch_up and not first:
+            familiar = split.training[split.learned]
         self._examples = Examples(
             log,
             prepared.gaps,
             prepared.dimensions,
             prepared.warm_count,
             weights=target_weights(log, self._config),
-            familiar=split.training[split.learned] if self._config.catch_up and not first else None,
+            familiar=familiar,
+            stride=stride,
         )
         counts = self._counts_of(log)
         if self.generator.network.config.item_residual:

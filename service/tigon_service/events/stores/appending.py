@@ -1,5 +1,6 @@
 """What both stores decide about a call's events: whose they are, their order, and their limit."""
 
+from collections import Counter
 from collections.abc import Sequence
 from zlib import crc32
 
@@ -25,16 +26,31 @@ def plan(events: Sequence[Event], ties: Ties, settings: Settings) -> list[Planne
     checksums = [crc32(event.item_id.encode()) for event in events]
     planned = []
     for index in _storing_order(events, checksums, ties):
-        event, limit = events[index], settings.max_hourly_repeats
-        hour = event.timestamp // HOUR
-        if event.user_id is not None:
-            owner = USER + event.user_id
-        elif event.order_id is not None:
-            owner = ORDER + event.order_id
-        else:
-            owner, limit = f"{GUESTS}{hour}:{event.item_id}", settings.max_hourly_guest_repeats
+        owner, hour, limit = _repeat_limit(events[index], settings)
         planned.append((index, owner, crc32(f"{hour}:{owner}".encode(), checksums[index]), limit))
     return planned
+
+
+def without_excess_repeats(events: Sequence[Event], settings: Settings) -> list[Event]:
+    """Return the events that count, given all of each owner's, oldest first."""
+    repeats: Counter[tuple[str, int, str]] = Counter()
+    kept = []
+    for event in events:
+        owner, hour, limit = _repeat_limit(event, settings)
+        repeats[key := (owner, hour, event.item_id)] += 1
+        if repeats[key] <= limit:
+            kept.append(event)
+    return kept
+
+
+def _repeat_limit(event: Event, settings: Settings) -> tuple[str, int, int]:
+    """Return an event's owner and hour, and how many of theirs on one item count."""
+    hour = event.timestamp // HOUR
+    if event.user_id is not None:
+        return USER + event.user_id, hour, settings.max_hourly_repeats
+    if event.order_id is not None:
+        return ORDER + event.order_id, hour, settings.max_hourly_repeats
+    return f"{GUESTS}{hour}:{event.item_id}", hour, settings.max_hourly_guest_repeats
 
 
 def user_of(owner: str) -> str | None:

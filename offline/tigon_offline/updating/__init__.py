@@ -1,0 +1,1 @@
+"""Updates: brief training that starts from the current version."""
