@@ -32,10 +32,9 @@ def train_once(data: Path, out: Path, *options: str, **settings: object) -> Run:
     if not receipt.exists():
         assignments = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
         command = [sys.executable, "-m", "tigon", "train", events, "--items", items, "--out", out]
+        resume = [] if "--update" in options else ["--resume"]
         started = time.monotonic()
-        process = subprocess.Popen(
-            [*command, "--resume", *options, *assignments], stdout=sys.stderr
-        )
+        process = subprocess.Popen([*command, *resume, *options, *assignments], stdout=sys.stderr)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:

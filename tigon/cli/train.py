@@ -115,8 +115,8 @@ def _train_once(arguments: dict[str, Any]) -> int:
 
     try:
         result = training.train(**arguments)
-    except TooFewNewEvents as cause:
-        typer.echo(f"Nothing to update: {cause}.")
+    except TooFewNewEvents as error:
+        typer.echo(f"Nothing to update: {error}.")
         return 0
     if result is None:
         return 0

@@ -1,16 +1,16 @@
 """A new model against counting, and an update against its parent, on visits that none has seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
-from tigon_offline.evaluation.intervals import Estimate, Values, paired_bootstrap
+from tigon_offline.evaluation.intervals import Estimate, paired_bootstrap
 from tigon_offline.evaluation.replay.baselines import BUY_AGAIN
 from tigon_offline.evaluation.replay.questions import WHOLE, sample, whole_visits
 from tigon_offline.evaluation.replay.run import Replay
-from tigon_offline.evaluation.replay.scores import NDCG, RECALL
+from tigon_offline.evaluation.replay.scores import NDCG, RECALL, VisitScores
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.evaluation.results import Counting, verdict
 from tigon_offline.evaluation.scores import MODEL
@@ -34,19 +34,24 @@ class Comparison:
     version: str
     ndcg: float  # that version's
     gain: Estimate  # the update's NDCG less that, with a 95% interval
+    network_gain: Estimate | None = None  # the same in mode `dense`, where counts hide no damage
 
     @property
     def passed(self) -> bool:
-        """Only a loss beyond chance fails, so an equal model is refused about one time in 40."""
-        return self.gain.high >= 0
+        """Only a loss beyond chance fails: an equal model fails each check one time in 40."""
+        return all(gain.high >= 0 for gain in (self.gain, self.network_gain) if gain)
 
     def __str__(self) -> str:
-        gain = self.gain
-        outcome = "better" if gain.low > 0 else "no worse" if self.passed else "worse"
+        alone = f" Its network alone is {_outcome(self.network_gain)}." if self.network_gain else ""
         return (
             f"Version {self.version} scores {self.ndcg:.4f} with live counts, so the update is "
-            f"{outcome}: {gain.value:+.4f} [{gain.low:+.4f}, {gain.high:+.4f}]."
+            f"{_outcome(self.gain)}.{alone}"
         )
+
+
+def _outcome(gain: Estimate) -> str:
+    outcome = "better" if gain.low > 0 else "no worse" if gain.high >= 0 else "worse"
+    return f"{outcome}: {gain.value:+.4f} [{gain.low:+.4f}, {gain.high:+.4f}]"
 
 
 @dataclass(frozen=True)
@@ -122,15 +127,26 @@ def run_gate(
     )
     comparison = None
     if replaced:
-        comparison = _compare(replay, scores.values[MODEL][NDCG], replaced)
+        comparison = _compare(replay, ranker, scores, replaced)
         summary += f" {comparison}"
     return GateResult(len(lists), recall, ndcg, counts, best, ratio, summary, comparison)
 
 
-def _compare(replay: Replay, own: Values, replaced: Replaced) -> Comparison:
-    served = replay.serve(replaced.ranker, since=replaced.since, live=True)
-    scores = replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
-    theirs = scores.values[MODEL][NDCG]
-    gain = paired_bootstrap(own, theirs, scores.users)
-    version = replaced.ranker.bundle.version
-    return Comparison(version, float(theirs.mean()), Estimate(gain.value, gain.low, gain.high))
+def _compare(replay: Replay, ranker: Ranker, own: VisitScores, replaced: Replaced) -> Comparison:
+    def scores(replay: Replay, ranker: Ranker, *, live: bool) -> VisitScores:
+        served = replay.serve(ranker, since=replaced.since, live=live)
+        return replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
+
+    theirs, network_gain = scores(replay, replaced.ranker, live=True), None
+    if ranker.bundle.manifest.defaults.mode == "hybrid":  # later updates inherit the network
+        alone = replace(replay, mode="dense")
+        network_gain = _gain(
+            *(scores(alone, each, live=False) for each in (ranker, replaced.ranker))
+        )
+    ndcg = float(theirs.values[MODEL][NDCG].mean())
+    return Comparison(replaced.ranker.bundle.version, ndcg, _gain(own, theirs), network_gain)
+
+
+def _gain(own: VisitScores, theirs: VisitScores) -> Estimate:
+    gain = paired_bootstrap(own.values[MODEL][NDCG], theirs.values[MODEL][NDCG], own.users)
+    return Estimate(gain.value, gain.low, gain.high)

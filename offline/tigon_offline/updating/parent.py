@@ -73,12 +73,15 @@ def log_end(parent: Bundle) -> int:
 def _require_whole_log(parent: Bundle, dataset: Dataset) -> None:
     """A full run would be no remedy: it would replace the model with one that knows less."""
     trained_on = parent.manifest.trained_on
-    found = int((dataset.log.timestamps <= trained_on["last_timestamp"]).sum())
+    log, known = dataset.log, dataset.catalogue.item_ids.is_in(parent.document("item_ids"))
+    found = int(
+        (known.to_numpy()[log.items] & (log.timestamps <= trained_on["last_timestamp"])).sum()
+    )
     if found < MIN_KNOWN_SHARE * trained_on["events"]:
         raise InputError(
             f"--update: version {parent.version} learned from {trained_on['events']:,} events, and "
-            f"this log has {found:,} of that time. Histories and counts need the old events too: "
-            "give their files as well, or add them to the store with `tigon events import`"
+            f"this log has {found:,} of that time and its items. Histories and counts need the old "
+            "events too: give their files as well, or store them with `tigon events import`"
         )
 
 

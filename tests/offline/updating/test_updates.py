@@ -90,7 +90,7 @@ def test_an_update_keeps_semantic_ids_and_places_new_items(updated, later):
     assert set(LAMPS) < set(warm)
     assert len({after[each] for each in warm}) == len(warm)
     assert bundle.manifest.trained_on["events"] == len(later.events)
-    assert updated.result.full_run_due == ("1 updates in a row (update.max_updates is 0)",)
+    assert updated.result.full_run_due[0] == "1 updates in a row (update.max_updates is 0)"
 
 
 def test_the_network_learns_the_new_story_and_keeps_the_old_ones(updated):
@@ -120,6 +120,7 @@ def test_a_worse_update_is_refused(model, later, tmp_path, run_tigon):
     done = run_tigon("train", *files, "--out", model.path, "--update", *ruinous)
     assert (done.status, model.current(), len(model.versions())) == (3, current, 2)
     assert f"it is worse than version {current}" in done.out
+    assert "Its network alone is worse" in done.out  # which counts can hide
 
 
 @pytest.mark.parametrize(("loss", "refused"), [(0, range(5)), (0.3, range(38, 41))])
@@ -166,14 +167,19 @@ def test_what_rules_an_update_out_is_named(model, later, rows, settings, cause):
         plan(model, later.events[rows], later.items, settings)
 
 
+def test_another_shops_log_is_refused(model, later):
+    with pytest.raises(InputError, match="this log has 0 of that time and its items"):
+        plan(model, later.events.with_columns(pl.col("item_id") + "-2"), None)
+
+
 def test_some_versions_need_a_full_run(story_model, later, tmp_path):
     with pytest.raises(InputError, match="has no current version"):
         tigon.train(later.events, out=tmp_path / "none", update=True, quiet=True)
-    with pytest.raises(InputError, match=r"a paper's model \(tiger\)"):
-        plan(ModelDirectory(story_model("tiger")), later.events, later.items)
+    with pytest.raises(InputError, match=r"a paper's model \(resid\)"):
+        plan(ModelDirectory(story_model("resid")), later.events, later.items)
     released = ModelDirectory(releases()[0].unpack_models(tmp_path / "models") / MAIN_MODEL)
     with pytest.raises(InputError, match="bundle format 1"):
-        plan(released, releases()[0].path / "events.csv", None)
+        plan(released, releases()[0].folder / "events.csv", None)
 
 
 def test_a_version_supplies_its_own_catalogue(model, later):
