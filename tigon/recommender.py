@@ -3,9 +3,11 @@
 import logging
 import math
 import threading
+import time
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +19,7 @@ from tigon.extras import naming_missing_extras
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.errors import InputError, RequestError
-from tigon_models.query import EVENT_COLUMNS, Query, Recommendation
+from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import show_event
 from tigon_service.api.bodies import invalid
@@ -29,6 +31,9 @@ from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.joining import join_history
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.stores.urls import open_store
+from tigon_service.results.ledger import FLUSH_SECONDS, Ledger
+from tigon_service.results.placements import DAYS, Results, read_results
+from tigon_service.results.report import LIFT, Report, read_report
 from tigon_service.settings import RequestLimits, Settings, read_settings
 
 logger = logging.getLogger("tigon")
@@ -44,6 +49,8 @@ class Recommender:
         self._schemas = build_schemas(RequestLimits())
         self._settings = settings
         self._follows = follow
+        self._ledger = Ledger(settings or Settings.model_construct(model_dir=Path()))
+        self._store_lists: Callable[[], object] = lambda: None
         self._feed: EventFeed | None = None
         self._opening = threading.Lock()
         self._closing, self._has_recorded = threading.Event(), threading.Event()
@@ -102,9 +109,12 @@ class Recommender:
                 feed = EventFeed(open_event_store(self._settings), self._settings)
                 with feed.switching_to(self.ranker):
                     self._feed = feed
+                # It runs once: at `close`, or when this object or the program ends.
+                flush = partial(self._ledger.try_flush, feed.store.tallies)
+                self._store_lists = weakref.finalize(self, flush)
                 if self._follows:
                     seconds = self._settings.store_poll_seconds
-                    arguments = feed, seconds, self._closing, self._has_recorded
+                    arguments = feed, flush, seconds, self._closing, self._has_recorded
                     self._thread = threading.Thread(target=_follow, args=arguments, daemon=True)
                     self._thread.start()
             elif self._feed.failure and not self._follows:
@@ -117,6 +127,7 @@ class Recommender:
         if self._thread is not None:
             self._thread.join()
         if self._feed is not None:
+            self._store_lists()
             self._feed.store.close()
         self._feed = self._settings = None
 
@@ -140,7 +151,8 @@ class Recommender:
         A timestamp may also be a `datetime` or a `date`.
         """
         if user_id is None:
-            return self.ranker.recommend(self.query(history, k=k, **fields))
+            query = self.query(history, k=k, **fields)
+            return self._served(self.ranker.recommend(query), query)
         user_id, stored = self._user(user_id), None
         query = self.query([] if history is None else history, k=k, **fields)
         with suppress(StoreError):  # the answer warns of it
@@ -148,6 +160,10 @@ class Recommender:
         warnings = join_history(query, stored)
         answer = self.ranker.recommend(query)
         answer.warnings += warnings
+        return self._served(answer, query)
+
+    def _served(self, answer: Recommendation, selection: Selection) -> Recommendation:
+        self._ledger.serve(answer, selection.placement)
         return answer
 
     def query(self, history: Any, **fields: Any) -> Query:
@@ -174,7 +190,8 @@ class Recommender:
     def similar(self, item_id: str | int, k: int = 10, **fields: Any) -> Recommendation:
         """Rank the items nearest to one item."""
         body = _checked(self._schemas.similar, {"item_id": _plain(item_id), "k": k, **fields})
-        return self.ranker.similar(body["item_id"], selection_of(body))
+        selection = selection_of(body)
+        return self._served(self.ranker.similar(body["item_id"], selection), selection)
 
     def record(self, events: Any) -> Receipt:
         """Store and count mappings, or a data frame's rows, with the fields of `POST /events`."""
@@ -184,7 +201,18 @@ class Recommender:
             events = list(map(_event, events))
         checked = events_of(_checked(self._schemas.events, {"events": events}))
         self._has_recorded.set()
-        return self.feed.record(checked)
+        return self._ledger.record(self.feed, checked)
+
+    def results(self, days: int = DAYS) -> Results:
+        """Return what the last days' lists earned, as `GET /results` does."""
+        self._ledger.flush(tallies := self.feed.store.tallies)
+        return read_results(tallies, days)
+
+    def experiment_report(self, lift: float = LIFT) -> Report:
+        """Return the report on the directory's running or last experiment."""
+        tallies = self.feed.store.tallies
+        assert self._settings is not None  # or there would be no feed
+        return read_report(tallies, self._settings.model_dir, lift)
 
     def merge_user(self, user_id: str | int, visitor_id: str | int) -> int:
         """Move a visitor's events to the account that they logged in to, and return how many."""
@@ -210,10 +238,18 @@ _OPTIONAL = (*EVENT_COLUMNS, "user_id", "recommendation_id")
 
 
 def _follow(
-    feed: EventFeed, seconds: float, closing: threading.Event, has_recorded: threading.Event
+    feed: EventFeed,
+    flush: Callable[[], None],
+    seconds: float,
+    closing: threading.Event,
+    has_recorded: threading.Event,
 ) -> None:
+    flushed_at = time.monotonic()
     while not closing.wait(seconds):
         feed.poll()
+        if feed.failure is None and time.monotonic() - flushed_at >= FLUSH_SECONDS:
+            flush()
+            flushed_at = time.monotonic()
         if has_recorded.is_set():  # a mere reader mustn't expire events by its own settings
             feed.keep_house()
 

@@ -59,6 +59,11 @@ class Settings(RequestLimits):
     history_timeout_seconds: PositiveFloat = 0.25
     snapshot_seconds: PositiveFloat = 60.0
 
+    max_placements: int = Field(50, ge=1, le=200)  # names in each worker; the rest are "other"
+    # Comma-separated. They say what an event that quotes a list is credited as.
+    click_types: str = "click,view,detail,open,play,read"
+    purchase_types: str = "purchase,buy,order,transaction"
+
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     allow_open_writes: bool = False

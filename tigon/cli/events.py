@@ -8,7 +8,7 @@ import typer
 
 from tigon.cli.input_options import with_input_options
 from tigon.cli.serve import ModelDir, StoreUrl
-from tigon.cli.stores import event_store, replacing
+from tigon.cli.stores import event_store, replacing, store_settings
 from tigon_models.errors import InputError
 
 app = typer.Typer(help="Import and export the store's events.", no_args_is_help=True)
@@ -33,9 +33,11 @@ def import_events(
     from tigon_offline.data.reading.events import read_events
     from tigon_offline.data.reading.findings import Findings, count_of
     from tigon_offline.data.reading.grouping.baskets import choose_ties
+    from tigon_service.results.credits import attribute
 
     options = build_config({f"input.{key}": value for key, value in input_settings.items()}).input
-    findings, recorded = Findings(), 0
+    findings, recorded, uncredited = Findings(), 0, 0
+    settings = store_settings(model_dir, store)
     with event_store(model_dir, store) as target:
         erasures = target.erasures()  # a store that is down shows before a long read
         read = read_events(files, options, findings, verbatim=True, guests=True)
@@ -49,7 +51,15 @@ def import_events(
         for remark in [*(f"Skipped {each}" for each in findings.skipped), *findings.warnings]:
             typer.echo(remark, err=True)
         for batch in event_batches(events):
-            recorded += sum(target.append(batch, ties))
+            found = attribute(batch, target.tallies, settings)
+            recorded += sum(target.append(batch, ties, found.for_store()))
+            uncredited += sum(map(len, found.refused.values()))
+    if uncredited:
+        typer.echo(
+            f"Credited {count_of(uncredited, 'event')} to no list: the recommendation_id is "
+            "malformed, too old, or from another service",
+            err=True,
+        )
     typer.echo(
         f"Imported {count_of(recorded, 'event')} into {target.name}; "
         f"{count_of(len(events) - recorded, 'duplicate')}"

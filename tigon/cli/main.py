@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tigon.cli import data, events, items, models
+from tigon.cli import data, events, items, models, results
 from tigon.cli.demo import demo
 from tigon.cli.errors import exiting_on_errors
 from tigon.cli.evaluate import evaluate
@@ -17,9 +17,10 @@ from tigon.cli.serve import serve
 from tigon.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, train, evaluate, inspect, serve, recommend):
+for command in (demo, train, evaluate, inspect, serve, recommend, results.results):
     app.command()(command)
 app.add_typer(models.app, name="models")
+app.add_typer(results.app, name="experiment")
 app.add_typer(items.app, name="items")
 app.add_typer(events.app, name="events")
 app.add_typer(data.app, name="data")

@@ -3,6 +3,7 @@
 import json
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import blake2b
 from os import PathLike
@@ -46,6 +47,15 @@ def past_experiments(directory: str | PathLike[str]) -> list[Experiment]:
     """Return the stopped experiments, oldest first."""
     found = filter(None, map(_read, (Path(directory) / _PAST).glob("*.json")))
     return sorted(found, key=lambda experiment: experiment.started_at)
+
+
+def experiment_ids(directory: str | PathLike[str]) -> set[str]:
+    """Return the IDs of the running and the stopped experiments. A damaged file has none."""
+    running = None
+    with suppress(BundleError):
+        running = read_experiment(directory)
+    past = {path.stem for path in (Path(directory) / _PAST).glob("*.json")}
+    return past | {running.id} if running else past
 
 
 def start_experiment(directory: str | PathLike[str], variant: str, share: float) -> Experiment:

@@ -17,6 +17,7 @@ from tigon_service.api.routes.events import add_event_routes
 from tigon_service.api.routes.items import add_item_routes
 from tigon_service.api.routes.operations import add_operation_routes
 from tigon_service.api.routes.ranking import add_ranking_routes
+from tigon_service.api.routes.results import add_result_routes
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.spec import Routes
 from tigon_service.dashboard.routes import add_dashboard_routes
@@ -46,6 +47,7 @@ def create_app(worker: Worker) -> ASGIApp:
     direct = add_ranking_routes(routes, worker, schemas, access)
     direct |= add_event_routes(routes, worker, schemas)
     add_item_routes(routes, worker, schemas)
+    add_result_routes(routes, worker)
     add_operation_routes(routes, worker)
     add_dashboard_routes(app)
     add_reference_routes(app)

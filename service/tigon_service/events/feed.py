@@ -15,6 +15,7 @@ from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.follower import Follower
 from tigon_service.events.snapshots import MARKS_NAME, Mark, encode_marks
 from tigon_service.events.stores.base import EventStore
+from tigon_service.events.stores.tallies import Credits
 from tigon_service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -37,16 +38,16 @@ class Receipt:
 class EventFeed:
     """Thread-safe. Once a read has failed, calls fail at once, until a poll gets through."""
 
-    _follower: Follower  # from the first `switching_to` on
-
     def __init__(self, store: EventStore, settings: Settings) -> None:
         self.store = store
         self.failure: StoreError | None = None
         self._settings = settings
         self._holder = secrets.token_hex(6)
         self._counting = threading.Lock()
+        self._followers: list[Follower] = []  # the current version's first
         self._marks: list[Mark] = []
-        self._complete_at = self._saved_at = time.monotonic()
+        self._complete_at = time.monotonic()
+        self._saved_at: dict[Follower, float] = {}
         self._expired_at = -math.inf
 
     @property
@@ -56,22 +57,29 @@ class EventFeed:
 
     @property
     def counted(self) -> int:
-        return self._follower.counted
+        return self._followers[0].counted
 
     @contextmanager
-    def switching_to(self, ranker: Ranker) -> Iterator[None]:
-        """Bring a ranker's counts up to date. Within the block, no event can pass it by."""
+    def switching_to(self, *rankers: Ranker) -> Iterator[None]:
+        """Count for these rankers from now on. Within the block, no event can pass them by."""
+        kept = {follower.ranker: follower for follower in self._followers}
+        followers = [kept.get(ranker) or self._follow(ranker) for ranker in rankers]
+        with self._counting:
+            with suppress(StoreError), self._reading():
+                for follower in followers:
+                    follower.catch_up(_POLL_BUDGET_SECONDS)
+            yield
+            self._saved_at = dict.fromkeys(followers, time.monotonic())
+            self._followers = followers
+
+    def _follow(self, ranker: Ranker) -> Follower:
         follower = Follower(self.store, ranker, max_waiting=self._settings.max_waiting_events)
         follower.marks = self._marks
         # A swap goes on without the store, and polls do the rest.
         with suppress(StoreError), self._reading():
             follower.catch_up()
         follower.is_serving = True
-        with self._counting:
-            with suppress(StoreError), self._reading():
-                follower.catch_up(_POLL_BUDGET_SECONDS)
-            yield
-            self._follower = follower
+        return follower
 
     def check(self) -> None:
         if (failure := self.failure) is not None:
@@ -83,12 +91,21 @@ class EventFeed:
 
     def record(self, events: Sequence[Event]) -> Receipt:
         """On return, the events are durable, and this process has counted them."""
+        return self.acknowledge(events, sum(self.append(events)))
+
+    def append(self, events: Sequence[Event], credits: Credits | None = None) -> list[bool]:
+        """Store events, and return for each whether it was new."""
+        if not events:
+            return []
+        self.check()
+        ties = self._followers[0].ranker.bundle.manifest.events.ties
+        return self.store.append(events, ties, credits)
+
+    def acknowledge(self, events: Sequence[Event], recorded: int) -> Receipt:
+        """Count events that were just appended, `recorded` of them new."""
         if not events:
             return Receipt(0, 0, [])
-        self.check()
-        ranker = self._follower.ranker
-        recorded = sum(self.store.append(events, ranker.bundle.manifest.events.ties))
-        warnings = _type_warnings(events, ranker)
+        warnings = _type_warnings(events, self._followers[0].ranker)
         # Duplicates too: another worker may have stored them just now.
         if not self._count_up_to(time.monotonic()):
             warnings.append(_NOT_COUNTED_YET)
@@ -100,15 +117,16 @@ class EventFeed:
 
     def keep_house(self) -> None:
         """Save a snapshot, and free expired events, where either is due."""
-        now, follower, interval = time.monotonic(), self._follower, self._settings.snapshot_seconds
+        now, saved_at, interval = time.monotonic(), self._saved_at, self._settings.snapshot_seconds
         if self.failure is not None:
             return
         try:
-            new = follower.sequence - follower.saved_sequence
-            if new >= _SNAPSHOT_EVENTS or (new and now - self._saved_at >= interval):
-                follower.saved_sequence, self._saved_at = follower.sequence, now
-                if self.store.lease(follower.name, self._holder, 2 * interval):
-                    self.save_snapshot()
+            for follower in saved_at:
+                new = follower.sequence - follower.saved_sequence
+                if new >= _SNAPSHOT_EVENTS or (new and now - saved_at[follower] >= interval):
+                    follower.saved_sequence, saved_at[follower] = follower.sequence, now
+                    if self.store.lease(follower.name, self._holder, 2 * interval):
+                        self.save_snapshot(follower)
             if now - self._expired_at >= _EXPIRY_SECONDS:
                 self._expired_at = now
                 while self.store.expire():
@@ -118,9 +136,10 @@ class EventFeed:
         except StoreError as error:
             logger.warning("A snapshot or an expiry is put off: %s", error)
 
-    def save_snapshot(self) -> None:
+    def save_snapshot(self, follower: Follower | None = None) -> None:
+        """Save a follower's counts, by default the current version's."""
         with self._counting:
-            follower = self._follower
+            follower = follower or self._followers[0]
             if not follower.sequence:
                 return
             snapshot, marks = follower.snapshot(), follower.marks
@@ -142,12 +161,14 @@ class EventFeed:
     def _catch_up(self, seconds: float) -> None:
         started = time.monotonic()
         try:
-            if self._follower.catch_up(seconds):
+            share = seconds / len(self._followers)
+            ended = [follower.catch_up(share) for follower in self._followers]
+            if all(ended):
                 self._complete_at = started
         except StoreError as error:
             self._note(error)
             return
-        self._marks = self._follower.marks
+        self._marks = self._followers[0].marks
         if self.failure is not None:
             logger.info("The events at %s can be read again", self.store.name)
             self.failure = None

@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label ever takes its value from a request."""
+"""Prometheus metrics. Only `placement` takes its values from requests, and they are bounded."""
 
 import os
 import threading
@@ -66,6 +66,17 @@ class Metrics:
         self.missing_histories = counter(
             "tigon_missing_histories", "Lists made without their user's stored history"
         )
+        by_list = "placement", "version"
+        self.lists = cache(counter("tigon_lists", "Lists served", *by_list).labels)
+        self.credited_events = cache(
+            counter("tigon_credited_events", "Events that quote a list", *by_list, "kind").labels
+        )
+        self.credited_value = cache(
+            counter("tigon_credited_value", "Their value", *by_list, "kind").labels
+        )
+        self.uncredited_events = counter(
+            "tigon_uncredited_events", "Events whose recommendation_id is malformed or foreign"
+        )
         self.counts_lag = highest("tigon_counts_lag_seconds", "Age of the stalest worker's counts")
         self.model_loads = counter("tigon_model_loads", "New versions tried", "outcome")
         self.resyncs = counter("tigon_store_resyncs", "Times a worker read it all again", "reason")
@@ -76,7 +87,7 @@ class Metrics:
         self.replica_lag = highest("tigon_replica_lag_seconds", "Age of the stalest replica")
         self.model_age = highest("tigon_model_age_seconds", "Age of the oldest model being served")
         self._models = total(_MODEL_INFO, "Workers serving a version", "version", "recipe")
-        self._model: tuple[str, str] | None = None
+        self._shown: set[tuple[str, str]] = set()
         self._model_lock = threading.Lock()
         # A series that starts at zero lets `increase` see its first event.
         for outcome in ("loaded", "refused"):
@@ -111,12 +122,12 @@ class Metrics:
         for stage, seconds in timings.items():
             self.stage(stage).observe(seconds)
 
-    def show_model(self, version: str, recipe: str) -> None:
+    def show_models(self, served: set[tuple[str, str]]) -> None:
+        """`served` has each version with its recipe."""
         with self._model_lock:
-            if self._model not in (None, (version, recipe)):
-                self._models.labels(*self._model).set(0)
-            self._model = version, recipe
-            self._models.labels(version, recipe).set(1)
+            for labels in self._shown | served:
+                self._models.labels(*labels).set(labels in served)
+            self._shown = served
 
     def collect(self) -> Iterator[Metric]:
         """Yield every metric, over all workers."""

@@ -1,12 +1,14 @@
-"""The ranker that a worker serves: kept in step with the store, and replaced after a retrain."""
+"""The rankers that a worker serves: kept in step with the store, and with the model directory."""
 
 import logging
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_models.bundle.experiment import Experiment, read_experiment
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import BundleError, TigonError
 from tigon_models.ranker import Ranker
@@ -23,6 +25,28 @@ logger = logging.getLogger(__name__)
 _RETRY_REFUSED_SECONDS = 30  # a version may have been caught while it was still being copied
 
 
+@dataclass(frozen=True, slots=True)
+class Served:
+    """The current version and, while an experiment runs, its variant. Replaced as a whole."""
+
+    current: Ranker
+    variant: Ranker | None = None
+    experiment: Experiment | None = None
+
+    @property
+    def rankers(self) -> list[Ranker]:
+        return [self.current] if self.variant is None else [self.current, self.variant]
+
+
+@dataclass(frozen=True, slots=True)
+class _Loaded:
+    """A ranker that doesn't serve yet, with the records that it has, and those it embedded anew."""
+
+    ranker: Ranker
+    records: dict[str, bytes]
+    renewed: dict[str, ItemRecord]
+
+
 class LiveModel:
     def __init__(
         self, settings: Settings, replica: Replica, feed: EventFeed, metrics: Metrics
@@ -33,40 +57,78 @@ class LiveModel:
         self._metrics = metrics
         self._directory = ModelDirectory(settings.model_dir)
         self._loading = threading.Lock()
-        self._refused: tuple[str | None, float] = None, -float("inf")
+        self._refused: tuple[object, float] = None, -float("inf")
         replica.on_change = self._follow
-        self._swap_in(self._directory.current())
+        first = self._load(self._directory.current())
+        self._serve(Served(first.ranker), first)
+        with suppress(BundleError):  # a variant that can't be loaded stops no start
+            self.reload()
+
+    @property
+    def ranker(self) -> Ranker:
+        return self.served.current
 
     def reload(self) -> Ranker:
-        """Serve the directory's current version. On BundleError, the old one goes on."""
+        """Serve the directory's current version and experiment. On BundleError, the old go on."""
         with self._loading:
-            version = None
+            wanted, what = self._wanted(), "current version"
             try:
-                version = self._directory.current()
+                # In this order, since a promotion activates before it ends the experiment.
+                experiment, version = wanted[0], self._directory.current()
                 if version != self.ranker.bundle.version:
                     self._swap_in(version)
-                    self._metrics.model_loads.labels("loaded").inc()
+                what = "experiment"
+                if isinstance(experiment, BundleError):
+                    raise experiment
+                self._test(None if experiment and experiment.variant == version else experiment)
                 return self.ranker
             except Exception as error:  # whatever a bundle does, it mustn't stop the service
-                self._refused = version, time.monotonic()
+                self._refused = repr(wanted), time.monotonic()
                 self._metrics.model_loads.labels("refused").inc()
                 message = f"still serving {self.ranker.bundle.version}: {error}"
                 unforeseen = not isinstance(error, TigonError)
-                logger.error("Refused the current version; %s", message, exc_info=unforeseen)
+                logger.error("Refused the %s; %s", what, message, exc_info=unforeseen)
                 raise BundleError(message) from error
 
     def is_outdated(self) -> bool:
-        """Tell whether the directory points at another version that is worth trying."""
-        try:
-            version = self._directory.current()
-        except BundleError:
-            version = None
+        """Tell whether the directory names another version or experiment that is worth trying."""
+        experiment, version = wanted = self._wanted()
         refused, when = self._refused
-        if version == refused and time.monotonic() - when < _RETRY_REFUSED_SECONDS:
+        if repr(wanted) == refused and time.monotonic() - when < _RETRY_REFUSED_SECONDS:
             return False
-        return version != self.ranker.bundle.version
+        if isinstance(experiment, Experiment) and experiment.variant == version:
+            experiment = None
+        return (experiment, version) != (self.served.experiment, self.ranker.bundle.version)
+
+    def _wanted(self) -> tuple[Experiment | BundleError | None, str | None]:
+        experiment: Experiment | BundleError | None
+        try:
+            experiment = read_experiment(self._directory.path)
+        except BundleError as error:
+            experiment = error
+        try:
+            return experiment, self._directory.current()
+        except BundleError:
+            return experiment, None
 
     def _swap_in(self, version: str) -> None:
+        variant = self.served.variant
+        if variant is not None and variant.bundle.version == version:
+            self._serve(Served(variant))  # a promotion loads nothing
+        else:
+            loaded = self._load(version)
+            self._serve(replace(self.served, current=loaded.ranker), loaded)
+        self._metrics.model_loads.labels("loaded").inc()
+
+    def _test(self, experiment: Experiment | None) -> None:
+        if experiment != self.served.experiment and self.served.experiment is not None:
+            self._serve(Served(self.ranker))
+        if experiment is not None and self.served.experiment is None:
+            loaded = self._load(experiment.variant)
+            self._serve(Served(self.ranker, loaded.ranker, experiment), loaded)
+            self._metrics.model_loads.labels("loaded").inc()
+
+    def _load(self, version: str) -> _Loaded:
         settings, replica = self._settings, self._replica
         ranker = Ranker(
             self._directory.open(version),
@@ -83,25 +145,37 @@ class LiveModel:
         renewed = embed_again(ranker, list(records.values()))
         ranker.catalogue.apply(ranker.catalogue.prepare(list((records | renewed).values())))
         ranker.warm_up()
-        with self._feed.switching_to(ranker), replica.lock:
-            _apply(ranker, difference(loaded, replica.records))
-            self.ranker = ranker
-        logger.info("Serving version %s with %d stored items", version, len(records))
         for warning in summarise_warnings(ranker, records):
             logger.warning("Stored %s", warning)
-        self._keep_embeddings(renewed)
+        return _Loaded(ranker, loaded, renewed)
+
+    def _serve(self, served: Served, new: _Loaded | None = None) -> None:
+        replica = self._replica
+        with self._feed.switching_to(*served.rankers), replica.lock:
+            if new is not None:
+                _apply(new.ranker, difference(new.records, replica.records))
+            self.served = served
+        version = served.current.bundle.version
+        logger.info("Serving version %s with %d stored items", version, len(replica.records))
+        if experiment := served.experiment:
+            logger.info("Testing %s on %g%% of users", experiment.variant, 100 * experiment.share)
+        if new is not None and new.ranker is served.current:
+            self._keep_embeddings(new.renewed)
 
     def _follow(self, changes: Mapping[str, bytes | None]) -> None:
         held = self._replica.records
-        if not self.ranker.embedder.takes_vectors:
+        for ranker in self.served.rankers:
+            if ranker.embedder.takes_vectors:
+                _apply(ranker, changes)
+                continue
             # Else a worker still on the old encoder would redo what `_keep_embeddings` replaced.
-            changes = {
+            edits = {
                 key: encoded
                 for key, encoded in changes.items()
                 if not (encoded and key in held)
                 or not _same_but_for_embedding(decode(key, encoded), decode(key, held[key]))
             }
-        _apply(self.ranker, changes)
+            _apply(ranker, edits)
 
     def _keep_embeddings(self, renewed: dict[str, ItemRecord]) -> None:
         """Store the new encoder's embeddings, so that the next start needn't compute them."""

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -24,6 +25,8 @@ from tigon_service.events.stores.base import EventStore
 from tigon_service.items.editing import Editor, Records
 from tigon_service.items.replica import Replica
 from tigon_service.monitoring.metrics import Metrics
+from tigon_service.results.ledger import FLUSH_SECONDS, Ledger
+from tigon_service.serving.arms import Arms
 from tigon_service.serving.batcher import Batcher
 from tigon_service.serving.histories import HistoryReader
 from tigon_service.serving.versions import LiveModel
@@ -50,13 +53,15 @@ class Worker:
         self.histories = HistoryReader(
             self.feed, self.metrics, self._executor("history", 1), settings.history_timeout_seconds
         )
-        self.batcher = Batcher(
-            lambda: self.model.ranker,
-            self.metrics,
-            self._executor("rank", 1),
+        self.ledger = Ledger(settings, self.metrics)
+        batcher = partial(
+            Batcher,
+            metrics=self.metrics,
+            executor=self._executor("rank", 1),
             batch_size=settings.batch_size,
             queue_size=settings.queue_size,
         )
+        self.arms = Arms(self.model, self.ledger, batcher)
         # Apart, so that hiding an item never waits for a long import to be embedded.
         self._registering = self._executor("register", _WRITER_THREADS)
         self._editing = self._executor("edit", _WRITER_THREADS)
@@ -79,6 +84,7 @@ class Worker:
             self._repeat(self.feed.keep_house, min(self.settings.snapshot_seconds, 1)),
             self._repeat(self._sync, self.settings.store_poll_seconds),
             self._repeat(self._swap_if_outdated, self.settings.model_poll_seconds),
+            self._repeat(self._store_lists, FLUSH_SECONDS),
             # A scrape reaches one worker, which reads what the others last wrote.
             self._repeat(self.refresh_gauges, _GAUGE_SECONDS),
         ]
@@ -88,6 +94,7 @@ class Worker:
             self._stopping.set()
             for thread in threads:
                 thread.join(_STOPPING_SECONDS)
+            self._store_lists()
             self.replica.store.close()
             self.feed.store.close()
 
@@ -117,7 +124,7 @@ class Worker:
 
         def record() -> Receipt:
             started, metrics = time.perf_counter(), self.metrics
-            receipt = self.feed.record(events)
+            receipt = self.ledger.record(self.feed, events)
             rows = self.ranker.catalogue.rows_of([event.item_id for event in events])
             metrics.unknown_item_events.inc(int((rows == NO_ROW).sum()))
             metrics.events("recorded").inc(receipt.recorded)
@@ -130,6 +137,15 @@ class Worker:
     async def with_events(self, work: Callable[[EventStore], T]) -> T:
         """Use the event store, off the event loop."""
         return await self._queue_for_events(lambda: work(self.feed.store))
+
+    async def with_results(self, work: Callable[[EventStore], T]) -> T:
+        """The same, once the store has this worker's lists."""
+
+        def flushed(store: EventStore) -> T:
+            self.ledger.flush(store.tallies)
+            return work(store)
+
+        return await self.with_events(flushed)
 
     async def _queue_for_events(self, work: Callable[[], T]) -> T:
         def checked() -> T:
@@ -153,13 +169,18 @@ class Worker:
         metrics, ranker = self.metrics, self.ranker
         manifest = ranker.bundle.manifest
         metrics.workers.set(1)
-        metrics.queue_depth.set(self.batcher.depth)
+        metrics.queue_depth.set(self.arms.depth)
         metrics.items.set(ranker.catalogue.item_count)
         metrics.cold_items.set(ranker.catalogue.cold_count)
         metrics.replica_lag.set(self.replica.lag)
         metrics.counts_lag.set(self.feed.lag)
         metrics.model_age.set(time.time() - manifest.created_at)
-        metrics.show_model(ranker.bundle.version, manifest.recipe)
+        bundles = [each.bundle for each in self.model.served.rankers]
+        metrics.show_models({(bundle.version, bundle.manifest.recipe) for bundle in bundles})
+
+    def _store_lists(self) -> None:
+        if self.feed.failure is None:
+            self.ledger.try_flush(self.feed.store.tallies)
 
     def _sync(self) -> None:
         with suppress(StoreError):  # the replica logs it, and its lag shows it

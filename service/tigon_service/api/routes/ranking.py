@@ -1,7 +1,7 @@
 """The routes that answer with ranked lists."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,15 +33,17 @@ def add_ranking_routes(
     routes: Routes, worker: Worker, schemas: Schemas, access: Access
 ) -> dict[str, Handler]:
     """Return the handlers by path, for the middleware to call directly."""
-    batcher, max_bytes = worker.batcher, worker.settings.max_body_bytes
+    arms, max_bytes = worker.arms, worker.settings.max_body_bytes
     post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations)
 
     async def read(request: Request, schema: TypeAdapter[Any]) -> Any:
-        batcher.check_room()  # under overload, don't even parse
+        arms.check_room()  # under overload, don't even parse
         return await read_body(request, schema, max_bytes)
 
-    def ask(request: Request, questions: Sequence[Question]) -> Awaitable[list[Answer]]:
-        return batcher.submit(questions, partial(until_gone, request))
+    def ask(
+        request: Request, questions: Sequence[Question], users: Mapping[int, str] | None = None
+    ) -> Awaitable[list[Answer]]:
+        return arms.answer(questions, users or {}, partial(until_gone, request))
 
     async def answer(request: Request, bodies: Sequence[dict[str, Any]]) -> list[Answer]:
         queries = list(map(query_of, bodies))
@@ -51,7 +53,7 @@ def add_ranking_routes(
         access.check("user", dict(request.scope["headers"]))
         reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
         warnings = {place: join_history(queries[place], await it) for place, it in reads.items()}
-        answers = await ask(request, queries)
+        answers = await ask(request, queries, users)
         for place, found in warnings.items():
             if isinstance(recommendation := answers[place], Recommendation):
                 recommendation.warnings += found

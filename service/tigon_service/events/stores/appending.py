@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from hashlib import blake2b
 from zlib import crc32
 
 import numpy as np
@@ -10,6 +11,7 @@ from tigon_models.counts.events import line_order
 from tigon_models.counts.visits import Ties
 from tigon_models.timestamps import HOUR
 from tigon_service.events.event import Event
+from tigon_service.events.stores.tallies import HASH_BITS
 from tigon_service.settings import Settings
 
 # An owner is what a history is kept under. Its first letter says which kind it is.
@@ -51,6 +53,14 @@ def _repeat_limit(event: Event, settings: Settings) -> tuple[str, int, int]:
     if event.order_id is not None:
         return ORDER + event.order_id, hour, settings.max_hourly_repeats
     return f"{GUESTS}{hour}:{event.item_id}", hour, settings.max_hourly_guest_repeats
+def owner_digest(owner: str) -> bytes:
+    return blake2b(owner.encode(), digest_size=16).digest()
+
+
+def user_hashes(user_id: str) -> tuple[int, int]:
+    """Return the number that picks a user's partition, and their hash in experiments' samples."""
+    digest = owner_digest(USER + user_id)
+    return int.from_bytes(digest[:2]), int.from_bytes(digest[-HASH_BITS // 8 :])
 
 
 def user_of(owner: str) -> str | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from tigon_models.counts.visits import Ties
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.stores.tallies import Credits, Tallies
 
 EVENTS_FORMAT = 1
 KEPT_BLOBS = 4
@@ -57,10 +58,16 @@ class EventStore(Protocol):
     def name(self) -> str:
         """Where the store is, without any password."""
 
-    def append(self, events: Sequence[Event], ties: Ties = "basket") -> list[bool]:
+    @property
+    def tallies(self) -> Tallies: ...
+
+    def append(
+        self, events: Sequence[Event], ties: Ties = "basket", credits: Credits | None = None
+    ) -> list[bool]:
         """Store events durably, and return for each whether it was new, not a duplicate.
 
         `ties` is the model's. It orders one call's events of one time, as training would.
+        A new event's `credits` are tallied in the same write, so a retry adds them once.
         """
 
     def histories(self, user_ids: Sequence[str]) -> list[StoredHistory]:
@@ -73,7 +80,7 @@ class EventStore(Protocol):
         """Move a visitor's events to a user; return how many were new. The stream gains none."""
 
     def erase(self, user_id: str) -> int:
-        """Remove a user's events, from the stream too, and return how many there were."""
+        """Remove a user's events, from the stream and experiments too, and return how many."""
 
     def erasures(self) -> dict[str, int]:
         """Return when each `user_digest` was erased, to keep those users out of older files."""

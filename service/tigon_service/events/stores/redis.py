@@ -4,7 +4,6 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from hashlib import blake2b
 from itertools import count
 from typing import Any
 
@@ -16,7 +15,15 @@ from tigon_models.timestamps import DAY
 from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.stores import redis_scripts as scripts
-from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, Planned, plan, user_of
+from tigon_service.events.stores.appending import (
+    MAX_REPEAT_KEYS,
+    USER,
+    Planned,
+    owner_digest,
+    plan,
+    user_hashes,
+    user_of,
+)
 from tigon_service.events.stores.base import (
     PartitionPosition,
     StreamBatch,
@@ -26,6 +33,8 @@ from tigon_service.events.stores.base import (
     check_position,
     user_digest,
 )
+from tigon_service.events.stores.redis_tallies import RedisTallies
+from tigon_service.events.stores.tallies import Credits
 from tigon_service.settings import Settings
 
 CLUSTER_PARTITIONS = 32  # part of the format
@@ -42,12 +51,16 @@ class RedisEventStore:
         tags = _spread_tags(CLUSTER_PARTITIONS) if self._redis.is_cluster else [""]
         self._prefixes = [f"{self._redis.prefix}:events{tag}:" for tag in tags]
         self._partitions = range(len(tags))
+        self.tallies = RedisTallies(self._redis, self._prefixes, settings)
 
-    def append(self, events: Sequence[Event], ties: Ties = "basket") -> list[bool]:
+    def append(
+        self, events: Sequence[Event], ties: Ties = "basket", credits: Credits | None = None
+    ) -> list[bool]:
         new = [False] * len(events)
         planned = plan(events, ties, self._settings)
         for start in range(0, len(planned), _EVENTS_AT_ONCE):
-            calls, indices = self._appending(events, planned[start : start + _EVENTS_AT_ONCE])
+            part = planned[start : start + _EVENTS_AT_ONCE]
+            calls, indices = self._appending(events, part, credits or {})
             for index, flag in zip(indices, b"".join(self._redis.write(calls)), strict=True):
                 new[index] = flag == ord("1")
         return new
@@ -77,6 +90,7 @@ class RedisEventStore:
         for records in self._oldest(USER + user_id):
             self._blank(records)
             removed += self._remove(USER + user_id, records)
+        self.tallies.forget_user(user_hashes(user_id)[1])
         self.add_erasures({user_digest(user_id): int(time.time())})
         return removed
 
@@ -160,7 +174,7 @@ class RedisEventStore:
 
     def _locate(self, owner: str) -> tuple[int, str]:
         """Return an owner's partition and key. Redis quotes keys in errors, so they hold no ID."""
-        digest = blake2b(owner.encode(), digest_size=16).hexdigest()
+        digest = owner_digest(owner).hex()
         partition = int(digest[:4], 16) % len(self._prefixes)
         return partition, self._prefixes[partition] + digest
 
@@ -169,13 +183,14 @@ class RedisEventStore:
         return [*self._keys(partition, "owners"), key]
 
     def _appending(
-        self, events: Sequence[Event], planned: Sequence[Planned]
+        self, events: Sequence[Event], planned: Sequence[Planned], credits: Credits
     ) -> tuple[list[Call], list[int]]:
         """Return a call for each partition, and the events' indices in the order of the answers."""
         stamp = time.time_ns() // 1000
         keys: dict[int, list[str]] = {}
         indices, packed = defaultdict(list), defaultdict(list)
         places: dict[str, tuple[int, int]] = {}
+        earned: dict[int, dict[str, object]] = defaultdict(dict)
         for index, owner, repeat_key, limit in planned:
             if owner not in places:
                 partition, key = self._locate(owner)
@@ -186,6 +201,9 @@ class RedisEventStore:
             (partition, place), event = places[owner], events[index]
             received_at = event.received_at or stamp // 10**6
             indices[partition].append(index)
+            if index in credits:
+                increments = self.tallies.encoded(credits[index], partition, keys[partition])
+                earned[partition][str(len(indices[partition]))] = increments
             packed[partition].append(
                 scripts.packed(event, received_at, partition, owner, place, repeat_key, limit)
             )
@@ -196,9 +214,15 @@ class RedisEventStore:
             self._settings.max_user_events,
             -(-self._settings.event_stream_length // shares),
             MAX_REPEAT_KEYS // shares,
+            self.tallies.lifetime,
         )
         calls = [
-            Call(scripts.APPEND, keys[each], (*common, b"".join(packed[each]))) for each in keys
+            Call(
+                scripts.APPEND,
+                keys[each],
+                (*common, b"".join(packed[each]), orjson.dumps(earned[each])),
+            )
+            for each in keys
         ]
         return calls, [index for partition in keys for index in indices[partition]]
 

@@ -17,6 +17,7 @@ from orjson import dumps
 from tigon_models.counts.events import WINDOW
 from tigon_service.events.event import Event
 from tigon_service.events.stores.base import EVENTS_FORMAT, KEPT_BLOBS
+from tigon_service.events.stores.redis_tallies import INCREMENT
 
 _APPENDED = struct.Struct("<IIIII")
 
@@ -79,10 +80,12 @@ end
 # At `maxmemory`, Redis lets a script go on whose first write can't add data.
 _DESPITE_MAXMEMORY = "call('HDEL', KEYS[1], '')"
 
-# KEYS: head, stream, owners, repeats, histories. ARGV: a fresh epoch, the stamp, the limits on a
-# user, the stream and the repeats, then the `packed` events. Returns 1 for each new one, else 0.
-APPEND = f"""{_START}{_RECORDS}
-local stamp, user_limit, events = ARGV[2], tonumber(ARGV[3]), ARGV[6]
+# KEYS: head, stream, owners, repeats, histories and tallies. ARGV: a fresh epoch, the stamp, the
+# limits on a user, the stream and the repeats, the tallies' lifetime, the `packed` events, and
+# their increments by place. Returns 1 for each new event, else 0.
+APPEND = f"""{_START}{_RECORDS}{INCREMENT}
+local stamp, user_limit, events = ARGV[2], tonumber(ARGV[3]), ARGV[7]
+local credits = cjson.decode(ARGV[8])
 local now = sub(stamp, 1, -7)
 -- Always a write, so that a retry's WAIT covers what the first try stored.
 call('HSET', KEYS[1], 'format', '{EVENTS_FORMAT}', 'epoch', head[2] or ARGV[1])
@@ -105,8 +108,10 @@ while at <= #events do
             owners[#owners + 1] = sub(events, start, start + owner_size - 1)
         end
         -- A retry of an event that the user's limit pushed out must not count again.
-        if trim(key, user_limit) < tonumber(time)
-            and call('HINCRBY', KEYS[4], repeat_key, '1') <= limit then
+        local is_kept = trim(key, user_limit) < tonumber(time)
+        local credit = is_kept and next(credits) and credits[tostring(#new)]
+        if credit then increment(credit, ARGV[6]) end
+        if is_kept and call('HINCRBY', KEYS[4], repeat_key, '1') <= limit then
             for i = 1, #earlier do
                 local other = earlier[i]
                 earlier[i] = string.byte(other, 15) == 49 and 'null'

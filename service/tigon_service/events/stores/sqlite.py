@@ -12,7 +12,7 @@ from tigon_models.counts.events import WINDOW
 from tigon_models.counts.visits import Ties
 from tigon_service.connections.sqlite import SqliteFile
 from tigon_service.events.event import Event, StoredHistory
-from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, plan
+from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, plan, user_hashes
 from tigon_service.events.stores.base import (
     EVENTS_FORMAT,
     KEPT_BLOBS,
@@ -25,6 +25,13 @@ from tigon_service.events.stores.base import (
     check_position,
     user_digest,
 )
+from tigon_service.events.stores.sqlite_tallies import (
+    SqliteTallies,
+    expire_tallies,
+    forget_user,
+    increment,
+)
+from tigon_service.events.stores.tallies import Credits, Increment
 from tigon_service.settings import Settings
 
 _TABLES = (
@@ -75,10 +82,14 @@ class SqliteEventStore:
                 database.execute("INSERT INTO event_head VALUES (?, ?, 0, 0, 0)", head)
             (found,) = database.execute("SELECT format FROM event_head").fetchone()
         check_events_format(self.name, found)
+        self.tallies = SqliteTallies(self.name, self._reader, self._writer)
 
-    def append(self, events: Sequence[Event], ties: Ties = "basket") -> list[bool]:
+    def append(
+        self, events: Sequence[Event], ties: Ties = "basket", credits: Credits | None = None
+    ) -> list[bool]:
         new = [False] * len(events)
         planned = plan(events, ties, self._settings)
+        earned: list[Increment] = []
         with self._writer.writing() as database:
             stamp, sequence = time.time_ns() // 1000, _head(database).sequence
             for index, owner, repeat_key, limit in planned:
@@ -93,6 +104,9 @@ class SqliteEventStore:
                 counts = not too_old and _count_repeat(database, repeat_key) <= limit
                 row = (sequence, stamp, entry if counts else None)
                 database.execute("INSERT INTO stream VALUES (?, ?, ?)", row)
+                if credits and not too_old:
+                    earned += credits.get(index, ())
+            increment(database, earned)
             if any(new):
                 self._advance(database, sequence, stamp)
         return new
@@ -130,6 +144,7 @@ class SqliteEventStore:
     def erase(self, user_id: str) -> int:
         with self._writer.writing() as database:
             removed = _remove(database, USER + user_id)
+            forget_user(database, user_hashes(user_id)[1])
             _remember(database, {user_digest(user_id): int(time.time())})
         self._writer.empty_journal()
         return removed
@@ -206,6 +221,7 @@ class SqliteEventStore:
             ).rowcount
             database.execute("DELETE FROM erasures WHERE erased_at <= ?", (cutoff,))
             database.execute("DELETE FROM blobs WHERE saved_at <= ?", (cutoff,))
+            expire_tallies(database, cutoff)
         return len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
 
     def save_blob(self, name: str, blob: bytes) -> None:

@@ -1,0 +1,62 @@
+"""Named tables of sums, kept beside the events so that an event and its credit are one write."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+TALLIES_FORMAT = 1
+MAX_FIELDS = 2_000  # in a table whose fields are named by requests
+MAX_SAMPLE = 100_000  # hashes of one experiment's users
+HASH_BITS = 48  # a Redis score holds them exactly
+WRITER_SECONDS = 7 * 86_400  # how long a writer's last batch is remembered
+
+
+class Increment(NamedTuple):
+    table: str
+    field: str
+    amount: float
+    overflow: str = ""  # if given, takes the amount in place of a new field past MAX_FIELDS
+
+
+# By an event's place in its call: what it adds, if it is new.
+Credits = Mapping[int, Sequence[Increment]]
+
+
+class Exposure(NamedTuple):
+    """That a user was served a list in an experiment."""
+
+    experiment: str
+    arm: int  # 0 for the control, 1 for the variant
+    user_hash: int
+
+
+@dataclass(frozen=True, slots=True)
+class TallyBatch:
+    """Applied once, however often it is sent. A writer numbers its batches upwards."""
+
+    writer: str
+    number: int
+    increments: Sequence[Increment]
+    exposures: Sequence[Exposure]
+
+
+class UserSample(NamedTuple):
+    """An experiment's users whose hashes start with `level` zero bits: at first, all of them.
+
+    The level rises whenever the sample outgrows MAX_SAMPLE, as in Wegman's adaptive sampling.
+    """
+
+    control: int = 0
+    variant: int = 0
+    level: int = 0
+
+
+class Tallies(Protocol):
+    """A table lasts for the events' retention after its last write."""
+
+    def add(self, batch: TallyBatch) -> None: ...
+
+    def read(self, tables: Sequence[str]) -> list[dict[str, float]]:
+        """Return each table's sums by field. An unknown table has none."""
+
+    def sample(self, experiment: str) -> UserSample: ...

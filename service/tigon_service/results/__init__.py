@@ -1,0 +1,1 @@
+"""What lists earned: their IDs, the credit of events, and the reports."""

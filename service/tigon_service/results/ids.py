@@ -1,0 +1,56 @@
+"""A recommendation ID says where its list came from, so that serving needs to store nothing.
+
+    r1.NAMES.DAY.CELL.NONCE.CHECKSUM
+
+NAMES is the version, the placement and the experiment, in URL-safe Base64; the rest is hexadecimal.
+The checksum catches damage. It is no signature: whoever may send events is trusted with them.
+"""
+
+import random
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from functools import lru_cache
+from typing import NamedTuple
+from zlib import crc32
+
+# Users are hashed into buckets, and an experiment keeps sums for each arm's buckets: its cells.
+BUCKETS = 1024  # a multiple of the store's partitions, so a bucket's events go to one of them
+
+_ID = re.compile(
+    r"(r1\.([\w-]{1,240})\.([0-9a-f]{1,6})\.([0-9a-f]{1,3})\.[0-9a-f]{1,16})\.([0-9a-f]{1,8})",
+    re.ASCII,
+)
+_nonce = random.Random().getrandbits  # leaves the program's own seeded generator alone
+
+
+class Origin(NamedTuple):
+    version: str
+    placement: str
+    day: int  # since 1970, in UTC
+    experiment: str = ""
+    cell: int = 0  # the arm times BUCKETS, plus the user's bucket
+
+
+def make_id(origin: Origin) -> str:
+    version, placement, day, experiment, cell = origin
+    text = b"%b%x.%x" % (_start(version, placement, experiment, day), cell, _nonce(48))
+    return (b"%b.%x" % (text, crc32(text))).decode()
+
+
+def parse_id(text: str) -> Origin | None:
+    """Return None unless the text is an ID, whole."""
+    found = _ID.fullmatch(text.strip())
+    if found is None or crc32(found[1].encode()) != int(found[5], 16):
+        return None
+    try:
+        version, placement, experiment = urlsafe_b64decode(found[2] + "==").decode().split("\t")
+    except ValueError:
+        return None
+    day, cell = int(found[3], 16), int(found[4], 16)
+    return Origin(version, placement, day, experiment, cell) if cell < 2 * BUCKETS else None
+
+
+@lru_cache(1024)
+def _start(version: str, placement: str, experiment: str, day: int) -> bytes:
+    names = urlsafe_b64encode(f"{version}\t{placement}\t{experiment}".encode())
+    return b"r1.%b.%x." % (names.rstrip(b"="), day)

@@ -1,0 +1,64 @@
+"""How results lie in the store's tallies. A field's parts are joined by tabs.
+
+day:DAY          VERSION, PLACEMENT, MEASURE     by the day on which the list was served
+experiment:ID    CELL, MEASURE
+versions:ID      VERSION                         the lists of each version in an experiment
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from typing_extensions import TypedDict
+
+from tigon_models.timestamps import DAY
+from tigon_service.events.stores.tallies import Increment
+from tigon_service.results.ids import Origin
+
+NO_PLACEMENT, OTHER_PLACEMENT = "none", "other"
+MEASURES = ("lists", "clicks", "purchases", "other_events", "value")
+RATES = {f"{measure}_per_list": measure for measure in ("clicks", "purchases", "value")}
+
+
+class Totals(TypedDict):
+    lists: int
+    clicks: int
+    purchases: int
+    other_events: int
+    value: float
+
+
+def totals_of(sums: Mapping[str, float]) -> Totals:
+    lists, clicks, purchases, others, value = (float(sums.get(name, 0)) for name in MEASURES)
+    return Totals(
+        lists=round(lists),
+        clicks=round(clicks),
+        purchases=round(purchases),
+        other_events=round(others),
+        value=round(value, 6),
+    )
+
+
+def today() -> int:
+    return int(time.time()) // DAY
+
+
+def day_table(day: int) -> str:
+    return f"day:{day}"
+
+
+def experiment_table(experiment: str) -> str:
+    return f"experiment:{experiment}"
+
+
+def versions_table(experiment: str) -> str:
+    return f"versions:{experiment}"
+
+
+def increments(origin: Origin, measure: str, amount: float) -> Iterator[Increment]:
+    version, placement, day, experiment, cell = origin
+    overflow = f"{version}\t{OTHER_PLACEMENT}\t{measure}"
+    yield Increment(day_table(day), f"{version}\t{placement}\t{measure}", amount, overflow)
+    if experiment:
+        yield Increment(experiment_table(experiment), f"{cell}\t{measure}", amount)
+        if measure == "lists":
+            yield Increment(versions_table(experiment), version, amount)

@@ -1,0 +1,58 @@
+"""Sends each question to its user's version, and gives each answer its ID."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from tigon_models.query import Recommendation, Selection
+from tigon_models.ranker import Ranker
+from tigon_service.results.ledger import Assignment, Ledger
+from tigon_service.serving.batcher import Answer, Batcher, Question
+from tigon_service.serving.versions import LiveModel
+
+
+class Arms:
+    """A queue for the current version, and one for an experiment's variant."""
+
+    def __init__(
+        self, model: LiveModel, ledger: Ledger, batcher: Callable[[Callable[[], Ranker]], Batcher]
+    ) -> None:
+        self._model = model
+        self._ledger = ledger
+        self._current = batcher(lambda: model.ranker)
+        # What is still queued when an experiment ends goes to the current version.
+        self._variant = batcher(lambda: model.served.rankers[-1])
+
+    @property
+    def depth(self) -> int:
+        return self._current.depth + self._variant.depth
+
+    def check_room(self) -> None:
+        """Either full queue refuses everyone, so that overload doesn't skew the split."""
+        self._current.check_room()
+        self._variant.check_room()
+
+    async def answer(
+        self,
+        questions: Sequence[Question],
+        users: Mapping[int, str],
+        until_gone: Callable[[], Awaitable[None]],
+    ) -> list[Answer]:
+        """`users` has the user of each question that names one, by its place."""
+        experiment, assigned = self._model.served.experiment, {}
+        if experiment is None or not users:
+            answers = await self._current.submit(questions, until_gone)
+        else:
+            arms = {place: int(experiment.in_variant(user_id)) for place, user_id in users.items()}
+            found: dict[int, Answer] = {}
+            for arm, batcher in enumerate((self._current, self._variant)):
+                if places := [each for each in range(len(questions)) if arms.get(each, 0) == arm]:
+                    ranked = await batcher.submit([questions[each] for each in places], until_gone)
+                    found.update(zip(places, ranked, strict=True))
+            answers = [found[place] for place in range(len(questions))]
+            if self._model.served.experiment is experiment:  # else either version may have answered
+                assigned = {at: Assignment(experiment.id, arms[at], users[at]) for at in users}
+        lists = [answer for answer in answers if isinstance(answer, Recommendation)]
+        if len(lists) == len(answers):  # one error refuses the whole request
+            for place, (question, answer) in enumerate(zip(questions, lists, strict=True)):
+                selection = question if isinstance(question, Selection) else question.selection
+                self._ledger.serve(answer, selection.placement, assigned.get(place))
+        return answers
