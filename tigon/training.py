@@ -27,6 +27,7 @@ def train(
     out: str | PathLike[str],
     store: str | PathLike[str] | None = None,
     recipe: str | None = None,
+    size: str | None = None,
     config: str | PathLike[str] | None = None,
     settings: Mapping[str, object] | None = None,
     split: str | None = None,
@@ -55,6 +56,7 @@ def train(
     require_training_extras()
     named = {
         "recipe": recipe,
+        "size": size,
         "split.kind": split,
         "max_minutes": max_minutes,
         "seed": seed,

@@ -23,6 +23,7 @@ from tigon_offline.runtime.checkpoints import Checkpoints
 from tigon_offline.runtime.distributed import join_process_group
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
+from tigon_offline.training.forecast import with_size_advice
 from tigon_offline.training.preparation import Prepared, prepare
 from tigon_offline.training.trainer import Trained, Trainer
 from tigon_offline.updating.plan import UpdateRequest, plan_update
@@ -88,6 +89,7 @@ def train(
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
                 prepared_at = budget.elapsed
                 with reporter.stage("Training") as advance:
+                    advance = with_size_advice(advance, config, process_group.device.type, reporter)
                     seconds = budget.share_of_rest(1, reserve=reserve)
                     trained = Trainer(prepared, process_group, checkpoints).run(seconds, advance)
                 if not process_group.is_main:

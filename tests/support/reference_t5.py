@@ -28,12 +28,14 @@ def reference_t5(network) -> T5ForConditionalGeneration:
     tied = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
     modules = dict.fromkeys(tied, network.tokens)
     for name in ("encoder", "decoder"):
-        modules |= {f"{name}.{key}": part for key, part in _stack(getattr(network, name)).items()}
+        modules |= {
+            f"{name}.{key}": part for key, part in stack_modules(getattr(network, name)).items()
+        }
     reference.load_state_dict({f"{name}.weight": part.weight for name, part in modules.items()})
     return reference.to(network.tokens.weight.device).eval()
 
 
-def _stack(stack):
+def stack_modules(stack):
     modules = {
         "final_layer_norm": stack.norm,
         "block.0.layer.0.SelfAttention.relative_attention_bias": stack.position_bias,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 NOT_ACTIVATED = 3  # the exit status when the current version was to be replaced, and was kept
 _RECIPES = "tigon (the default), tiger, liger, resid, chronosid or liger-chrono."
+_SIZES = "Of a paper's recipe: paper (the default), or small, which converges on a CPU."
 
 
 @with_input_options
@@ -32,6 +33,7 @@ def train(
         list[str] | None, typer.Option(help="The catalogue. Repeat it for several; later ones win.")
     ] = None,
     recipe: Annotated[str | None, typer.Option(help=_RECIPES)] = None,
+    size: Annotated[str | None, typer.Option(help=_SIZES)] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings.")] = None,
     assignments: Annotated[
         list[str] | None,
@@ -79,6 +81,7 @@ def train(
         "out": out,
         "store": store,
         "recipe": recipe,
+        "size": size,
         "config": config,
         "settings": settings | {f"input.{name}": value for name, value in input_settings.items()},
         "split": split,

@@ -23,6 +23,7 @@ class NetworkConfig:
     field_input: bool = True
     item_residual: bool = True  # a learned vector per warm item, added to its text's
     projection: Literal["linear", "mlp"] = "linear"
+    projection_widths: tuple[int, ...] = (768, 512, 256)  # of the MLP's hidden layers
     gap_tokens: bool = True
     request_time: bool = True
     type_input: bool = True  # a learned vector per event type, added to the item's
@@ -31,6 +32,9 @@ class NetworkConfig:
     dense_head: bool = True
     detach_sid_head: bool = False
     temperature: float = 0.07
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "projection_widths", tuple(self.projection_widths))  # JSON's list
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,21 +11,21 @@ from tigon_models.networks.dropout import Dropout
 
 WHITENED_WIDTH = 256
 ROUNDING = 1e-9  # a variance this far below the largest is no more than that
-MLP_WIDTHS = (768, 512, 256)
 
 
 class ResidualMlp(nn.Module):
     """LIGER's text projection."""
 
-    def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
+    def __init__(self, inputs: int, hidden: tuple[int, ...], outputs: int, dropout: float) -> None:
         super().__init__()
-        steps = list(pairwise((inputs, *MLP_WIDTHS)))
+        widths = inputs, *hidden
+        steps = list(pairwise(widths))
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(a, b), nn.LayerNorm(b), nn.ReLU(), Dropout(dropout))
             for a, b in steps
         )
         self.shortcuts = nn.ModuleList(nn.Linear(a, b, bias=False) for a, b in steps)
-        self.output = nn.Linear(MLP_WIDTHS[-1], outputs)
+        self.output = nn.Linear(widths[-1], outputs)
 
     def forward(self, values: Tensor) -> Tensor:
         for block, shortcut in zip(self.blocks, self.shortcuts, strict=True):
@@ -48,7 +48,7 @@ class ItemProjection(nn.Module):
         self.text: nn.Module = (
             nn.Linear(self.width, config.width)
             if self.whitens
-            else ResidualMlp(self.width, config.width, config.dropout)
+            else ResidualMlp(self.width, config.projection_widths, config.width, config.dropout)
         )
         if isinstance(self.text, nn.Linear):
             nn.init.normal_(self.text.weight, std=config.width**-0.5)

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from tigon_models.networks.architecture import Dimensions, NetworkConfig
-from tigon_models.networks.base import Encoded, Histories, Network, attention_bias
-from tigon_models.networks.dropout import Dropout
+from tigon_models.networks.base import MASKED, Encoded, Histories, Network, attention_bias
 from tigon_models.networks.t5_layers import (
     BUCKETS,
     Attention,
@@ -17,6 +16,7 @@ from tigon_models.networks.t5_layers import (
     RmsNorm,
     position_buckets,
 )
+from tigon_models.networks.t5_training import WindowDropout, in_autocast_precision
 
 PAD = 0  # also the decoder's first token
 
@@ -74,10 +74,10 @@ class T5Network(Network):
             self.item_positions = nn.Embedding(dimensions.history, config.width)
             self.slot_positions = nn.Parameter(torch.randn(self.slots, config.width))
             self.input_norm = nn.LayerNorm(config.width)
-            self.input_dropout = Dropout(config.input_dropout)
+            self.input_dropout = WindowDropout(config.input_dropout)
         if config.request_time:
             self.request_tokens = nn.Embedding(dimensions.gap_token_count, config.width)
-        self.dropout = Dropout(config.dropout)
+        self.dropout = WindowDropout(config.dropout)
         length = dimensions.history * self.slots + config.request_time
         self.encoder = Stack(config, length, decodes=False)
         if config.sid_head:
@@ -97,7 +97,7 @@ class T5Network(Network):
         if config.text_input:
             positions = (present.long().cumsum(1) - 1).clamp(min=0)
             slots = slots + self.item_positions(positions)[:, :, None] + self.slot_positions
-            slots = self.input_dropout(self.input_norm(slots))
+            slots = self.input_dropout(self.input_norm(in_autocast_precision(slots)))
         states = slots.flatten(1, 2)
         bias = attention_bias(present)[:, :, None].expand(-1, -1, self.slots).flatten(1)
         if config.request_time:
@@ -109,12 +109,29 @@ class T5Network(Network):
         states, padding = self.embed(histories)
         length = states.shape[1]
         positions = self.encoder.position_bias(self.encoder.buckets[:length, :length])
-        bias = positions.permute(2, 0, 1) + padding[:, None, None]
-        states = self.dropout(states)
+        bias = in_autocast_precision(
+            positions.permute(2, 0, 1).contiguous() + padding[:, None, None]
+        )
+        states = self.dropout(in_autocast_precision(states))
         for block in self.encoder.blocks:
             states = block.feed_forward(block.attention(states, bias))
         memory = self.dropout(self.encoder.norm(states))
-        return Encoded(normalize(memory[:, -1], dim=-1), memory, padding)
+        return Encoded(normalize(memory[:, -1].float(), dim=-1), memory, padding)
+
+    def log_likelihood(self, memory: Tensor, memory_bias: Tensor, codes: Tensor) -> Tensor:
+        """Teacher forcing, of all levels at once: [batch, levels] -> [batch]."""
+        targets = codes + self.code_offsets
+        states = self.tokens(nn.functional.pad(targets[:, :-1], (1, 0), value=PAD))
+        states = self.dropout(in_autocast_precision(states))
+        positions = self.decoder.position_bias(self.decoder.buckets).permute(2, 0, 1)
+        bias = in_autocast_precision(positions + torch.full_like(positions, MASKED).triu(1))
+        memory_bias = in_autocast_precision(memory_bias[:, None])
+        for block in self.decoder.blocks:
+            states = block.cross_attention.read(block.attention(states, bias), memory_bias, memory)
+            states = block.feed_forward(states)
+        states = self.dropout(self.decoder.norm(states)) * self.config.width**-0.5
+        logits = torch.log_softmax((states @ self.tokens.weight.T).float(), dim=-1)
+        return logits.gather(2, targets[:, :, None]).sum(dim=(1, 2))
 
     def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:
         context = [memory_bias[:, None, None]]

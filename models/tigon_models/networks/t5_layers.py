@@ -1,12 +1,19 @@
 """T5's layers, with a decoder step in which all beams share the history's keys and values."""
 
 import math
+from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from tigon_models.networks.architecture import NetworkConfig
-from tigon_models.networks.dropout import Dropout
+from tigon_models.networks.t5_training import (
+    EPSILON,
+    RmsNormFunction,
+    WindowDropout,
+    in_autocast_precision,
+)
 
 BUCKETS = 32
 MAX_DISTANCE = 128
@@ -36,7 +43,9 @@ class RmsNorm(nn.Module):
         self.weight = nn.Parameter(torch.ones(width))
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.weight * (states / torch.sqrt(states.pow(2).mean(-1, keepdim=True) + 1e-6))
+        if self.training and states.is_cpu:
+            return cast(Callable[..., Tensor], RmsNormFunction.apply)(states, self.weight)
+        return self.weight * (states / torch.sqrt(states.pow(2).mean(-1, keepdim=True) + EPSILON))
 
 
 class FeedForward(nn.Module):
@@ -45,10 +54,10 @@ class FeedForward(nn.Module):
         self.norm = RmsNorm(config.width)
         self.inner = _linear(config.width, config.feed_forward, 1 / config.width)
         self.outer = _linear(config.feed_forward, config.width, 1 / config.feed_forward)
-        self.dropout = Dropout(config.dropout)
+        self.dropout = WindowDropout(config.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
-        inner = self.dropout(torch.relu(self.inner(self.norm(states))))
+        inner = self.dropout(self.inner(self.norm(states)).relu_())
         update: Tensor = self.dropout(self.outer(inner))
         return states + update
 
@@ -65,14 +74,22 @@ class Attention(nn.Module):
         self.key = _linear(config.width, inner, 1 / config.width)
         self.value = _linear(config.width, inner, 1 / config.width)
         self.output = _linear(inner, config.width, 1 / inner)
-        self.dropout = Dropout(config.dropout)
+        self.dropout = WindowDropout(config.dropout)
 
     def _split(self, states: Tensor) -> Tensor:
         """[batch, tokens, inner] -> [batch, heads, tokens, head_width]."""
         return states.reshape(states.shape[0], -1, self.heads, self.head_width).transpose(1, 2)
 
+    def _weights(self, logits: Tensor) -> Tensor:
+        # Over so few tokens, a CPU's softmax is three times as fast in 32 bits as in 16.
+        weights: Tensor = self.dropout(in_autocast_precision(torch.softmax(logits.float(), -1)))
+        return weights
+
     def keys_and_values(self, source: Tensor) -> tuple[Tensor, Tensor]:
-        return self._split(self.key(source)).transpose(2, 3), self._split(self.value(source))
+        keys = self._split(self.key(source))
+        if self.training:
+            keys = keys.contiguous()  # or else the product makes a slower, transposing copy
+        return keys.transpose(2, 3), self._split(self.value(source))
 
     def forward(
         self, states: Tensor, bias: Tensor, source: tuple[Tensor, Tensor] | None = None
@@ -80,8 +97,22 @@ class Attention(nn.Module):
         """Attend to the `keys_and_values` of a source, or else to the states themselves."""
         normed = self.norm(states)
         keys, values = source or self.keys_and_values(normed)
-        weights = self.dropout(torch.softmax(self._split(self.query(normed)) @ keys + bias, -1))
+        weights = self._weights(self._split(self.query(normed)) @ keys + bias)
         update: Tensor = self.dropout(self.output((weights @ values).transpose(1, 2).flatten(2)))
+        return states + update
+
+    def read(self, states: Tensor, bias: Tensor, memory: Tensor) -> Tensor:
+        """Attend to a memory of many more tokens than there are states.
+
+        The key and value weights are applied on the states' side, so the memory is not projected.
+        """
+        batch, tokens, width = states.shape
+        key, value = (each.weight.view(self.heads, -1, width) for each in (self.key, self.value))
+        queries = self.query(self.norm(states)).view(-1, self.heads, self.head_width)
+        queries = (queries.transpose(0, 1) @ key).transpose(0, 1).reshape(batch, -1, width)
+        weights = self._weights(queries @ memory.mT + bias)
+        mixed = (weights @ memory).view(-1, self.heads, width).transpose(0, 1) @ value.mT
+        update: Tensor = self.dropout(self.output(mixed.transpose(0, 1).reshape(batch, tokens, -1)))
         return states + update
 
     def step(self, states: Tensor, bias: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:

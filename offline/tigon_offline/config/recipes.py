@@ -70,6 +70,36 @@ RECIPES: dict[str, dict[str, Any]] = {
     "liger-chrono": _LIGER | {"ranking.mode": "liger", "network.gap_tokens": True},
 }
 
+_SMALL_T5 = {
+    "history": 10,
+    "network.layers": 1,
+    "network.heads": 4,
+    "network.head_width": 32,
+    "network.feed_forward": 256,
+    "network.dropout": 0.1,
+    "training.steps": None,
+    "training.epochs": 24,
+    "training.learning_rate": 3e-3,
+    "training.token_rate": 10,
+    "training.weight_decay": 0.01,
+    "training.decay": "linear",
+}
+_SMALL_LIGER = _SMALL_T5 | {
+    "tokenizer.rqvae_steps": 600,
+    "network.input_dropout": 0.3,
+    "network.projection_widths": (256,),
+    "training.negatives": 1024,
+}
+_SMALL_RESID = _SMALL_T5 | {"tokenizer.balance_second_level": True}
+# What `size = "small"` changes. The method, inputs, losses and inference stay the paper's.
+SMALL_SIZES: dict[str, dict[str, Any]] = {
+    "tiger": _SMALL_LIGER,
+    "liger": _SMALL_LIGER,
+    "resid": _SMALL_RESID,
+    "chronosid": _SMALL_RESID,
+    "liger-chrono": _SMALL_LIGER,
+}
+
 
 def build_config(
     settings: Mapping[str, object] | None = None,
@@ -87,6 +117,13 @@ def build_config(
     if not isinstance(recipe, str) or recipe not in RECIPES:
         raise InputError(f"recipe: there is no {recipe!r}; choose from {', '.join(RECIPES)}")
     defaults = dict(RECIPES[recipe])
+    if given.get("size") == "small":
+        if recipe not in SMALL_SIZES:
+            raise InputError(
+                f"size: the {recipe} recipe is already sized for a CPU; "
+                f"`small` is for {', '.join(SMALL_SIZES)}"
+            )
+        defaults |= SMALL_SIZES[recipe]
     if "training.epochs" in given:
         defaults.pop("training.steps", None)
     if given.get("network.sid_head") is False or given.get("network.dense_head") is False:

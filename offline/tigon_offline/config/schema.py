@@ -117,6 +117,8 @@ class UpdateConfig(Settings):
 
 class Config(Settings):
     recipe: str = "tigon"
+    size: Literal["paper", "small"] = "paper"
+    """Of a paper's recipe: as published, or a network that converges on a CPU."""
     seed: NonNegativeInt = Field(0, lt=2**31)
     device: DeviceName = "auto"
     max_minutes: PositiveFloat | None = None
@@ -137,6 +139,10 @@ class Config(Settings):
     ranking: RankingConfig = RankingConfig()
     update: UpdateConfig = UpdateConfig()
 
+    @property
+    def reads_text(self) -> bool:
+        return self.network.text_input or self.network.dense_head or self.tokenizer.source == "text"
+
     @field_validator("gap_edges")
     @classmethod
     def _check_edges(cls, edges: tuple[int, ...]) -> tuple[int, ...]:
@@ -153,6 +159,8 @@ class Config(Settings):
                     raise ValueError(f"{name} must be between 0 and 0.95")
             elif type(value) in (int, float) and not value > 0:
                 raise ValueError(f"{name} must be above 0")
+        if min(network.projection_widths, default=1) < 1:
+            raise ValueError("projection_widths must be above 0")
         if not (network.sid_head or network.dense_head):
             raise ValueError("needs sid_head, dense_head or both")
         if not (network.code_input or network.text_input):

@@ -19,6 +19,7 @@ from tigon_offline.data.dataset import Catalogue
 from tigon_offline.features.cache import EmbeddingCache
 from tigon_offline.features.encoder_files import REMEDY, find_encoder_files
 from tigon_offline.runtime.progress import Advance, Reporter
+from tigon_offline.runtime.time_budget import within
 
 TEXTS_PER_BLOCK = 256
 BLANK_WIDTH = 64  # room for the tokenizer to place items by their neighbours alone
@@ -31,9 +32,19 @@ class Embeddings:
     encoder_files: dict[str, Path] = field(default_factory=dict)
 
 
+def blank_embeddings(items: int) -> Embeddings:
+    source = EmbeddingSource(kind="none", name="none", fingerprint="none", width=BLANK_WIDTH)
+    return Embeddings(np.zeros((items, BLANK_WIDTH), dtype=np.float32), source)
+
+
 def embed_catalogue(
-    catalogue: Catalogue, config: TextConfig, threads: int, reporter: Reporter
+    catalogue: Catalogue,
+    config: TextConfig,
+    threads: int,
+    reporter: Reporter,
+    seconds: float | None = None,
 ) -> Embeddings:
+    """Raises OutOfTime once it is clear that the encoder needs more than `seconds`."""
     if catalogue.embeddings is not None:
         width = catalogue.embeddings.shape[1]
         source = EmbeddingSource(
@@ -46,8 +57,7 @@ def embed_catalogue(
         if text := item_text(attributes, columns):
             rows_by_text[text].append(row)
     if not rows_by_text:
-        source = EmbeddingSource(kind="none", name="none", fingerprint="none", width=BLANK_WIDTH)
-        return Embeddings(np.zeros((len(catalogue), BLANK_WIDTH), dtype=np.float32), source)
+        return blank_embeddings(len(catalogue))
 
     encoder: TextEncoder
     if config.encoder == "hashed":
@@ -67,7 +77,7 @@ def embed_catalogue(
     vectors = np.zeros((len(catalogue), width), dtype=np.float32)
     with reporter.stage("Embedding text") as advance:
         if files:
-            _embed_through_cache(encoder, identity, rows_by_text, vectors, advance)
+            _embed_through_cache(encoder, identity, rows_by_text, vectors, within(seconds, advance))
         else:
             for text, rows in rows_by_text.items():
                 vectors[rows] = encoder.encode([text])

@@ -97,8 +97,8 @@ def fit_tokenizer(
     codes[~warm, :-1] = tokenizer.prefixes(embeddings[~warm], fields[~warm])
     if late.any():
         prefixes = codes[late, :-1]
-        # Items without text are all alike, and would share one prefix.
-        blank = ~embeddings[late].any(axis=1)
+        # Items without content are all alike, and would share one prefix.
+        blank = ~(embeddings if config.source == "text" else fields)[late].any(axis=1)
         prefixes[blank] = rng.integers(sizes, size=(blank.sum(), len(sizes)))
         codes[late] = append_codes(warm_codes, prefixes, sizes, config.max_per_prefix)
     in_trie = warm | late

@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 from tigon_models.arrays import Floats, Ints
 from tigon_models.networks.base import MASKED, Encoded, Histories, Network
 from tigon_models.networks.generator import Generator
+from tigon_models.networks.t5 import T5Network
 from tigon_offline.training.batches import Batch
 from tigon_offline.training.items import ItemTable
 from tigon_offline.training.softmax import cross_entropy
@@ -121,8 +122,13 @@ class Objective(nn.Module):
     ) -> Tensor:
         """Each target is decoded alone, so baskets are sampled, to one target a prediction."""
         _, memory, bias = encoded
-        if self.generator.network.config.detach_sid_head:
+        network = self.generator.network
+        if network.config.detach_sid_head:
             memory = memory.detach()
+        if isinstance(network, T5Network):  # whose batches have one target a prediction
+            return -(
+                network.log_likelihood(memory, bias, self._items.codes[targets]) * weights
+            ).sum()
         if len(targets) > (most := len(memory)):
             drawn = torch.multinomial(weights, most, replacement=True)
             predictions, targets = predictions[drawn], targets[drawn]

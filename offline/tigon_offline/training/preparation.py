@@ -21,7 +21,7 @@ from tigon_offline.data.held_out import describe_split, held_out_keys
 from tigon_offline.data.splits import Split, hide_items, split_log
 from tigon_offline.data.statistics import repeat_share
 from tigon_offline.features.fields import fit_fields
-from tigon_offline.features.text import embed_catalogue
+from tigon_offline.features.needed_text import needed_embeddings
 from tigon_offline.runtime.checkpoints import Checkpoint, Checkpoints, grouped
 from tigon_offline.runtime.distributed import ProcessGroup
 from tigon_offline.runtime.progress import Reporter
@@ -103,13 +103,17 @@ def prepare(
     gaps = np.diff(log.timestamps, prepend=0)[starts[log.positions[starts] > 0]]
     scheme = GapScheme.fit(config.gap_edges, gaps, int(log.timestamps[0]))
 
-    embeddings = embed_catalogue(catalogue, config.text, threads, reporter)
-    if embeddings.source.kind == "none":
+    checkpoint = checkpoints.load("tokenizer")
+    hashed = checkpoint.values.get("hashed", False) if checkpoint else None
+    embeddings = needed_embeddings(
+        catalogue, config, threads, process_group, budget, reporter, hashed=hashed
+    )
+    if embeddings.source.kind == "none" and config.reads_text:
         reporter.say("The items have no text and no embeddings: all new items will look alike.")
     fields, numbers = fit_fields(catalogue, early)
     field_sizes = [field.size for field in fields]
 
-    if (checkpoint := checkpoints.load("tokenizer")) is None:
+    if checkpoint is None:
         if process_group.is_main:
             with reporter.stage("Semantic IDs") as advance:
                 fitted = fit_tokenizer(
@@ -125,7 +129,7 @@ def prepare(
                     seconds=budget.share_of_rest(TOKENIZER_SHARE),
                     on_progress=advance,
                 )
-            checkpoints.save("tokenizer", _checkpoint(fitted, budget))
+            checkpoints.save("tokenizer", _checkpoint(fitted, embeddings.source, budget))
         checkpoint = checkpoints.load("tokenizer")
     assert checkpoint is not None
     budget.resume_at(checkpoint.values["seconds"])
@@ -165,8 +169,9 @@ def prepare(
     )
 
 
-def _checkpoint(ids: SemanticIds, budget: TimeBudget) -> Checkpoint:
+def _checkpoint(ids: SemanticIds, source: EmbeddingSource, budget: TimeBudget) -> Checkpoint:
     values = {"sizes": list(ids.sizes), "statistics": ids.statistics, "seconds": budget.elapsed}
+    values["hashed"] = source.kind == "hashed"
     return Checkpoint({"codes": ids.codes, **grouped("coder", ids.tokenizer.arrays())}, values)
 
 

@@ -13,8 +13,9 @@ from tests.support.random_networks import (
     random_generator,
     random_histories,
 )
-from tests.support.reference_t5 import reference_t5
+from tests.support.reference_t5 import reference_t5, stack_modules
 from tigon_models.networks.base import Histories
+from tigon_models.networks.t5_training import WindowDropout
 
 # Long enough for the farthest position bucket.
 LONG = replace(SMALL, history=48)
@@ -97,3 +98,47 @@ def test_liger_sums_code_text_item_position_and_code_position():
         network.slot_positions[level],
     )
     torch.testing.assert_close(states[1, 3 * event + level], network.input_norm(sum(parts)))
+
+
+@pytest.mark.parametrize("config", [LIGER, CHRONOSID, FULL_T5], ids=["liger", "chronosid", "full"])
+def test_the_training_path_has_the_loss_and_gradients_of_transformers(config):
+    network = (built := random_generator(replace(config, dropout=0, input_dropout=0)))[0].network
+    histories, targets = histories_for(network, [6, 1, 4]), torch.tensor(built[1][[0, 11, 29]])
+    states, bias = network.embed(histories)
+    reference = reference_t5(network)
+    with torch.enable_grad():
+        labels = targets + FIRST_TOKENS
+        theirs = reference(inputs_embeds=states, attention_mask=(bias == 0).long(), labels=labels)
+        theirs.loss.backward()
+        encoded = network.train().encode(histories)
+        ours = -network.log_likelihood(*encoded[1:], targets).sum() / targets.numel()
+        ours.backward()
+    torch.testing.assert_close(ours, theirs.loss)
+    for name in ("encoder", "decoder"):
+        for key, part in stack_modules(getattr(network, name)).items():
+            expected = reference.get_submodule(f"{name}.{key}").weight.grad
+            torch.testing.assert_close(part.weight.grad, expected, atol=1e-5, rtol=1e-3)
+
+
+def test_training_in_bfloat16_has_nearly_the_same_gradients():
+    generator, codes = random_generator(replace(LIGER, dropout=0, input_dropout=0))
+    network, gradients = generator.network.train(), []
+    for half in (False, True):
+        with torch.enable_grad(), torch.autocast("cpu", torch.bfloat16, enabled=half):
+            encoded = network.encode(histories_for(network, [6, 1, 4]))
+            loss = network.log_likelihood(*encoded[1:], torch.tensor(codes[:3])).sum()
+        parts = torch.autograd.grad(loss, list(network.encoder.parameters()))
+        gradients.append(torch.cat([part.flatten() for part in parts]))
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.98
+
+
+def test_dropout_keeps_the_mean_follows_the_seed_and_draws_a_new_mask_each_time():
+    dropout, ones = WindowDropout(0.25), torch.ones(200, 500)
+    torch.manual_seed(1)
+    first, second = dropout(ones), dropout(ones)
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    assert (first == 0).float().mean() == pytest.approx(0.25, abs=0.01)
+    assert (first + second == 0).float().mean() == pytest.approx(0.25**2, abs=0.01)
+    torch.manual_seed(1)
+    assert torch.equal(dropout(ones), first)
+    assert dropout.eval()(ones) is ones

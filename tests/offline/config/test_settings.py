@@ -1,5 +1,7 @@
 """Recipes, settings files and single settings."""
 
+from dataclasses import asdict
+
 import pytest
 
 from tigon_models.errors import InputError
@@ -65,6 +67,9 @@ def test_a_value_is_toml_or_plain_text(text, value):
     ("settings", "message"),
     [
         ({"recipe": "lion"}, "recipe: .*tigon, tiger"),
+        ({"size": "small"}, "size: the tigon recipe is already sized.*tiger"),
+        ({"recipe": "liger", "size": "tiny"}, "size: .*small"),
+        ({"network.projection_widths": [0]}, "network: projection_widths"),
         ({"trainig.epochs": 1}, "trainig: there is no such setting"),
         ({"training.epoch": 1}, "training.epoch: there is no such setting"),
         ({"network.wide": 1}, "network.wide: there is no such setting"),
@@ -99,3 +104,25 @@ def test_an_unreadable_settings_file_is_named(tmp_path, contents):
         file.write_bytes(contents)
     with pytest.raises(InputError, match=r"settings\.toml"):
         build_config(file=file)
+
+
+@pytest.mark.parametrize("recipe", sorted(RECIPES.keys() - {"tigon"}))
+def test_the_small_size_shrinks_the_network_and_keeps_the_method(recipe):
+    paper, small = (
+        build_config({"recipe": recipe}),
+        build_config({"recipe": recipe, "size": "small"}),
+    )
+    assert (paper.size, small.size) == ("paper", "small")
+    assert small.network.layers < paper.network.layers
+    assert small.training.steps is None
+    method = {
+        "gap_edges": True,
+        "tokenizer": {"kind", "source", "time_loss_weight", "neighbour_weight"},
+        "training": {"sid_weight", "mask_seen", "half_life", "catch_up"},
+        "ranking": {"mode", "beam"},
+    }
+    assert small.model_dump(include=method) == paper.model_dump(include=method)
+    for name, value in asdict(paper.network).items():
+        assert not isinstance(value, bool | str) or getattr(small.network, name) == value
+    assert build_config(small.model_dump(mode="json")) == small
+    assert build_config({"recipe": recipe, "size": "small", "history": 3}).history == 3
