@@ -126,11 +126,13 @@ class FAMAE(nn.Module):
         """Return the objective (equation 15) and its parts. Column 0 of `values` is the target."""
         shown = values.masked_fill(torch.rand_like(values.float()) < UNKNOWN_RATE, UNKNOWN)
         shown[:, 0] = shown[:, 0].masked_fill(masks, MASK)
+        # A GPU is waited for to learn how many rows a mask has, so all are found at once.
+        masked = masks.T.nonzero()[:, 1].split(masks.sum(dim=0).tolist())
         with autocast(values.device):
             states = self.encode(shown, padding).float()
             per_field = [
-                self.field_loss(field, states[masked], values[masked, 0, field])
-                for field, masked in enumerate(masks.T)
+                self.field_loss(field, states.index_select(0, rows), values[rows, 0, field])
+                for field, rows in enumerate(masked)
             ]
         features = torch.stack(per_field).sum() / len(values)
         if not self.config.time_loss_weight:
@@ -170,7 +172,8 @@ def fit_famae(
             batch = next(batches)
             masks = draw_masks(len(batch.items), len(sizes), rng)
             inputs = values[batch.items], batch.padding, masks, batch.log_gaps
-            return dict(model(*(torch.from_numpy(array).to(device) for array in inputs)))
+            tensors = (torch.from_numpy(each).to(device, non_blocking=True) for each in inputs)
+            return dict(model(*tensors))
 
         curves = optimise(model, next_losses, steps=steps, weight_decay=0.01, budget=budget)
 

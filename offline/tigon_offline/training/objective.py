@@ -54,7 +54,7 @@ def encode_batch(
     """Encode a batch, given the vectors of the sorted `rows`, which cover its items."""
 
     def tensor(array: Ints | Floats) -> Tensor:
-        return torch.from_numpy(array).to(vectors.device)
+        return torch.from_numpy(array).to(vectors.device, non_blocking=True)
 
     lines, shape = batch.lines, batch.segments.shape
     inputs = vectors.index_select(0, tensor(rows.searchsorted(lines.rows)))
@@ -85,7 +85,7 @@ class Objective(nn.Module):
         config = network.config
 
         def tensor(array: Ints | Floats) -> Tensor:
-            return torch.from_numpy(array).to(device)
+            return torch.from_numpy(array).to(device, non_blocking=True)
 
         padding = -len(classes.rows) % SHAPE_STEP
         rows = tensor(np.pad(classes.rows, (0, padding)))
