@@ -3,13 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint install install-dev
+LOWEST ?= .venv-lowest
+QUICK_TESTS := tests/cli/test_commands.py tests/cli/test_python_api.py tests/models/engines \
+	tests/offline/data/reading tests/released/test_answers.py tests/service/api tests/service/items \
+	tests/service/events/test_event_store_contract.py tests/service/runtime/test_connections.py
+
+.PHONY: demo test test-lowest lint install install-dev
 
 demo: $(VENV)/.installed
 	$(BIN)/tigon demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest $(QUICK_TESTS) --deselect tests/service/api/test_spec.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -34,3 +42,12 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Tigon and its development tools into $(VENV)."
 	$(INSTALL) '.[cpu,train,dev]'
 	@touch $@ $(VENV)/.installed
+
+# Each `name>=version` in pyproject.toml becomes `name==version`; pip picks the rest.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile --constraint $(LOWEST)/lowest.txt \
+		--editable '.[cpu,train]' httpx hypothesis pandas psutil pytest xlsxwriter
+	@touch $@

@@ -5,7 +5,8 @@ import os
 import sys
 from http.client import HTTPConnection
 
-connection = HTTPConnection("127.0.0.1", int(os.environ["TIGON_PORT"]), timeout=4)
+port = os.environ.get("TIGON_PORT", "")  # a Kubernetes Service named tigon makes it a URL
+connection = HTTPConnection("127.0.0.1", int(port) if port.isdigit() else 8000, timeout=4)
 try:
     connection.request("GET", "/readyz")
     status = connection.getresponse().status

@@ -78,7 +78,7 @@ class Recommender:
         settings = read_settings(
             model_dir=Path(directory), store=store, engine=engine, device=device
         )
-        bundle = ModelDirectory(directory).open(version)
+        bundle = ModelDirectory(directory).load(version)
         with naming_missing_extras():
             ranker = Ranker(
                 bundle,

@@ -110,6 +110,31 @@ tests:
             exp_annotations: { summary: "The store lost writes, and workers wrote back what they held." }
       - { alertname: TigonStoreLostWrites, eval_time: 20m }
 
+  - name: lost events count, and a trimmed stream doesn't
+    interval: 1m
+    input_series:
+      - { series: 'tigon_stream_gaps_total{instance="bad", reason="lost"}', values: 0 1x5 }
+      - { series: 'tigon_stream_gaps_total{instance="good", reason="trimmed"}', values: 0 1x5 }
+    alert_rule_test:
+      - alertname: TigonStoreLostEvents
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { instance: bad, reason: lost, severity: critical }
+            exp_annotations: { summary: "The store lost events, merges or erasures that it had acknowledged." }
+
+  - name: a store is full on and off, and another is read-only during a failover
+    interval: 30s
+    input_series:
+      - { series: 'tigon_store_state{instance="bad", state="full"}', values: 1 0 1 1 0 1 0 1 1 0 }
+      - { series: 'tigon_store_state{instance="good", state="read_only"}', values: 0 1 0x8 }
+      - { series: 'tigon_store_state{instance="good", state="ok"}', values: 1 0 1x8 }
+    alert_rule_test:
+      - alertname: TigonStoreRefusesWrites
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { instance: bad, state: full, severity: critical }
+            exp_annotations: { summary: "The store is full or read-only, so changes and events are refused." }
+
   - name: a version is refused until it is rolled back
     interval: 1m
     input_series:

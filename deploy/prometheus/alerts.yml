@@ -56,6 +56,20 @@ groups:
         annotations:
           summary: The store lost writes, and workers wrote back what they held.
 
+      - alert: TigonStoreLostEvents
+        expr: increase(tigon_stream_gaps_total{reason="lost"}[15m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The store lost events, merges or erasures that it had acknowledged.
+
+      # Over a window, since a store that is nearly full takes some writes.
+      - alert: TigonStoreRefusesWrites
+        expr: max_over_time(tigon_store_state{state=~"full|read_only"}[2m]) == 1
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: The store is full or read-only, so changes and events are refused.
+
       - alert: TigonCountsStale
         expr: tigon_counts_lag_seconds > 30
         for: 1m

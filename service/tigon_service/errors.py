@@ -1,6 +1,10 @@
 """Errors that the service answers with an HTTP status of their own."""
 
+from typing import Literal
+
 from tigon_models.errors import TigonError
+
+StoreState = Literal["ok", "unavailable", "full", "read_only"]
 
 
 class ApiError(TigonError):
@@ -17,6 +21,14 @@ class StoreError(ApiError):
 
     def __init__(self, message: str) -> None:
         super().__init__(503, "store_unavailable", message)
+
+
+class WritesRefused(StoreError):
+    """The store can be read, but it is full or read-only."""
+
+    def __init__(self, state: StoreState, message: str) -> None:
+        super().__init__(message)
+        self.state = state
 
 
 class Overloaded(ApiError):

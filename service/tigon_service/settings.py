@@ -1,15 +1,18 @@
 """The service's settings. Each is also a TIGON_* environment variable."""
 
 import ipaddress
+import re
 import time
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tigon_models.errors import InputError
+
+DEFAULT_PORT = 8000
 
 
 class RequestLimits(BaseSettings):
@@ -18,6 +21,7 @@ class RequestLimits(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TIGON_", env_ignore_empty=True, frozen=True)
 
     max_body_bytes: PositiveInt = 8 * 2**20
+    max_answer_bytes: PositiveInt = 64 * 2**20
     max_history: PositiveInt = 10_000
     max_k: PositiveInt = 1_000
     max_beam: PositiveInt = 1_000
@@ -36,7 +40,7 @@ class RequestLimits(BaseSettings):
 class Settings(RequestLimits):
     model_dir: Path
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(DEFAULT_PORT, ge=0, le=65535)
     workers: PositiveInt = 1
     engine: Literal["auto", "onnx", "torch"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -67,6 +71,13 @@ class Settings(RequestLimits):
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     allow_open_writes: bool = False
+    allowed_hosts: str = ""  # separated by commas
+
+    max_header_bytes: int = Field(64 * 2**10, ge=1024)
+    header_timeout_seconds: PositiveFloat = 10.0
+    body_timeout_seconds: PositiveFloat = 10.0
+    max_connections: PositiveInt = 10_000
+    max_buffered_bytes: PositiveInt = 256 * 2**20
 
     batch_size: PositiveInt = 32
     queue_size: PositiveInt = 256
@@ -74,6 +85,11 @@ class Settings(RequestLimits):
     keep_alive_seconds: PositiveInt = 75
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     access_log: bool = False
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        return DEFAULT_PORT if is_service_link(port) else port
 
     @property
     def max_cold_age(self) -> int | None:
@@ -102,6 +118,11 @@ def read_settings(**given: Any) -> Settings:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         raise InputError(f"setting {name} (TIGON_{name.upper()}): {problem['msg']}") from None
+
+
+def is_service_link(value: object) -> bool:
+    """Kubernetes, and Docker's links, set NAME_PORT to the address of a service called NAME."""
+    return isinstance(value, str) and re.match(r"(tcp|udp|sctp)://", value) is not None
 
 
 def _is_loopback(host: str) -> bool:

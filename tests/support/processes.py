@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -109,12 +110,19 @@ class Service:
         self._command = [*TIGON, "serve", str(model_dir), *options]
         self._settings = {"port": 0, "store": folder / "store.sqlite"} | settings
         self.process = None
+        self.limits = {}  # for `resource.setrlimit`
 
     def start(self):
         with self._log_path.open("wb") as log:
             # A supervisor that is killed can't remove its own temporary files.
             environment = clean_environment(**self._settings) | {"TMPDIR": str(self._folder)}
-            self.process = subprocess.Popen(self._command, env=environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                self._command,
+                env=environment,
+                stdout=log,
+                stderr=log,
+                preexec_fn=self._limit if self.limits else None,
+            )
         self.url = wait_until(self._announced_url)
         self.port = int(self.url.rpartition(":")[2])
         self.client = self.connect()
@@ -188,6 +196,10 @@ class Service:
                 with suppress(psutil.NoSuchProcess):
                     worker.kill()
             self.process.wait()
+
+    def _limit(self):
+        for name, limit in self.limits.items():
+            resource.setrlimit(name, (limit, limit))
 
     def _announced_url(self):
         if self.process.poll() is not None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tigon_models.bundle.files import Bundle, BundleWriter, flush_to_disk
+from tigon_models.bundle.private_copy import private_copy
 from tigon_models.errors import BundleError
 
 FORMAT = 1
@@ -44,6 +45,10 @@ class ModelDirectory:
         bundle = Bundle(self._versions / version)
         bundle.verify()
         return bundle
+
+    def load(self, version: str | None = None) -> Bundle:
+        """Like `open`, for serving: what happens to the directory later doesn't affect it."""
+        return private_copy(self.open(version))
 
     def peek(self, version: str) -> Bundle:
         """Return a version unverified, to read its manifest."""

@@ -38,8 +38,9 @@ def flush_to_disk(path: Path) -> None:
 class Bundle:
     """Reads a bundle. Arrays are memory-mapped, so workers share them."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, mapped: bool = True) -> None:
         self.path = path
+        self._mapped = mapped
         self.root = path.parent if path.name == EARLIER_FOLDER else path
         self.version = self.root.name
 
@@ -51,7 +52,10 @@ class Bundle:
         return json.loads((self.path / f"{name}.json").read_bytes())
 
     def array(self, name: str) -> NDArray[Any]:
-        return np.asarray(np.load(self.path / "arrays" / f"{name}.npy", mmap_mode="r"))
+        path = self.path / "arrays" / f"{name}.npy"
+        values = np.asarray(np.load(path, mmap_mode="r" if self._mapped else None))
+        values.flags.writeable = False
+        return values
 
     def arrays(self, group: str) -> dict[str, NDArray[Any]]:
         names = (path.stem for path in (self.path / "arrays" / group).glob("*.npy"))
@@ -71,25 +75,32 @@ class Bundle:
                 )
             return Manifest.from_json(values)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise self._damaged(f"manifest.json can't be read ({error})") from error
+            raise self.damaged(f"manifest.json can't be read ({error})") from error
 
     def verify(self) -> None:
         """Raise BundleError unless every file is as it was written."""
         self.manifest  # noqa: B018 - a newer format may be checked in another way
         try:
+            for name, checksum in self.checksums().items():
+                if file_checksum(self.path / name) != checksum:
+                    raise self.damaged(f"{name} doesn't match its checksum")
+        except OSError as error:
+            raise self.damaged(f"{Path(error.filename).name}: {error.strerror}") from error
+
+    def checksums(self) -> dict[str, str]:
+        """Return what each file's checksum should be, by its path in the bundle."""
+        try:
             *lines, seal = (self.path / CHECKSUMS_FILE).read_text("utf-8").splitlines(keepends=True)
             if seal != _seal_line(lines):
                 raise ValueError("it is incomplete or was changed")
-            for line in lines:
-                checksum, name = line.rstrip("\n").split("  ", 1)
-                if file_checksum(self.path / name) != checksum:
-                    raise self._damaged(f"{name} doesn't match its checksum")
+            pairs = (line.rstrip("\n").split("  ", 1) for line in lines)
+            return {name: checksum for checksum, name in pairs}
         except OSError as error:
-            raise self._damaged(f"{Path(error.filename).name}: {error.strerror}") from error
+            raise self.damaged(f"{CHECKSUMS_FILE}: {error.strerror}") from error
         except ValueError as error:
-            raise self._damaged(f"{CHECKSUMS_FILE} can't be used: {error}") from error
+            raise self.damaged(f"{CHECKSUMS_FILE} can't be used: {error}") from error
 
-    def _damaged(self, cause: str) -> BundleError:
+    def damaged(self, cause: str) -> BundleError:
         return BundleError(
             f"bundle {self.path} is damaged: {cause}; restore it, roll back or train again"
         )

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tigon_models.arrays import Mask
+from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes
 from tigon_models.catalogue.filters import Condition, index_entries
 from tigon_models.catalogue.growing import GrowingArray
 
 CACHED_FILTERS = 64
-EDIT = np.dtype([("key", "i8"), ("number", "f8"), ("row", "i8"), ("revision", "i8")])
+EDIT = np.dtype([("key", "i8"), ("number", "f8"), ("row", "i4"), ("revision", "u4")])
 
 
 def build_attribute_index(items: Iterable[Attributes]) -> dict[str, NDArray[Any]]:
@@ -36,18 +36,25 @@ class AttributeIndex:
         self._keys, self._numbers, self._rows = bundled["keys"], bundled["numbers"], bundled["rows"]
         self._edits = GrowingArray(np.empty(0, dtype=EDIT))
         # An entry counts while it has its row's revision. The bundle's have revision 0.
-        self._revisions = GrowingArray(np.zeros(item_count, dtype=np.int64))
-        self._compact_at = 0
+        self._revisions = GrowingArray(np.zeros(item_count, dtype=np.uint32))
+        self._rewritten = 0  # how often a row's logged entries went stale, since compacting
         self._cache: dict[Sequence[Condition], Mask] = {}
 
-    def replace(self, row: int, entries: Sequence[tuple[int, float]]) -> None:
-        self._revisions.grow_to(row + 1)
-        revisions = self._revisions.values
-        revisions[row] += 1
-        self._edits.extend(np.array([(*entry, row, revisions[row]) for entry in entries], EDIT))
-        if len(edits := self._edits.values) > self._compact_at:
-            self._edits = GrowingArray(edits[revisions[edits["row"]] == edits["revision"]])
-            self._compact_at = 2 * len(self._edits.values) + 1024
+    def replace(self, rows: Ints, entries: Sequence[Sequence[tuple[int, float]]]) -> None:
+        """Give each of some distinct rows its new entries."""
+        self._revisions.grow_to(int(rows.max(initial=0)) + 1)
+        revisions, counts = self._revisions.values, list(map(len, entries))
+        self._rewritten += int(np.count_nonzero(revisions[rows]))
+        revisions[rows] += 1
+        new = np.empty(sum(counts), EDIT)
+        new["key"] = [key for each in entries for key, _ in each]
+        new["number"] = [number for each in entries for _, number in each]
+        new["row"], new["revision"] = rows.repeat(counts), revisions[rows].repeat(counts)
+        self._edits.extend(new)
+        if self._rewritten > np.count_nonzero(revisions):
+            edits, self._rewritten = self._edits.values, 0
+            current = edits.compress(revisions[edits["row"]] == edits["revision"])
+            self._edits = GrowingArray(current, copy=False)
         self._cache.clear()
 
     def matching(self, conditions: tuple[Condition, ...]) -> Mask:

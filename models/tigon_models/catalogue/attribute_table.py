@@ -24,8 +24,11 @@ class AttributeTable:
         self._text, self._offsets = arrays["text"].data, arrays["offsets"]
 
     def __getitem__(self, row: int) -> Attributes:
-        attributes: Attributes = orjson.loads(self._text[slice(*self._offsets[row : row + 2])])
+        attributes: Attributes = orjson.loads(self.json(row))
         return attributes
+
+    def json(self, row: int) -> memoryview:
+        return self._text[slice(*self._offsets[row : row + 2])]
 
     def rows_containing(self, word: str) -> Iterator[int]:
         """Yield the rows whose JSON holds a word, in any case."""

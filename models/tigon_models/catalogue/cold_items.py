@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import orjson
 
 from tigon_models.arrays import Floats, Ints, unit_rows
 from tigon_models.attributes import Attributes, Field, field_numbers
@@ -31,7 +32,7 @@ class ItemUpdate:
 
     item_id: str
     exists: bool
-    attributes: Attributes | None = None  # None means the bundle's own
+    attributes: bytes | None = None  # as JSON; None means the bundle's own
     index_entries: Sequence[tuple[int, float]] = ()
     hidden: bool = False
     registered_at: int | None = None
@@ -46,7 +47,7 @@ class ItemUpdate:
         return cls(
             item_id=record.item_id,
             exists=True,
-            attributes=attributes,
+            attributes=bytes(memoryview(orjson.dumps(attributes))),  # without its spare room
             index_entries=index_entries(attributes),
             hidden=record.hidden,
             registered_at=record.registered_at,
@@ -66,28 +67,28 @@ class ColdItemEncoder:
     def place(self, items: Sequence[tuple[ItemUpdate, ItemRecord, Attributes | None]]) -> None:
         """Set the vectors of each cold item that the bundle's vector, if any, doesn't suit."""
         embedder = self._embedder
-        pending: list[tuple[ItemUpdate, Floats | None]] = []
+        pending: list[tuple[ItemUpdate, Attributes, Floats | None]] = []
         for change, record, bundled in items:
-            text = embedder.text(change.attributes or {})
+            attributes = record.merged(bundled)
             if record.embedding is not None and record.encoder == embedder.fingerprint:
-                pending.append((change, record.embedding))
-            elif not embedder.takes_vectors and (bundled is None or embedder.text(bundled) != text):
-                pending.append((change, None))
+                pending.append((change, attributes, record.embedding))
+            elif not embedder.takes_vectors and (
+                bundled is None or embedder.text(bundled) != embedder.text(attributes)
+            ):
+                pending.append((change, attributes, None))
         for start in range(0, len(pending), BLOCK):
             self._place_block(pending[start : start + BLOCK])
 
-    def _place_block(self, pending: Sequence[tuple[ItemUpdate, Floats | None]]) -> None:
-        attributes = [change.attributes or {} for change, _ in pending]
-        lacking = [
-            item for item, (_, known) in zip(attributes, pending, strict=True) if known is None
-        ]
+    def _place_block(self, pending: Sequence[tuple[ItemUpdate, Attributes, Floats | None]]) -> None:
+        attributes = [item for _, item, _ in pending]
+        lacking = [item for _, item, known in pending if known is None]
         fresh = iter(self._embedder.embed(lacking))
-        embeddings = np.stack([next(fresh) if known is None else known for _, known in pending])
+        embeddings = np.stack([next(fresh) if known is None else known for *_, known in pending])
         fields = field_numbers(attributes, self._fields)
         vectors, scaled = self._engine.project(embeddings, fields)
         prefixes = self._tokenizer.prefixes(embeddings, fields)
         codes = np.pad(prefixes, [(0, 0), (0, 1)], constant_values=self._reserved_code)
         norms = np.linalg.norm(vectors, axis=1)
         placed = map(ItemVectors, unit_rows(vectors), norms, codes, unit_rows(scaled))
-        for (change, _), item_vectors in zip(pending, placed, strict=True):
+        for (change, *_), item_vectors in zip(pending, placed, strict=True):
             change.vectors = item_vectors

@@ -47,7 +47,7 @@ class RowTable:
             taken[is_added] = self.added.values[rows[is_added] - len(self.bundled)]
         return taken
 
-    def put(self, row: int, value: Any) -> None:
-        slot = row - len(self.bundled)
-        self.added.grow_to(slot + 1)
-        self.added.values[slot] = value
+    def put(self, rows: Ints, values: Any) -> None:
+        slots = rows - len(self.bundled)
+        self.added.grow_to(int(slots.max()) + 1)
+        self.added.values[slots] = values

@@ -7,10 +7,10 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, compress, islice
 
 import numpy as np
+import orjson
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes, elements, spell
@@ -51,7 +51,9 @@ class LiveCatalogue:
         self.numbers = ItemNumbers(self._bundle_rows)
         self._table = AttributeTable(bundle.arrays("attributes"))
         self._index = AttributeIndex(bundle.arrays("attribute_index"), count)
-        self._changes: dict[str, ItemUpdate] = {}
+        # As JSON, which takes a third of the room and no time of the garbage collector's.
+        self._changes: dict[str, bytes | None] = {}  # None for a deleted item of the bundle's
+        self._hidden: set[str] = set()
         self._moved: dict[str, int] = {}  # the items that are not at a row of the bundle's
         self._free_rows: list[int] = []
         self._visible = GrowingArray(np.ones(count, dtype=np.bool_))
@@ -95,17 +97,20 @@ class LiveCatalogue:
         row = self._bundle_rows.get(item_id)
         return None if row is None else self._table[row]
 
+    def attribute_json(self, item_id: str) -> bytes | memoryview | None:
+        """Return an item's present attributes unparsed. The caller holds the lock."""
+        row = self._bundle_rows.get(item_id)
+        return self._changes.get(item_id, None if row is None else self._table.json(row))
+
     def get(self, item_id: str) -> Item | None:
         with self.lock:
-            change = self._changes.get(item_id)
-            attributes = change.attributes if change else self.bundled(item_id)
-            if attributes is None:
+            if (text := self.attribute_json(item_id)) is None:
                 return None
             rows = self.rows_of([item_id])
             return Item(
                 item_id=item_id,
-                attributes=dict(attributes),
-                hidden=change is not None and change.hidden,
+                attributes=orjson.loads(text),
+                hidden=item_id in self._hidden,
                 cold=not self.is_warm(item_id),
                 semantic_id=None if rows[0] == NO_ROW else self.codes.take(rows)[0].tolist(),
             )
@@ -145,46 +150,59 @@ class LiveCatalogue:
 
     def apply(self, changes: ItemUpdates) -> None:
         """Make prepared changes visible, all at once."""
+        latest = list({change.item_id: change for change in changes}.values())
         with self.lock:
-            placed = [row for change in changes if (row := self._apply(change)) != NO_ROW]
-            self.registered_index.update(self.unit_vectors.added.values, placed)
+            moves = np.array(list(map(self._move, latest)), dtype=np.int64).reshape(-1, 2)
+            self._visible.grow_to(len(self.item_ids))
+            self._cold_expiries.grow_to(len(self.item_ids) - self.warm_count)
+            self._visible.values[moves[moves[:, 0] != NO_ROW, 0]] = False
+            self.numbers.move([change.item_id for change in latest], moves[:, 1])
+            present = moves[:, 1] != NO_ROW
+            latest, (old_rows, rows) = list(compress(latest, present)), moves[present].T
+            self._visible.values[rows] = [not change.hidden for change in latest]
+            self._index.replace(rows, [change.index_entries for change in latest])
+            self._set_expiries(rows, latest)
+            placed = self._set_vectors(old_rows, rows, latest)
+            self.registered_index.update(self.unit_vectors.added.values, placed.tolist())
 
-    def _apply(self, change: ItemUpdate) -> int:
-        """Apply one change, and return the row that it gave a new vector, if any."""
-        item_id, vectors = change.item_id, change.vectors
+    def _move(self, change: ItemUpdate) -> tuple[int, int]:
+        """Note an item's new state, and return its old row and its new one."""
+        item_id = change.item_id
         home = self._bundle_rows.get(item_id, NO_ROW)
-        earlier = self._changes.pop(item_id, None)
-        self.item_count += change.exists - (earlier.exists if earlier else home != NO_ROW)
-        if (old_row := self._moved.pop(item_id, home)) != NO_ROW:
-            self._visible.values[old_row] = False
-            if old_row != home:
-                self._free_rows.append(old_row)
-
-        row = self._free_row(item_id) if vectors else home if change.exists else NO_ROW
-        self.numbers.move(item_id, row)
+        existed = self._changes.pop(item_id, b"" if home != NO_ROW else None) is not None
+        self.item_count += change.exists - existed
+        if (old_row := self._moved.pop(item_id, home)) not in (NO_ROW, home):
+            self._free_rows.append(old_row)
+        row = self._free_row(item_id) if change.vectors else home if change.exists else NO_ROW
         if row != home:
             self._moved[item_id] = row
         if change.attributes is not None or (home != NO_ROW and not change.exists):
-            self._changes[item_id] = replace(change, index_entries=(), vectors=None)
-        if row == NO_ROW:
-            return NO_ROW
-        self._visible.values[row] = not change.hidden
-        self._index.replace(row, change.index_entries)
-        if row >= self.warm_count:
-            expiry = (change.registered_at or self._bundle.manifest.created_at) + self._cold_life
-            self._cold_expiries.values[row - self.warm_count] = expiry
-            self._next_expiry = min(self._next_expiry, expiry)
-        if vectors is None:
-            return NO_ROW
-        # A price feed rewrites many cold items without moving them.
-        unmoved = row == old_row and np.array_equal(
-            self.unit_vectors.take(np.array([row]))[0], vectors.unit_vector
-        )
-        self.unit_vectors.put(row, vectors.unit_vector)
-        self.norms.put(row, vectors.norm)
-        self.codes.put(row, vectors.codes)
-        self.texts.put(row, vectors.text)
-        return NO_ROW if unmoved else row
+            self._changes[item_id] = change.attributes
+        (self._hidden.add if change.hidden else self._hidden.discard)(item_id)
+        return old_row, row
+
+    def _set_expiries(self, rows: Ints, changes: ItemUpdates) -> None:
+        created_at, cold = self._bundle.manifest.created_at, rows >= self.warm_count
+        starts = np.array([change.registered_at or created_at for change in changes], np.float64)
+        expiries = starts[cold] + self._cold_life
+        self._cold_expiries.values[rows[cold] - self.warm_count] = expiries
+        self._next_expiry = expiries.min(initial=self._next_expiry)
+
+    def _set_vectors(self, old_rows: Ints, rows: Ints, changes: ItemUpdates) -> Ints:
+        """Return the rows whose vector is new. A price feed rewrites many without moving them."""
+        vectors = [change.vectors for change in changes if change.vectors]
+        if not vectors:
+            return rows[:0]
+        placed = np.array([change.vectors is not None for change in changes])
+        rows, unmoved = rows[placed], (rows == old_rows)[placed]
+        units = np.array([each.unit_vector for each in vectors])
+        unmoved[unmoved] = (self.unit_vectors.take(rows[unmoved]) == units[unmoved]).all(axis=1)
+        self.unit_vectors.put(rows, units)
+        self.norms.put(rows, [each.norm for each in vectors])
+        self.codes.put(rows, [each.codes for each in vectors])
+        self.texts.put(rows, [each.text for each in vectors])
+        moved: Ints = rows[~unmoved]
+        return moved
 
     def _free_row(self, item_id: str) -> int:
         if self._free_rows:
@@ -192,6 +210,4 @@ class LiveCatalogue:
             self.item_ids[row] = item_id
             return row
         self.item_ids.append(item_id)
-        self._visible.grow_to(len(self.item_ids))
-        self._cold_expiries.grow_to(len(self.item_ids) - self.warm_count)
         return len(self.item_ids) - 1

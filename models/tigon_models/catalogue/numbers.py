@@ -56,9 +56,8 @@ class ItemNumbers:
         rows: Ints = self._rows.values.take(numbers)
         return rows
 
-    def move(self, item_id: str, row: int) -> None:
-        (number,) = self.of_ids([item_id])
-        self._rows.values[number] = row
-        if row != NO_ROW:
-            self._by_row.grow_to(row + 1)
-            self._by_row.values[row] = number
+    def move(self, item_ids: Iterable[str], rows: Ints) -> None:
+        numbers, present = self.of_ids(item_ids), rows != NO_ROW
+        self._rows.values[numbers] = rows
+        self._by_row.grow_to(int(rows.max(initial=NO_ROW)) + 1)
+        self._by_row.values[rows[present]] = numbers[present]

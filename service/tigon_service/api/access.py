@@ -37,12 +37,16 @@ class Access:
     def __init__(self, settings: Settings) -> None:
         self._api_key = _digest_of(settings.api_key)
         self._admin_key = _digest_of(settings.admin_key)
+        names = ["localhost", settings.host, *settings.allowed_hosts.split(",")]
+        self._own_names = {_host_name(name.strip()) for name in names} - {""}
 
-    def check(self, needed: Need, headers: Mapping[bytes, bytes]) -> None:
+    def check(self, needed: Need, headers: Mapping[bytes, bytes], path: str = "") -> None:
         if needed == "nothing" or (needed == "read" and self._api_key is None):
             return
         if self._api_key is None and self._admin_key is None:
-            _check_origin(headers)
+            self._check_origin(headers)
+            if needed == "user" or path.startswith("/users/"):
+                self._check_host(headers)
             return
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         offered = _digest(key.strip()) if scheme.lower() == b"bearer" else b""
@@ -55,6 +59,42 @@ class Access:
         if is_reader:
             raise ApiError(403, "forbidden", f"Authorization: this key can only read; {remedy}")
         raise ApiError(401, "unauthorized", f"Authorization: missing or wrong; {remedy}")
+
+    def _check_origin(self, headers: Mapping[bytes, bytes]) -> None:
+        """Without keys, keep other sites' pages out. Browsers name the origin of every change."""
+        origin = headers.get(b"origin")
+        if origin is None and headers.get(b"sec-fetch-site") != b"cross-site":
+            return
+        host = headers.get(b"host", b"")
+        if origin is None or origin.partition(b"://")[2] != host or not self._is_own(host):
+            raise ApiError(
+                403,
+                "cross_origin",
+                "Origin: without keys, only Tigon's own pages at localhost, an IP address or one "
+                "of TIGON_ALLOWED_HOSTS may make changes or name users; set TIGON_ADMIN_KEY and "
+                "send it",
+            )
+
+    def _check_host(self, headers: Mapping[bytes, bytes]) -> None:
+        """A page's GET to its own site names no origin. Only old clients, no browser, lack Host."""
+        if b"host" in headers and not self._is_own(headers[b"host"]):
+            raise ApiError(
+                403,
+                "foreign_host",
+                "Host: without keys, what names a user is answered only at localhost or an IP "
+                "address; add this name to TIGON_ALLOWED_HOSTS, or set TIGON_API_KEY and send it",
+            )
+
+    def _is_own(self, host: bytes) -> bool:
+        """Any site can point its own name at this machine, but can't be one of these."""
+        name = _host_name(host.decode("latin-1"))
+        if name in self._own_names or name.endswith(".localhost"):
+            return True
+        try:
+            ipaddress.ip_address(name)
+        except ValueError:
+            return False
+        return True
 
 
 def _digest(key: bytes) -> bytes:
@@ -70,26 +110,10 @@ def _matches(offered: bytes, expected: bytes | None) -> bool:
     return expected is not None and hmac.compare_digest(offered, expected)
 
 
-def _check_origin(headers: Mapping[bytes, bytes]) -> None:
-    """Without keys, keep other sites' pages out. Browsers name the origin of every change."""
-    origin = headers.get(b"origin")
-    if origin is None and headers.get(b"sec-fetch-site") != b"cross-site":
-        return
-    if origin is None or not _is_own_page(origin.decode("latin-1"), headers.get(b"host", b"")):
-        raise ApiError(
-            403,
-            "cross_origin",
-            "Origin: without keys, only Tigon's own pages at localhost or an IP address may "
-            "make changes or name users; set TIGON_ADMIN_KEY and send it",
-        )
-
-
-def _is_own_page(origin: str, host: bytes) -> bool:
+def _host_name(authority: str) -> str:
+    """Return the name in `NAME[:PORT]`, or in a URL; empty if there is none."""
     try:
-        page = urlsplit(origin)
-        # Any site can point its own name at this machine, and so match the Host header.
-        if page.hostname != "localhost":
-            ipaddress.ip_address(page.hostname or "")
+        parts = urlsplit(authority if "://" in authority else f"//{authority}")
     except ValueError:
-        return False
-    return page.netloc == host.decode("latin-1")
+        return ""
+    return "" if "@" in parts.netloc else (parts.hostname or "").removesuffix(".")

@@ -65,7 +65,7 @@ class RequestMiddleware:
         handler = self._direct.get(path) if method == "POST" else None
         api_error = bug = None
         try:
-            self._access.check(needed, headers)
+            self._access.check(needed, headers, path)
             if handler is None:
                 await self._app(scope, receive, send_with_id)
             else:

@@ -15,8 +15,9 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 _ERRORS = {
     401: "The key is missing or wrong.",
-    403: "The key can only read, or the request came from another site's page.",
+    403: "The key can only read, or the request came from another site's page or name.",
     404: "No such item.",
+    408: "The body stopped coming.",
     409: "The current version can't be loaded, and the old one goes on.",
     413: "The body is too large.",
     422: "A field is invalid, or past a limit.",
@@ -55,7 +56,7 @@ class Routes:
         if body is not None:
             content = {"schema": self._define(body), "example": example}
             extra["requestBody"] = {"required": True, "content": {"application/json": content}}
-            statuses |= {413, 422}
+            statuses |= {408, 413, 422, 503}
         return self._app.api_route(
             path,
             methods=[method],

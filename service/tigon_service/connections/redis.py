@@ -15,7 +15,7 @@ from redis.exceptions import NoScriptError, ReadOnlyError, RedisClusterException
 from redis.retry import Retry
 
 from tigon_models.errors import InputError
-from tigon_service.errors import StoreError
+from tigon_service.errors import StoreError, WritesRefused
 
 DEFAULT_PREFIX = "tigon"
 _FORMS = {
@@ -23,6 +23,10 @@ _FORMS = {
     "cluster": "redis[s]+cluster://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…]",
     "sentinel": "redis[s]+sentinel://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…]/NAME[/DB]",
 }
+# Redis refuses it whenever it would refuse to add data. It changes nothing: the key is never there.
+_TRY_WRITING = "return redis.call('SET', KEYS[1], '', 'XX')"
+# At `maxmemory`, Redis lets a script go on whose first write can't add data. KEYS[1] is a hash.
+DESPITE_MAXMEMORY = "redis.call('HDEL', KEYS[1], '')"
 
 
 class Call(NamedTuple):
@@ -70,6 +74,10 @@ class RedisConnection:
         """Like `run`, but waits for `min_replicas` to have what the calls wrote."""
         with self._reporting():
             return self._run(calls, self._min_replicas)
+
+    def check_writable(self, prefixes: Sequence[str]) -> None:
+        """Raise WritesRefused unless the nodes that hold these keys would take a write."""
+        self.run([Call(_TRY_WRITING, [f"{prefix}probe"]) for prefix in prefixes])
 
     def close(self) -> None:
         if self._client is not None:
@@ -123,6 +131,14 @@ class RedisConnection:
         except (redis.RedisError, RedisClusterException, OSError) as error:
             # A pipeline's error may quote its command, and so a user's ID.
             cause = str(error).rpartition("of pipeline caused error: ")[2].rstrip(".")
+            if "'maxmemory'" in cause or "MISCONF" in cause:
+                remedy = "raise its maxmemory, free its disk, or delete items or users"
+                message = f"the store at {self.name} is full ({cause}); {remedy}"
+                raise WritesRefused("full", message) from None
+            if _was_demoted(error) or "NOREPLICAS" in cause:
+                remedy = "retry after the failover, or point the URL at the primary"
+                message = f"the store at {self.name} is read-only ({cause}); {remedy}"
+                raise WritesRefused("read_only", message) from None
             remedy = "check Redis and the URL, then retry"
             if not self.is_cluster and type(error).__name__.startswith(("Moved", "Cluster")):
                 remedy = "it is a node of a Cluster, so start the URL with redis+cluster://"

@@ -5,7 +5,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -41,6 +41,7 @@ class EventFeed:
     def __init__(self, store: EventStore, settings: Settings) -> None:
         self.store = store
         self.failure: StoreError | None = None
+        self.on_gap: Callable[[str], None] = lambda reason: None
         self._settings = settings
         self._holder = secrets.token_hex(6)
         self._counting = threading.Lock()
@@ -74,7 +75,7 @@ class EventFeed:
 
     def _follow(self, ranker: Ranker) -> Follower:
         follower = Follower(self.store, ranker, max_waiting=self._settings.max_waiting_events)
-        follower.marks = self._marks
+        follower.marks, follower.on_gap = self._marks, self.on_gap
         # A swap goes on without the store, and polls do the rest.
         with suppress(StoreError), self._reading():
             follower.catch_up()

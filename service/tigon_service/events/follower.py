@@ -46,6 +46,7 @@ class Follower:
         self.counted = 0  # events, beyond the bundle's
         self.saved_sequence = 0  # where the next follower would start
         self.is_serving = False
+        self.on_gap: Callable[[str], None] = lambda reason: None  # "lost" or "trimmed"
         self._store = store
         self._since = ranker.model.counts.log_end  # a file and the store can overlap
         self._mark: Mark | None = None  # until the store has answered
@@ -93,10 +94,17 @@ class Follower:
                 batch = self._store.read(mark.position, limit)
             except StreamLost:
                 # What it lost may be sent again, so it must leave the counts too.
-                logger.error("The store at %s has lost events; counting anew", self._store.name)
+                logger.error(
+                    "The store at %s has lost events, and is counted anew. Send the latest "
+                    "events, merges and erasures again",
+                    self._store.name,
+                )
+                self.on_gap("lost")
                 self._mark = None
                 continue
             if batch.missed:
+                if self.is_serving:
+                    self.on_gap("trimmed")
                 if (snapshot := self._load_snapshot()) and snapshot.mark.sequence > mark.sequence:
                     self._start(snapshot)
                     continue

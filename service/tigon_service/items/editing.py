@@ -2,17 +2,20 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from time import perf_counter
 
 import orjson
 
 from tigon_models.arrays import Floats
 from tigon_models.attributes import Attributes
+from tigon_models.catalogue.cold_items import BLOCK
 from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.errors import RequestError
 from tigon_models.ranker import Ranker
+from tigon_service.items.stores.encoding import decode
 
 logger = logging.getLogger(__name__)
 
@@ -186,6 +189,19 @@ def embed_again(ranker: Ranker, records: Sequence[ItemRecord]) -> dict[str, Item
         record.item_id: replace(record, embedding=embedding, encoder=embedder.fingerprint)
         for record, embedding in zip(stale, embeddings, strict=True)
     }
+
+
+def load_records(ranker: Ranker, stored: Mapping[str, bytes]) -> dict[str, ItemRecord]:
+    """Lay a store's records over a new ranker, and return those that were embedded again.
+
+    In blocks: decoded all at once, they would take several times the memory that they keep.
+    """
+    renewed: dict[str, ItemRecord] = {}
+    pairs = iter(stored.items())
+    while block := {key: decode(key, encoded) for key, encoded in islice(pairs, BLOCK)}:
+        renewed |= (embedded := embed_again(ranker, list(block.values())))
+        ranker.catalogue.apply(ranker.catalogue.prepare(list((block | embedded).values())))
+    return renewed
 
 
 def cold_item_warning(ranker: Ranker, item: Item) -> str | None:

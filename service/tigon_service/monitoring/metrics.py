@@ -5,12 +5,14 @@ import threading
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from typing import Literal, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.metrics_core import Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from tigon_models.query import Recommendation
+from tigon_service.errors import StoreState
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Fine around a millisecond, where the quantiles that matter lie.
@@ -19,6 +21,8 @@ _BUCKETS = (*(round(ms / 1000, 6) for ms in _MILLISECONDS), 0.05, 0.1, 0.25, 0.5
 _MODEL_INFO = "tigon_model_info"
 # The dashboard marks its own requests, so that trying things there doesn't pass for real traffic.
 DASHBOARD_HEADER, DASHBOARD_PLACEMENT = b"x-tigon-dashboard", "tigon-dashboard"
+
+DropReason = Literal["headers", "header_size", "body", "unread", "connections", "buffers"]
 
 
 class Metrics:
@@ -30,8 +34,8 @@ class Metrics:
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(name, text, labels, registry=registry)
 
-        def highest(name: str, text: str) -> Gauge:
-            return Gauge(name, text, registry=registry, multiprocess_mode="livemax")
+        def highest(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(name, text, labels, registry=registry, multiprocess_mode="livemax")
 
         def total(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(name, text, labels, registry=registry, multiprocess_mode="livesum")
@@ -80,6 +84,11 @@ class Metrics:
         self.counts_lag = highest("tigon_counts_lag_seconds", "Age of the stalest worker's counts")
         self.model_loads = counter("tigon_model_loads", "New versions tried", "outcome")
         self.resyncs = counter("tigon_store_resyncs", "Times a worker read it all again", "reason")
+        self._store_state = highest("tigon_store_state", "1 if a worker finds it so", "state")
+        self.stream_gaps = counter("tigon_stream_gaps", "Times a worker missed events", "reason")
+        self.dropped_connections = counter(
+            "tigon_dropped_connections", "Connections closed at a limit", "reason"
+        )
         self.workers = total("tigon_workers", "Workers running")
         self.queue_depth = total("tigon_queue_depth", "Requests waiting to be ranked")
         self.items = highest("tigon_items", "Items in the catalogue")
@@ -96,6 +105,9 @@ class Metrics:
             self.events(outcome)
         for reason in ("trimmed", "lost"):
             self.resyncs.labels(reason)
+            self.stream_gaps.labels(reason)
+        for reason in get_args(DropReason):
+            self.dropped_connections.labels(reason)
 
     def count_request(
         self, route: str, method: str, status: int, seconds: float, error_code: str | None
@@ -121,6 +133,10 @@ class Metrics:
             self._results(source).inc(count)
         for stage, seconds in timings.items():
             self.stage(stage).observe(seconds)
+
+    def show_store(self, state: StoreState) -> None:
+        for each in get_args(StoreState):
+            self._store_state.labels(each).set(each == state)
 
     def show_models(self, served: set[tuple[str, str]]) -> None:
         """`served` has each version with its recipe."""

@@ -7,6 +7,8 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import uvicorn
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_never, wait_fixed
@@ -17,6 +19,7 @@ from tigon_service.errors import StoreError
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.replica import Replica
 from tigon_service.items.stores.urls import open_store
+from tigon_service.runtime.clients import Client, Clients
 from tigon_service.serving.worker import Worker
 from tigon_service.settings import Settings
 
@@ -30,9 +33,11 @@ _STORE_RETRY_SECONDS = 1.0
 
 class _Server(uvicorn.Server):
     on_ready: Callable[[], None]
+    clients: Clients
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        self.clients.watch()
         asyncio.get_running_loop().call_soon(self.on_ready)
 
 
@@ -48,9 +53,12 @@ def run_worker(
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
     worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
     sys.setswitchinterval(_SWITCH_SECONDS)
+    clients = Clients(settings, worker.metrics)
+    protocol: Any = partial(Client, clients)
     server = _Server(
         uvicorn.Config(
             create_app(worker),
+            http=protocol,
             lifespan="on",
             ws="none",
             log_config=None,
@@ -61,7 +69,7 @@ def run_worker(
             timeout_graceful_shutdown=settings.drain_seconds,
         )
     )
-    server.on_ready = on_ready
+    server.on_ready, server.clients = on_ready, clients
     # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
@@ -75,7 +83,7 @@ def _replicate(settings: Settings, wait: bool) -> Replica:
         wait=wait_fixed(_STORE_RETRY_SECONDS),
         before_sleep=_log_waiting,
     )
-    return retrying(lambda: Replica(open_store(settings)))
+    return retrying(lambda: Replica(open_store(settings), at_once=settings.max_items))
 
 
 def _log_waiting(state: RetryCallState) -> None:

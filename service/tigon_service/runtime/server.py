@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tigon_models.errors import InputError
 from tigon_service.monitoring.logs import configure_logging
-from tigon_service.settings import Settings
+from tigon_service.settings import DEFAULT_PORT, Settings, is_service_link
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +16,13 @@ def serve(settings: Settings, on_ready: Callable[[str], None] | None = None) -> 
     """Serve until SIGTERM or SIGINT. `on_ready` gets the URL once every worker answers."""
     settings.check_exposure()
     configure_logging(settings.log_level)
+    if settings.port == DEFAULT_PORT and is_service_link(link := os.environ.get("TIGON_PORT")):
+        logger.warning(
+            "Ignoring TIGON_PORT=%s, which Kubernetes sets for a Service named tigon, and using "
+            "the default port %d",
+            link,
+            DEFAULT_PORT,
+        )
     # Read when the libraries load, which is why the imports below come late.
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = str(settings.threads)

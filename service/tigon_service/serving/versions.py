@@ -14,7 +14,7 @@ from tigon_models.errors import BundleError, TigonError
 from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
 from tigon_service.events.feed import EventFeed
-from tigon_service.items.editing import embed_again, summarise_warnings
+from tigon_service.items.editing import load_records, summarise_warnings
 from tigon_service.items.replica import Replica, difference
 from tigon_service.items.stores.encoding import decode
 from tigon_service.monitoring.metrics import Metrics
@@ -131,7 +131,7 @@ class LiveModel:
     def _load(self, version: str) -> _Loaded:
         settings, replica = self._settings, self._replica
         ranker = Ranker(
-            self._directory.open(version),
+            self._directory.load(version),
             engine=settings.engine,
             device=settings.device,
             threads=settings.threads,
@@ -141,11 +141,9 @@ class LiveModel:
         # The slow part works on a copy, so that edits go on reaching the old ranker meanwhile.
         with replica.lock:
             loaded = dict(replica.records)
-        records = {key: decode(key, encoded) for key, encoded in loaded.items()}
-        renewed = embed_again(ranker, list(records.values()))
-        ranker.catalogue.apply(ranker.catalogue.prepare(list((records | renewed).values())))
+        renewed = load_records(ranker, loaded)
         ranker.warm_up()
-        for warning in summarise_warnings(ranker, records):
+        for warning in summarise_warnings(ranker, loaded):
             logger.warning("Stored %s", warning)
         return _Loaded(ranker, loaded, renewed)
 

@@ -18,7 +18,7 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_models.catalogue.numbers import NO_ROW
 from tigon_models.errors import BundleError
 from tigon_models.ranker import Ranker
-from tigon_service.errors import Overloaded, StoreError
+from tigon_service.errors import Overloaded, StoreError, StoreState, WritesRefused
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.stores.base import EventStore
@@ -30,6 +30,7 @@ from tigon_service.serving.arms import Arms
 from tigon_service.serving.batcher import Batcher
 from tigon_service.serving.histories import HistoryReader
 from tigon_service.serving.versions import LiveModel
+from tigon_service.serving.writability import PROBE_SECONDS, Writability
 from tigon_service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,8 @@ class Worker:
         self.replica = replica
         replica.on_resync = lambda reason: self.metrics.resyncs.labels(reason).inc()
         self.feed = EventFeed(events, settings)
+        self.feed.on_gap = lambda reason: self.metrics.stream_gaps.labels(reason).inc()
+        self._writability = Writability(replica.store.check_writable, events.check_writable)
         self.model = LiveModel(settings, replica, self.feed, self.metrics)
         self._limit_threads()
         self.histories = HistoryReader(
@@ -73,13 +76,22 @@ class Worker:
     def ranker(self) -> Ranker:
         return self.model.ranker
 
+    @property
+    def store_state(self) -> StoreState:
+        failure = self.replica.failure or self.feed.failure
+        if failure is None:
+            return self._writability.state
+        return failure.state if isinstance(failure, WritesRefused) else "unavailable"
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Follow the store and the model directory for as long as the server is up."""
         self._sync()  # loading the model took a while
         self.feed.poll()
+        self._writability.probe()
         self.refresh_gauges()
         threads = [
+            self._repeat(self._writability.probe, PROBE_SECONDS),
             self._repeat(self.feed.poll, self.settings.store_poll_seconds),
             self._repeat(self.feed.keep_house, min(self.settings.snapshot_seconds, 1)),
             self._repeat(self._sync, self.settings.store_poll_seconds),
@@ -161,6 +173,9 @@ class Worker:
         self._writes_waiting[executor] += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(executor, work)
+        except WritesRefused as error:
+            self._writability.note(error)
+            raise
         finally:
             self._writes_waiting[executor] -= 1
 
@@ -173,6 +188,7 @@ class Worker:
         metrics.items.set(ranker.catalogue.item_count)
         metrics.cold_items.set(ranker.catalogue.cold_count)
         metrics.replica_lag.set(self.replica.lag)
+        metrics.show_store(self.store_state)
         metrics.counts_lag.set(self.feed.lag)
         metrics.model_age.set(time.time() - manifest.created_at)
         bundles = [each.bundle for each in self.model.served.rankers]

@@ -129,9 +129,8 @@ def test_an_item_keeps_its_number_through_moves_and_deletion():
     numbers = ItemNumbers({"a": 0, "b": 1})
     assert numbers.of_ids(["new", "b", "new"]).tolist() == [2, 1, 2]
     assert numbers.rows(np.array([2])).tolist() == [NO_ROW]
-    numbers.move("b", 2)
-    numbers.move("new", 3)
+    numbers.move(["b", "new"], np.array([2, 3]))
     assert numbers.of_rows(np.array([0, 2, 3])).tolist() == [0, 1, 2]
-    numbers.move("b", NO_ROW)
-    numbers.move("newer", 2)
+    numbers.move(["b"], np.array([NO_ROW]))
+    numbers.move(["newer"], np.array([2]))
     assert numbers.rows(numbers.of_ids(["b", "newer"])).tolist() == [NO_ROW, 2]

@@ -91,6 +91,36 @@ def test_without_keys_the_services_own_page_may_change_things(service):
     assert service.client.post("/model/reload", headers={"Origin": service.url}).status_code == 200
 
 
+def test_without_keys_a_foreign_host_reads_no_user_but_all_else(client):
+    headers = {"Host": "rebound.example:8000"}
+    for method, path, body in (
+        ("GET", "/users/u", None),
+        ("DELETE", "/users/u", None),
+        ("POST", "/users/u/merge", {"from": "v"}),
+        ("POST", "/events", {"events": []}),
+        ("POST", "/recommend", {"user_id": "u"}),
+        ("POST", "/recommend/batch", {"requests": [{"history": []}, {"user_id": "u"}]}),
+    ):
+        response = client.request(method, path, json=body, headers=headers)
+        assert "TIGON_ALLOWED_HOSTS" in refused(response, 403)
+    assert client.post("/recommend", json={"history": []}, headers=headers).is_success
+    assert client.post("/model/reload", headers=headers).is_success
+    for path in ("/healthz", "/metrics", "/model", f"/items/{INK}"):
+        assert client.get(path, headers=headers).is_success
+
+
+def test_which_hosts_are_the_services_own():
+    access = Access(Settings(model_dir="unused", allowed_hosts="recs.internal, Tigon:8000"))
+    for host in (b"localhost:8000", b"a.localhost", b"[::1]:80", b"10.0.0.7", b"RECS.internal."):
+        access.check("user", {b"host": host})
+    access.check("user", {b"host": b"tigon:81", b"origin": b"http://tigon:81"})
+    for host in (b"localhost.example", b"127.0.0.1.example", b"x.recs.internal", b"a@tigon", b"["):
+        with pytest.raises(ApiError, match="Host"):
+            access.check("user", {b"host": host})
+    keyed = Access(Settings(model_dir="unused", api_key=READER))
+    keyed.check("user", {b"host": b"shop.example", b"authorization": b"Bearer " + READER.encode()})
+
+
 def test_serving_beyond_loopback_needs_an_admin_key_or_the_flag():
     def check(**settings):
         Settings(model_dir="unused", **settings).check_exposure()

@@ -180,7 +180,7 @@ def test_a_merge_moves_events_and_counts_none_again(connect):
     assert store.merge("account", "cookie") == 2
     assert store.merge("account", "cookie") == store.merge("account", "account") == 0
     assert [each.item_ids for each in store.histories(["account", "cookie"])] == [tuple("bcde"), ()]
-    assert store.position() == position
+    assert store.read(position).entries == []
     assert counted(store) == list("abcde")
     assert {event.user_id for event in scanned(store)} == {"account"}
 

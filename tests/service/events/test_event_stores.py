@@ -95,6 +95,19 @@ def test_a_reader_notices_a_redis_that_went_back_and_moved_on(needs_redis, tmp_p
             store.read(position)
 
 
+def test_a_reader_notices_an_erasure_that_was_undone(needs_redis, tmp_path):
+    with RedisServer(tmp_path) as server:
+        store = open_event_store(settings(server.url))
+        store.append(crowd("a"))
+        server.client.save()
+        store.erase("user-7")
+        position = store.position()
+        server.kill()
+        server.start()
+        with pytest.raises(StreamLost):
+            retry(lambda: store.read(position))
+
+
 def test_a_newer_format_is_refused(redis_url, shared_redis, tmp_path):
     shared_redis.client.hset(f"{redis_url.partition('prefix=')[2]}:events:head", "format", 2)
     open_event_store(settings(tmp_path / "store")).close()

@@ -95,6 +95,32 @@ def test_a_redis_that_went_back_in_time_and_moved_on_is_repaired(needs_redis, tm
         assert set(replica.records) == set("abc")
 
 
+def test_a_promoted_replica_that_was_behind_and_trimmed_its_log_is_repaired(needs_redis, tmp_path):
+    with RedisServer(tmp_path) as server:
+        replica, reasons = replicate(server.url), []
+        replica.on_resync = reasons.append
+        put(replica, "pruned", "kept")
+        server.client.save()
+        put(replica, "lost")
+        put(replica, "deleted", deleted=True)
+        server.kill()
+        server.start()
+        newcomer = replicate(server.url, store_log_length=2)
+        newcomer.update(["pruned"], lambda _: {"pruned": None})
+        put(newcomer, *"abcde")
+
+        replica.sync()
+        assert replicate(server.url).records.keys() == {"kept", "lost", "deleted", *"abcde"}
+        assert reasons == ["trimmed", "lost"]
+
+
+def test_a_write_that_a_failover_drops_before_it_is_read_back_is_repeated(redis_url, monkeypatch):
+    replica = replicate(redis_url)
+    monkeypatch.setattr(replica.store, "commit", lambda *_: monkeypatch.undo() or True)
+    put(replica, "a")
+    assert "a" in replicate(redis_url).records
+
+
 def test_a_password_and_tls_work_through_the_url(needs_redis, tmp_path):
     key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext"

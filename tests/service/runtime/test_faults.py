@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 
 from tests.support.processes import RedisServer, Service, wait_until
@@ -221,3 +222,23 @@ def test_sigterm_finishes_the_requests_in_flight(shop_model, workers):
         assert writing.getresponse().status == 200
         assert len(json.load(ranking.getresponse())["results"]) == 20
         assert service.process.wait(60) == 0
+
+
+def test_workers_outlive_their_files_and_share_them(pair, directory, tmp_path):
+    clients = pair.connect_to_each_worker().values()
+    wait_until(lambda: all(ok(c.get("/model"))["version"] == directory.current() for c in clients))
+    before, saved = list(map(recommended, clients)), writable_copy(directory.path, tmp_path)
+    for path in directory.path.rglob("*.*"):
+        path.write_bytes(b"")  # as `cp` begins
+    try:
+        assert list(map(recommended, clients)) == before
+        for number, client in enumerate(clients):
+            register(client, new_ink(f"without-files-{number}"))
+    finally:
+        writable_copy(saved, directory.path)
+    if psutil.LINUX:
+        one, other = (
+            {each.path for each in worker.memory_maps() if each.path.endswith(".npy")}
+            for worker in pair.workers()
+        )
+        assert any(path.endswith("directions.npy") for path in one & other)

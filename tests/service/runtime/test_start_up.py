@@ -1,13 +1,17 @@
 """What `tigon serve` says when it can't start, and where it keeps its store."""
 
+import os
 import socket
 import subprocess
+import sys
 
 import pytest
 
 from tests.support.processes import TIGON, Service, clean_environment, free_port
 from tests.support.shop import new_ink, ok, refused, register
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_service.runtime import server
+from tigon_service.settings import read_settings
 
 
 def complaint(*arguments, **settings):
@@ -44,6 +48,18 @@ def test_a_taken_port_and_a_bad_setting_are_one_line(model_dir):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in complaint(model_dir, "--port", taken.getsockname()[1])
     assert "TIGON_MAX_K" in complaint(model_dir, max_k="many")
+
+
+@pytest.mark.parametrize("protocol", ["tcp", "udp"])
+def test_a_kubernetes_service_named_tigon_leaves_the_default_port(protocol, monkeypatch, caplog):
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # `serve` sets some
+    os.environ |= {"TIGON_PORT": f"{protocol}://10.0.0.11:80", "TIGON_SERVICE_PORT": "80"}
+    monkeypatch.setattr(server, "configure_logging", lambda level: None)
+    monkeypatch.setattr(server, "_bind", lambda host, port: sys.exit(port))
+    with pytest.raises(SystemExit, match="8000"):
+        server.serve(read_settings(model_dir="unused"))
+    assert "Ignoring TIGON_PORT" in caplog.text
+    assert read_settings(model_dir="unused", port=9).port == 9
 
 
 def test_the_default_store_is_beside_an_untouched_directory_and_limits_are_settings(model_dir):

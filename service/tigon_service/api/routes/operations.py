@@ -15,6 +15,7 @@ from tigon_models.query import Mode
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import json_response
 from tigon_service.api.spec import Routes
+from tigon_service.errors import StoreState
 from tigon_service.monitoring.metrics import CONTENT_TYPE
 from tigon_service.serving.worker import Worker
 
@@ -43,7 +44,7 @@ class Readiness(TypedDict):
     status: Literal["ready"]
     worker: Annotated[int, Field(description="The process ID of the worker that answered.")]
     model_version: str
-    store: Literal["ok", "unavailable"]
+    store: StoreState
     replica_lag_seconds: float
     counts_lag_seconds: float
     counted_events: Annotated[int, Field(description="In this worker, beyond the model's own.")]
@@ -74,7 +75,7 @@ def add_operation_routes(routes: Routes, worker: Worker) -> None:
             "status": "ready",
             "worker": os.getpid(),
             "model_version": worker.ranker.bundle.version,
-            "store": "unavailable" if worker.replica.failure or worker.feed.failure else "ok",
+            "store": worker.store_state,
             "replica_lag_seconds": round(worker.replica.lag, 3),
             "counts_lag_seconds": round(worker.feed.lag, 3),
             "counted_events": worker.feed.counted,

@@ -77,7 +77,7 @@ class EventStore(Protocol):
         """Return a user's events with all their fields, oldest first."""
 
     def merge(self, user_id: str, visitor_id: str) -> int:
-        """Move a visitor's events to a user; return how many were new. The stream gains none."""
+        """Move a visitor's events to a user; return how many were new. None counts again."""
 
     def erase(self, user_id: str) -> int:
         """Remove a user's events, from the stream and experiments too, and return how many."""
@@ -113,6 +113,9 @@ class EventStore(Protocol):
 
     def lease(self, name: str, holder: str, seconds: float) -> bool:
         """Take or renew a lease, unless another holder has it. Zero seconds gives it up."""
+
+    def check_writable(self) -> None:
+        """Raise WritesRefused if an append would be. It stores nothing."""
 
     def close(self) -> None: ...
 

@@ -166,6 +166,9 @@ class RedisEventStore:
         )
         return bool(self._redis.run([call])[0])
 
+    def check_writable(self) -> None:
+        self._redis.check_writable(self._prefixes)
+
     def close(self) -> None:
         self._redis.close()
 
@@ -248,7 +251,8 @@ class RedisEventStore:
             yield records
 
     def _remove(self, owner: str, records: Sequence[bytes]) -> int:
-        call = Call(scripts.REMOVE, self._owner_keys(owner), [owner, *records])
+        keys = [*self._owner_keys(owner), self._keys(self._locate(owner)[0], "stream")[1]]
+        call = Call(scripts.REMOVE, keys, [owner, time.time_ns() // 1000, *records])
         return int(self._redis.write([call])[0])
 
     def _blank(self, records: Sequence[bytes]) -> None:

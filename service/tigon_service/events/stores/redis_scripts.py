@@ -15,6 +15,7 @@ import struct
 from orjson import dumps
 
 from tigon_models.counts.events import WINDOW
+from tigon_service.connections.redis import DESPITE_MAXMEMORY
 from tigon_service.events.event import Event
 from tigon_service.events.stores.base import EVENTS_FORMAT, KEPT_BLOBS
 from tigon_service.events.stores.redis_tallies import INCREMENT
@@ -76,9 +77,6 @@ local function trim(key, limit)
     return tonumber(call('ZPOPMIN', key, excess)[2 * excess])
 end
 """
-
-# At `maxmemory`, Redis lets a script go on whose first write can't add data.
-_DESPITE_MAXMEMORY = "call('HDEL', KEYS[1], '')"
 
 # KEYS: head, stream, owners, repeats, histories and tallies. ARGV: a fresh epoch, the stamp, the
 # limits on a user, the stream and the repeats, the tallies' lifetime, the `packed` events, and
@@ -162,15 +160,20 @@ trim(KEYS[3], tonumber(ARGV[2]))
 return {{new, copies}}
 """
 
-# KEYS: head, owners, a history. ARGV: its owner, then records.
+# KEYS: head, owners, a history, stream. ARGV: its owner, a stamp, then records.
+# The blank entry lets readers notice a failover that undoes an erasure or a merge.
 REMOVE = f"""{_START}
-local removed = call('ZREM', KEYS[3], unpack(ARGV, 2))
+local removed = call('ZREM', KEYS[3], unpack(ARGV, 3))
+if removed > 0 and head[1] then
+    call('RPUSH', KEYS[4], '[' .. ARGV[2] .. ']')
+    call('HSET', KEYS[1], 'sequence', string.format('%d', sequence + 1), 'stamp', ARGV[2])
+end
 if call('EXISTS', KEYS[3]) == 0 then call('ZREM', KEYS[2], ARGV[1]) end
 return removed
 """
 
 # KEYS: head, stream. ARGV: the sequence numbers of entries to blank.
-BLANK = f"""{_START}{_DESPITE_MAXMEMORY}
+BLANK = f"""{_START}{DESPITE_MAXMEMORY}
 for _, number in ipairs(ARGV) do
     local index = number - sequence - 1
     local entry = index < 0 and call('LINDEX', KEYS[2], index)
@@ -231,7 +234,7 @@ if first < math.huge then call('ZADD', KEYS[2], first, ARGV[1]) end
 """
 
 # KEYS: head, erasures. ARGV: a time and a digest for each.
-ADD_ERASURES = f"""{_START}{_DESPITE_MAXMEMORY}
+ADD_ERASURES = f"""{_START}{DESPITE_MAXMEMORY}
 call('ZADD', KEYS[2], 'GT', unpack(ARGV))
 """
 

@@ -142,10 +142,12 @@ class SqliteEventStore:
         return moved
 
     def erase(self, user_id: str) -> int:
-        with self._writer.writing() as database:
-            removed = _remove(database, USER + user_id)
+        def erase(database: Connection) -> int:
             forget_user(database, user_hashes(user_id)[1])
             _remember(database, {user_digest(user_id): int(time.time())})
+            return _remove(database, USER + user_id)
+
+        removed = self._writer.deleting(erase)
         self._writer.empty_journal()
         return removed
 
@@ -199,7 +201,8 @@ class SqliteEventStore:
 
     def expire(self) -> bool:
         cutoff = self._settings.retention_cutoff()
-        with self._writer.writing() as database:
+
+        def expire(database: Connection) -> bool:
             due = database.execute(
                 "SELECT owner FROM owners WHERE first_received <= ? LIMIT ?",
                 (cutoff, _OWNERS_AT_ONCE),
@@ -222,7 +225,9 @@ class SqliteEventStore:
             database.execute("DELETE FROM erasures WHERE erased_at <= ?", (cutoff,))
             database.execute("DELETE FROM blobs WHERE saved_at <= ?", (cutoff,))
             expire_tallies(database, cutoff)
-        return len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
+            return len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
+
+        return self._writer.deleting(expire)
 
     def save_blob(self, name: str, blob: bytes) -> None:
         with self._writer.writing() as database:
@@ -249,6 +254,9 @@ class SqliteEventStore:
             return (
                 database.execute("INSERT OR IGNORE INTO leases VALUES (?, ?, ?)", row).rowcount > 0
             )
+
+    def check_writable(self) -> None:
+        self._writer.check_writable()
 
     def close(self) -> None:
         self._reader.close()

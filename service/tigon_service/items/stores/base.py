@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from tigon_models.catalogue.items import ItemRecord
 from tigon_service.errors import StoreError
-from tigon_service.items.stores.encoding import decode
+from tigon_service.items.stores.encoding import decode, revision
 
 STORE_FORMAT = 1
 
@@ -26,6 +26,16 @@ class Write(NamedTuple):
     encoded: bytes | None  # None removes the record
 
 
+def only_deletes(writes: Sequence[Write]) -> bool:
+    """Such a commit gets through to a store that is full."""
+    return all(encoded is None or decode(key, encoded).deleted for key, _, encoded in writes)
+
+
+def newest_removed(writes: Sequence[Write]) -> int:
+    """Return the latest revision among the records that a commit removes; 0 if there are none."""
+    return max((revision(old) for _, old, encoded in writes if encoded is None), default=0)
+
+
 @dataclass(slots=True)
 class Delta:
     position: StorePosition
@@ -36,6 +46,8 @@ class Delta:
 class StoreSnapshot:
     position: StorePosition
     records: dict[str, bytes]
+    # The latest revision ever removed. A missing record of a later one was lost, not pruned.
+    pruned: int = 0
 
     def decoded(self) -> list[ItemRecord]:
         return [decode(item_id, encoded) for item_id, encoded in self.records.items()]
@@ -64,6 +76,9 @@ class Store(Protocol):
 
     def commit(self, epoch: str, writes: Sequence[Write]) -> bool:
         """Make all the writes durable; or none, if the epoch or a record isn't as expected."""
+
+    def check_writable(self) -> None:
+        """Raise WritesRefused if a write would be. It changes no record."""
 
     def close(self) -> None: ...
 

@@ -41,6 +41,12 @@ def decode(item_id: str, encoded: bytes) -> ItemRecord:
     )
 
 
+def is_withdrawn(encoded: bytes) -> bool:
+    """Tell, without decoding it, whether a record is hidden or deleted."""
+    start = encoded.rfind(b'"hidden":', 0, HEADER_BYTES + _HEADER.unpack_from(encoded)[2])
+    return not encoded.startswith(b'"hidden":false,"deleted":false', start)
+
+
 def revision(encoded: bytes | None) -> int:
     """Return a record's revision; 0 for no record."""
     return 0 if encoded is None else int(_HEADER.unpack_from(encoded)[1])

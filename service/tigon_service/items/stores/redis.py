@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tigon_service.connections.redis import Call, RedisConnection
+from tigon_service.connections.redis import DESPITE_MAXMEMORY, Call, RedisConnection
 from tigon_service.errors import StoreError
 from tigon_service.items.stores.base import (
     STORE_FORMAT,
@@ -17,6 +17,8 @@ from tigon_service.items.stores.base import (
     check_format,
     fold,
     new_token,
+    newest_removed,
+    only_deletes,
 )
 from tigon_service.items.stores.encoding import HEADER_BYTES, header
 
@@ -49,16 +51,19 @@ end
 return head
 """
 
-# ARGV: epoch, the new commit, log length, then (field, expected header, record) for each write.
+# ARGV: epoch, the new commit, log length, the latest revision removed in 20 digits, 1 if it only
+# deletes, then (field, expected header, record) for each write.
 _COMMIT = f"""
-local head = redis.call('HMGET', KEYS[1], 'epoch', 'sequence', 'commit')
+local head = redis.call('HMGET', KEYS[1], 'epoch', 'sequence', 'commit', 'pruned')
 if head[1] ~= ARGV[1] then return 0 end
-for i = 4, #ARGV, 3 do
+for i = 6, #ARGV, 3 do
     local record = redis.call('HGET', KEYS[1], ARGV[i]) or ''
     if string.sub(record, 1, {HEADER_BYTES}) ~= ARGV[i + 1] then return 0 end
 end
+if ARGV[5] == '1' then {DESPITE_MAXMEMORY} end
+if ARGV[4] > (head[4] or '{0:020}') then redis.call('HSET', KEYS[1], 'pruned', ARGV[4]) end
 local sequence = tonumber(head[2])
-for i = 4, #ARGV, 3 do
+for i = 6, #ARGV, 3 do
     sequence = sequence + 1
     local id = string.format('%d-0', sequence)
     redis.call('XADD', KEYS[2], 'MAXLEN', ARGV[3], id, 'field', ARGV[i], 'parent', head[3])
@@ -72,6 +77,7 @@ redis.call('HSET', KEYS[1], 'sequence', string.format('%d', sequence), 'commit',
 return 1
 """
 _SCAN = "return redis.call('HSCAN', KEYS[1], ARGV[1], 'MATCH', ARGV[2], 'COUNT', 500)"
+_PRUNED = "return redis.call('HGET', KEYS[1], 'pruned')"
 _BEFORE_ANY_STORE = StorePosition("", 0, "")
 
 
@@ -81,6 +87,7 @@ class RedisStore:
         self.name = self._redis.name
         # Every worker holds all the items, so one node of a Cluster can too.
         prefix = self._redis.prefix + (":{items}" if self._redis.is_cluster else "")
+        self._prefix = f"{prefix}:"
         self._keys = [f"{prefix}:records", f"{prefix}:log"]
         self._log_length = log_length
 
@@ -101,7 +108,8 @@ class RedisStore:
                 "retry, or raise TIGON_STORE_LOG_LENGTH"
             ) from None
         fold(records, delta.records)
-        return StoreSnapshot(delta.position, records)
+        (pruned,) = self._redis.run([Call(_PRUNED, self._keys)])
+        return StoreSnapshot(delta.position, records, int(pruned or 0))
 
     def changes(self, since: StorePosition) -> Delta:
         head, next_parent, records = self._read(since)
@@ -110,9 +118,13 @@ class RedisStore:
 
     def commit(self, epoch: str, writes: Sequence[Write]) -> bool:
         arguments: list[str | int | bytes] = [epoch, new_token(), self._log_length]
+        arguments += [f"{newest_removed(writes):020}", int(only_deletes(writes))]
         for item_id, expected, encoded in writes:
             arguments += [_ITEM_FIELD + item_id.encode(), header(expected), encoded or b""]
         return bool(self._redis.write([Call(_COMMIT, self._keys, arguments)])[0])
+
+    def check_writable(self) -> None:
+        self._redis.check_writable([self._prefix])
 
     def close(self) -> None:
         self._redis.close()

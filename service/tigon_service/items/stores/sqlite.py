@@ -14,6 +14,8 @@ from tigon_service.items.stores.base import (
     check_continuity,
     check_format,
     new_token,
+    newest_removed,
+    only_deletes,
 )
 from tigon_service.items.stores.encoding import header
 
@@ -36,7 +38,8 @@ class SqliteStore:
     def snapshot(self) -> StoreSnapshot:
         with self._file.reading() as database:
             rows = database.execute("SELECT item_id, record FROM records")
-            return StoreSnapshot(_head(database), {key.decode(): record for key, record in rows})
+            records = {key.decode(): record for key, record in rows}
+            return StoreSnapshot(_head(database), records, _pruned(database))
 
     def changes(self, since: StorePosition) -> Delta:
         with self._file.reading() as database:
@@ -55,24 +58,35 @@ class SqliteStore:
             return Delta(head, {key.decode(): record for key, record in rows})
 
     def commit(self, epoch: str, writes: Sequence[Write]) -> bool:
+        if only_deletes(writes):
+            return self._file.deleting(lambda database: self._commit(database, epoch, writes))
         with self._file.writing() as database:
-            head = _head(database)
-            if head.epoch != epoch or not all(_is_as_expected(database, each) for each in writes):
-                return False
-            for sequence, write in enumerate(writes, start=head.sequence + 1):
-                key = write.item_id.encode()
-                if write.encoded is None:
-                    database.execute("DELETE FROM records WHERE item_id = ?", (key,))
-                else:
-                    database.execute("REPLACE INTO records VALUES (?, ?)", (key, write.encoded))
-                database.execute("INSERT INTO log VALUES (?, ?, ?)", (sequence, key, head.commit))
-            last = head.sequence + len(writes)
-            database.execute("UPDATE head SET sequence = ?, commit_token = ?", (last, new_token()))
-            database.execute("DELETE FROM log WHERE sequence <= ?", (last - self._log_length,))
-            return True
+            return self._commit(database, epoch, writes)
+
+    def check_writable(self) -> None:
+        self._file.check_writable()
 
     def close(self) -> None:
         self._file.close()
+
+    def _commit(self, database: sqlite3.Connection, epoch: str, writes: Sequence[Write]) -> bool:
+        head = _head(database)
+        if head.epoch != epoch or not all(_is_as_expected(database, each) for each in writes):
+            return False
+        for sequence, write in enumerate(writes, start=head.sequence + 1):
+            key = write.item_id.encode()
+            if write.encoded is None:
+                database.execute("DELETE FROM records WHERE item_id = ?", (key,))
+            else:
+                database.execute("REPLACE INTO records VALUES (?, ?)", (key, write.encoded))
+            database.execute("INSERT INTO log VALUES (?, ?, ?)", (sequence, key, head.commit))
+        last = head.sequence + len(writes)
+        database.execute("UPDATE head SET sequence = ?, commit_token = ?", (last, new_token()))
+        database.execute("DELETE FROM log WHERE sequence <= ?", (last - self._log_length,))
+        if pruned := newest_removed(writes):
+            database.execute("CREATE TABLE IF NOT EXISTS pruned (one PRIMARY KEY, revision)")
+            database.execute("REPLACE INTO pruned VALUES (1, ?)", (max(pruned, _pruned(database)),))
+        return True
 
     def _create(self) -> None:
         with self._file.reading() as database:
@@ -89,6 +103,13 @@ class SqliteStore:
 
 def _head(database: sqlite3.Connection) -> StorePosition:
     return StorePosition(*database.execute("SELECT * FROM head").fetchone())
+
+
+def _pruned(database: sqlite3.Connection) -> int:
+    """The table is made by the first commit that removes a record."""
+    if not database.execute("PRAGMA table_info(pruned)").fetchall():
+        return 0
+    return int(database.execute("SELECT coalesce(max(revision), 0) FROM pruned").fetchone()[0])
 
 
 def _is_as_expected(database: sqlite3.Connection, write: Write) -> bool:
