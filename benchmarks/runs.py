@@ -7,9 +7,10 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.ranker import Ranker
+if TYPE_CHECKING:  # a GPU host prints tables with torch and NumPy alone
+    from tigon_models.ranker import Ranker
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,10 @@ class Run:
     cpu_seconds: float
     peak_bytes: int
 
-    def ranker(self) -> Ranker:
+    def ranker(self) -> "Ranker":
+        from tigon_models.bundle.directory import ModelDirectory
+        from tigon_models.ranker import Ranker
+
         return Ranker(ModelDirectory(self.directory).open())
 
 

@@ -13,6 +13,7 @@ from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import read_experiment
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.errors import BundleError
+from tigon_models.search.isolated import isolating_faiss
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.sufficiency import require_trainable
@@ -20,7 +21,7 @@ from tigon_offline.evaluation.gate import GateResult
 from tigon_offline.export.version import Exporter
 from tigon_offline.reranking.prior import unfitted_hybrid
 from tigon_offline.runtime.checkpoints import Checkpoints
-from tigon_offline.runtime.distributed import join_process_group
+from tigon_offline.runtime.distributed import join_process_group, thread_counts, using_threads
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.forecast import with_size_advice
@@ -63,7 +64,7 @@ def train(
     unfitted_hybrid(config.ranking.without)  # refuses a wrong name before the work
     budget = TimeBudget(config.max_minutes, started)
     directory = ModelDirectory(out)
-    threads = config.threads or torch.get_num_threads()
+    threads, training_threads = thread_counts(config.threads)
     torch.set_num_threads(threads)
     try:
         with join_process_group(config.device) as process_group, threadpool_limits(threads):
@@ -88,7 +89,7 @@ def train(
                 )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
                 prepared_at = budget.elapsed
-                with reporter.stage("Training") as advance:
+                with reporter.stage("Training") as advance, using_threads(training_threads):
                     advance = with_size_advice(advance, config, process_group.device.type, reporter)
                     seconds = budget.share_of_rest(1, reserve=reserve)
                     trained = Trainer(prepared, process_group, checkpoints).run(seconds, advance)
@@ -156,7 +157,7 @@ def _export(
     budget: TimeBudget,
     reporter: Reporter,
 ) -> GateResult:
-    with reporter.stage("Exporting") as advance:
+    with reporter.stage("Exporting") as advance, isolating_faiss():
         gate = Exporter(prepared, threads, budget).write(writer, trained, advance)
     record = {
         "config": prepared.config.model_dump(mode="json"),

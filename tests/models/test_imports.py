@@ -26,7 +26,8 @@ print(*{"torch", "polars", "scipy", "onnxruntime"} & set(sys.modules))
 PARITY = """
 import sys, unittest
 sys.modules.update(dict.fromkeys(sys.argv[1:]))  # importing any of these now fails
-chosen = ["-k", "test_dense", "-k", "test_scores"]
+import benchmarks.gpu
+chosen = ["-v", "-k", "test_dense", "-k", "test_scores"]
 unittest.main("tests.models.engines.test_parity", argv=["", *chosen])
 """
 
@@ -59,8 +60,8 @@ def test_serving_on_onnx_runtime_imports_no_training_library(story_model):
     assert run_python(SERVE, story_model()).stdout.split() == ["onnxruntime"]
 
 
-def test_the_parity_suite_needs_only_torch_numpy_and_safetensors():
-    allowed = with_requirements("torch", "numpy", "safetensors") | {"tigon"}
+def test_the_parity_suite_and_the_gpu_check_need_only_torch_and_numpy():
+    allowed = with_requirements("torch", "numpy") | {"tigon"}
     blocked = [
         module
         for module, owners in packages_distributions().items()
@@ -68,7 +69,7 @@ def test_the_parity_suite_needs_only_torch_numpy_and_safetensors():
         and module not in {*sys.stdlib_module_names, "tests"}
         and not allowed & set(map(canonicalize_name, owners))
     ]
-    assert {"onnxruntime", "pydantic", "pytest", "polars", "orjson", "faiss"} <= set(blocked)
+    assert {"onnxruntime", "pydantic", "pytest", "polars", "safetensors", "faiss"} <= set(blocked)
     report = run_python(PARITY, *blocked).stderr
-    assert "...." in report
+    assert report.count("... ok") == 2  # of the one engine that is left
     assert "OK (skipped=" in report

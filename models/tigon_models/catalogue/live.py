@@ -22,7 +22,7 @@ from tigon_models.catalogue.filters import Condition, index_entries
 from tigon_models.catalogue.growing import GrowingArray, RowTable
 from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
-from tigon_models.search.approximate import ApproximateIndex
+from tigon_models.search.isolated import open_index
 from tigon_models.search.registered_index import RegisteredIndex
 from tigon_models.search.vector_index import VectorIndex
 
@@ -63,7 +63,7 @@ class LiveCatalogue:
         self._cold_expiries = GrowingArray(np.full(count - warm, float(self._next_expiry)))
 
         stored = bundle.arrays("approximate")
-        indexes = {name: ApproximateIndex.from_array(array) for name, array in stored.items()}
+        indexes = {name: open_index(array) for name, array in stored.items()}
         vectors = self.unit_vectors.bundled
         self.warm_index = VectorIndex(0, vectors[:warm], indexes.get("warm"))
         self.registered_index = RegisteredIndex(count, bundle.array("sample_queries"), self.lock)

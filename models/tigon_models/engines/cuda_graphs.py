@@ -1,5 +1,6 @@
 """Replays a tensor program as a CUDA graph, one per input shape."""
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 
 import torch
@@ -9,6 +10,9 @@ Program = Callable[..., Sequence[Tensor]]
 
 MAX_GRAPHS = 64  # requests choose the beam, so their shapes are not few by nature
 WARM_UP_RUNS = 2
+
+# PyTorch allows one capture at a time in a process, and a swap warms a second engine up.
+_capturing = threading.Lock()
 
 
 class CapturedProgram:
@@ -41,5 +45,6 @@ class CudaGraphs:
         if key not in self._captured:
             if len(self._captured) == MAX_GRAPHS:
                 return program(*inputs)
-            self._captured[key] = CapturedProgram(program, inputs)
+            with _capturing:
+                self._captured[key] = CapturedProgram(program, inputs)
         return self._captured[key](inputs)

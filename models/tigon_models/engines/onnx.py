@@ -8,7 +8,7 @@ import numpy as np
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.engines.base import Encoding, HistoryBatch
-from tigon_models.engines.sessions import open_session
+from tigon_models.engines.sessions import naming_cuda_faults, open_session
 
 MEMORY = ("memory", "memory_bias")
 
@@ -26,6 +26,9 @@ class Graph:
         self._device, self._binds = device, binds
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        if self._device == "cuda":
+            with naming_cuda_faults():
+                return self._run_bound(inputs)
         if self._binds:
             return self._run_bound(inputs)
         feed = {name: inputs[name] for name in self._inputs}
@@ -53,7 +56,6 @@ class OnnxEngine:
     ) -> None:
         self.device = device
         programs = ["encode", "project", *(["generate", "score"] if generates else [])]
-        binds = binds or device == "cuda"
         self._graphs = {
             program: Graph(graph_path(folder, program), device, threads, binds=binds)
             for program in programs

@@ -1,18 +1,19 @@
-"""The PyTorch engine. It needs only torch, NumPy and safetensors."""
+"""The PyTorch engine. It needs only torch and NumPy, and safetensors to read a bundle."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
 from torch import Tensor
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.engines.base import DeviceName, Encoding, HistoryBatch
 from tigon_models.engines.cuda_graphs import CudaGraphs, Program
+from tigon_models.engines.cudnn import require_one_cudnn
 from tigon_models.errors import DeviceError
 from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.backbones import build_network
@@ -23,12 +24,21 @@ WEIGHTS_FILE = "network.safetensors"
 
 
 def torch_device(name: DeviceName) -> str:
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and not torch.cuda.is_available():
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return "cpu"
+    if not torch.cuda.is_available():
         reason = "found no GPU" if torch.version.cuda else "is a build without CUDA"
         raise DeviceError(f"device cuda: PyTorch {torch.__version__} {reason}")
-    return name
+    require_one_cudnn()
+    return "cuda"
+
+
+@contextmanager
+def naming_gpu_faults() -> Iterator[None]:
+    try:
+        yield
+    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        raise DeviceError(f"device cuda: {str(error).splitlines()[0]}") from error
 
 
 def _round_up(size: int) -> int:
@@ -57,6 +67,7 @@ class TorchEngine:
         self._graphs = CudaGraphs() if fixed_shapes and self.device == "cuda" else None
 
     @classmethod
+    @naming_gpu_faults()
     def load(
         cls,
         folder: Path,
@@ -67,6 +78,8 @@ class TorchEngine:
         device: DeviceName,
         threads: int,
     ) -> "TorchEngine":
+        from safetensors.torch import load_file
+
         chosen = torch_device(device)
         torch.set_num_threads(threads)
         network = build_network(config, dimensions)
@@ -76,6 +89,7 @@ class TorchEngine:
     def _tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self._device)
 
+    @naming_gpu_faults()
     @torch.inference_mode()
     def _run(self, name: Hashable, program: Program, *inputs: Tensor) -> Sequence[Tensor]:
         return self._graphs.run(name, program, inputs) if self._graphs else program(*inputs)
@@ -113,6 +127,7 @@ class TorchEngine:
         )
         return scores[:count, :length].cpu().numpy()
 
+    @naming_gpu_faults()
     @torch.inference_mode()
     def project(self, embeddings: Floats, fields: Ints) -> tuple[Floats, Floats]:
         vectors, scaled = self._network.projection.place(*map(self._tensor, (embeddings, fields)))

@@ -14,7 +14,14 @@ def open_engine(bundle: Bundle, engine: EngineName, device: DeviceName, threads:
     if engine == "auto":
         only_torch = find_spec("onnxruntime") is None and find_spec("torch") is not None
         engine = "torch" if only_torch else "onnx"
-    opened = (_open_torch if engine == "torch" else _open_onnx)(bundle, device, threads)
+    open_on = _open_torch if engine == "torch" else _open_onnx
+    try:
+        opened = open_on(bundle, "cuda" if device == "auto" else device, threads)
+    except DeviceError as error:
+        if device != "auto":
+            raise
+        logger.info("device auto takes the CPU (%s)", error)
+        opened = open_on(bundle, "cpu", threads)
     logger.info("version %s runs on engine %s, device %s", bundle.version, engine, opened.device)
     return opened
 
@@ -32,14 +39,5 @@ def _open_torch(bundle: Bundle, device: DeviceName, threads: int) -> Engine:
 def _open_onnx(bundle: Bundle, device: DeviceName, threads: int) -> Engine:
     from tigon_models.engines.onnx import OnnxEngine
 
-    def open_on(name: str) -> Engine:
-        generates = bundle.manifest.network.sid_head
-        return OnnxEngine(bundle.path, generates=generates, device=name, threads=threads)
-
-    if device != "auto":
-        return open_on(device)
-    try:
-        return open_on("cuda")
-    except DeviceError as error:
-        logger.info("device auto takes the CPU (%s)", error)
-        return open_on("cpu")
+    generates = bundle.manifest.network.sid_head
+    return OnnxEngine(bundle.path, generates=generates, device=device, threads=threads)

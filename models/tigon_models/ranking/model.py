@@ -77,5 +77,5 @@ class Model:
             index.scan = QuantisedScan(scan, threads)
         if self.engine.device == "cuda" and index.approximate:
             on_gpu = gpu_search(index.vectors)
-            logger.info("dense search runs on %s", "the GPU" if on_gpu else "the CPU (faiss-cpu)")
+            logger.info("dense search runs on %s", "the GPU" if on_gpu else "the CPU")
             index.approximate = on_gpu or index.approximate

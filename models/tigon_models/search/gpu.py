@@ -1,11 +1,16 @@
 """Dense search on a GPU, where comparing a query with every item is quick."""
 
+import logging
 from typing import Any
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.search.approximate import SHORTLIST_MARGIN
 
 LONGEST_SHORTLIST = 2048  # FAISS's limit on a GPU
+# By default each index, in each worker, would reserve up to 1.5 GiB. One query needs little.
+SCRATCH_BYTES = 64 << 20
+
+logger = logging.getLogger("tigon")
 
 
 class FlatSearch:
@@ -22,10 +27,16 @@ class FlatSearch:
 
 
 def gpu_search(vectors: Floats) -> FlatSearch | None:
-    """Copy the vectors to the first GPU, unless this FAISS was built without CUDA."""
+    """Copy the vectors to the first GPU, unless it is full or this FAISS has no CUDA."""
     import faiss
 
     if not faiss.get_num_gpus():
         return None
     flat = faiss.IndexFlatIP(vectors.shape[1])
-    return FlatSearch(faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), 0, flat), vectors)
+    try:
+        resources = faiss.StandardGpuResources()
+        resources.setTempMemory(SCRATCH_BYTES)
+        return FlatSearch(faiss.index_cpu_to_gpu(resources, 0, flat), vectors)
+    except RuntimeError as error:
+        logger.warning("FAISS can't use the GPU: %s", " ".join(str(error).split()))
+        return None

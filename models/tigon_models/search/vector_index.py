@@ -1,12 +1,11 @@
 """Dense search over one run of rows: exact while they are few, approximate beyond."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask, best_first, contenders
-from tigon_models.search.approximate import ApproximateIndex
-from tigon_models.search.gpu import FlatSearch
 from tigon_models.search.quantised_scan import QuantisedScan
 
 GATHER_LIMIT = 4096  # a filter that leaves no more rows than this is searched exactly
@@ -14,13 +13,17 @@ FEW_INELIGIBLE = 64
 EFFORTS = (1, 4, 16)
 
 
+class Shortlister(Protocol):
+    def shortlist(self, query: Floats, count: int, *, effort: int = 1) -> Ints: ...
+
+
 class VectorIndex:
     def __init__(
-        self, first_row: int, vectors: Floats, approximate: ApproximateIndex | None = None
+        self, first_row: int, vectors: Floats, approximate: Shortlister | None = None
     ) -> None:
         self.first_row = first_row
         self.vectors = vectors
-        self.approximate: ApproximateIndex | FlatSearch | None = approximate
+        self.approximate = approximate
         self.scan: QuantisedScan | None = None  # speeds exact search up
         self.unindexed: Ints = np.empty(0, dtype=np.int64)  # changed since `approximate` was built
 
@@ -47,9 +50,7 @@ class VectorIndex:
             for query, count, mask in zip(queries, counts, eligible, strict=True)
         ]
 
-    def _search(
-        self, index: ApproximateIndex | FlatSearch, query: Floats, count: int, mask: Mask
-    ) -> Ints:
+    def _search(self, index: Shortlister, query: Floats, count: int, mask: Mask) -> Ints:
         for effort in EFFORTS:
             rows = index.shortlist(query, count, effort=effort)
             rows = rows[mask[rows]]

@@ -17,7 +17,7 @@ from tigon_models.engines.onnx import OnnxEngine
 from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
 from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.ranking.scorers import weighted_sum
-from tigon_models.search.approximate import ApproximateIndex
+from tigon_models.search.isolated import build_index
 from tigon_models.search.quantised_scan import SCAN_FILE
 from tigon_models.search.registered_index import EXACT_COLD_LIMIT
 from tigon_models.semantic_ids.trie import fit_widths
@@ -70,8 +70,8 @@ def write_contents(
         ("warm", "cold"), np.split(unit_vectors, [warm]), limits, strict=True
     ):
         if manifest.network.dense_head and len(rows) > limit:
-            index = ApproximateIndex.build(rows, queries, gpu=prepared.config.device != "cpu")
-            writer.array(f"approximate/{name}", index.to_array())
+            index = build_index(rows, queries, gpu=prepared.config.device != "cpu", threads=threads)
+            writer.array(f"approximate/{name}", index)
     if manifest.network.dense_head and warm <= limits[0]:
         export_scan(unit_vectors[:warm], writer.path / SCAN_FILE)
     return manifest

@@ -12,7 +12,7 @@ from tigon_models.engines.onnx import MEMORY, graph_path
 from tigon_models.networks.base import Histories
 from tigon_models.networks.generator import Generator
 
-OPSET = 20
+OPSET = 18  # from 19, ONNX Runtime has no CUDA kernel for `Equal`
 
 
 class _Program(nn.Module):
@@ -42,7 +42,8 @@ def export_graphs(generator: Generator, example: HistoryBatch, folder: Path) -> 
             for key, tensor in inputs.items()
             if key != "widths"
         }
-        # Tracing takes a fraction of a second where the dynamo exporter takes many.
+        # Tracing takes a fraction of a second where the dynamo exporter takes many. It is
+        # deprecated, which is why pyproject.toml bounds PyTorch's version.
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 _Program(generator, run).eval(),

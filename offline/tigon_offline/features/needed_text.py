@@ -3,7 +3,6 @@
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Catalogue
 from tigon_offline.features.text import Embeddings, blank_embeddings, embed_catalogue
-from tigon_offline.runtime.distributed import ProcessGroup
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import OutOfTime, TimeBudget
 
@@ -14,7 +13,6 @@ def needed_embeddings(
     catalogue: Catalogue,
     config: Config,
     threads: int,
-    process_group: ProcessGroup,
     budget: TimeBudget,
     reporter: Reporter,
     *,
@@ -25,18 +23,14 @@ def needed_embeddings(
         return blank_embeddings(len(catalogue))
     seconds = budget.share_of_rest(EMBEDDING_SHARE)
     if hashed is None and seconds is not None:
-        embeddings = None
-        if process_group.is_main:
-            try:
-                embeddings = embed_catalogue(catalogue, config.text, threads, reporter, seconds)
-            except OutOfTime as late:
-                reporter.say(
-                    f"Embedding the text would take at least {late.seconds:.0f} s, too much of "
-                    f"--max-minutes, so this model has hashed text instead of {config.text.encoder}"
-                    ", which is less accurate. A longer run continues from what is now cached."
-                )
-        hashed = bool(process_group.broadcast(embeddings is None))
-        if embeddings is not None:
-            return embeddings
+        try:
+            return embed_catalogue(catalogue, config.text, threads, reporter, seconds)
+        except OutOfTime as late:
+            hashed = True
+            reporter.say(
+                f"Embedding the text would take at least {late.seconds:.0f} s, too much of "
+                f"--max-minutes, so this model has hashed text instead of {config.text.encoder}"
+                ", which is less accurate. A longer run continues from what is now cached."
+            )
     text = config.text.model_copy(update={"encoder": "hashed"}) if hashed else config.text
     return embed_catalogue(catalogue, text, threads, reporter)

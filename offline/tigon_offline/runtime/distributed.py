@@ -1,16 +1,21 @@
 """The processes that train together under `torchrun`; usually there is just one."""
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeVar, cast
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, distributed
 
 from tigon_models.engines.base import DeviceName
-from tigon_models.engines.pytorch import torch_device
+from tigon_models.engines.pytorch import naming_gpu_faults, torch_device
+
+T = TypeVar("T")
 
 MAIN_TIMEOUT = timedelta(hours=6)  # the others wait while the main process fits the tokenizer
 
@@ -42,6 +47,14 @@ class ProcessGroup:
         distributed.broadcast(shared, 0)
         return shared.cpu().numpy().tobytes()
 
+    def from_main(self, work: Callable[[], T]) -> T:
+        """Let the main process alone do some work, and return its result to all."""
+        if self.size == 1:
+            return work()
+        results = [work() if self.is_main else None]
+        distributed.broadcast_object_list(results, 0)
+        return cast(T, results[0])
+
     def average_rows(self, rows: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
         """Average everyone's gradients for a few rows of a table: [n], [n, width]."""
         if self.size == 1:
@@ -61,17 +74,41 @@ class ProcessGroup:
         return torch.cat(parts)
 
 
+def thread_counts(asked: int | None) -> tuple[int, int]:
+    """Return the main process's threads while it works alone, and each process's in training."""
+    threads = asked or torch.get_num_threads()
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if asked or threads > 1 or processes == 1:
+        return threads, threads
+    # That one thread is torchrun's doing: it sets OMP_NUM_THREADS=1.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return cores, max(1, cores // processes)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
 @contextmanager
 def join_process_group(device_name: DeviceName) -> Iterator[ProcessGroup]:
     device = torch.device(torch_device(device_name))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield ProcessGroup(device)
+        with naming_gpu_faults():
+            yield ProcessGroup(device)
         return
     if device.type == "cuda":
         torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
     backend = "nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, timeout=MAIN_TIMEOUT)
     try:
-        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
+        with naming_gpu_faults():
+            yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

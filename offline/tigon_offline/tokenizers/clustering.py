@@ -1,30 +1,23 @@
 """K-means, plain and with a limit on each cluster's size."""
 
-import sys
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from tigon_models.arrays import Floats, Ints, unit_rows
-from tigon_models.semantic_ids.quantizers import relative_distances
+from tigon_models.semantic_ids.quantizers import nearest, relative_distances
 
 
 def kmeans(points: Floats, count: int, iterations: int, rng: np.random.Generator) -> Floats:
     """Return `count` centroids, for at least as many points: [count, width]."""
-    if sys.platform == "darwin":  # there, FAISS and PyTorch can crash over their two OpenMPs
-        return capped_kmeans(points, np.full(count, len(points)), iterations, rng)[0]
-    import faiss
-
-    model = faiss.Kmeans(
-        points.shape[1],
-        count,
-        niter=iterations,
-        seed=int(rng.integers(2**31)),
-        min_points_per_centroid=1,
-        max_points_per_centroid=len(points),
-    )
-    model.train(points, init_centroids=_first_centroids(points, count, rng))
-    return np.asarray(model.centroids, dtype=np.float32)
+    centroids = _first_centroids(points, count, rng)
+    for _ in range(iterations):
+        labels = nearest(points, centroids)
+        sizes = _move_to_means(centroids, points, labels)
+        if len(unused := np.flatnonzero(sizes == 0)):
+            # They start again at the points that are furthest from their centroids.
+            errors = np.square(points - centroids[labels]).sum(axis=1)
+            centroids[unused] = points[errors.argsort()[-len(unused) :]]
+    return centroids
 
 
 def capped_kmeans(
@@ -38,11 +31,17 @@ def capped_kmeans(
         previous, labels = labels, assign(relative_distances(points, centroids), capacities)
         if np.array_equal(previous, labels):
             break
-        sizes = np.bincount(labels, minlength=count)
-        shares = (1 / sizes[labels]).astype(np.float32)
-        averaging = csr_array((shares, (labels, np.arange(len(points)))), (count, len(points)))
-        centroids[sizes > 0] = (averaging @ points)[sizes > 0]
+        _move_to_means(centroids, points, labels)
     return centroids, labels
+
+
+def _move_to_means(centroids: Floats, points: Floats, labels: Ints) -> Ints:
+    """Move each centroid that has points to their mean, and return how many each has."""
+    sizes = np.bincount(labels, minlength=len(centroids))
+    shares = (1 / sizes[labels]).astype(np.float32)
+    averaging = csr_array((shares, (labels, np.arange(len(points)))), (len(sizes), len(points)))
+    centroids[sizes > 0] = (averaging @ points)[sizes > 0]
+    return sizes
 
 
 def _first_centroids(points: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -55,9 +55,10 @@ class Optimiser:
         self._process_group = process_group
         self._objective: torch.nn.Module = Objective(generator, items, masks_seen=masks_seen)
         if process_group.size > 1:
-            self._objective = DistributedDataParallel(
-                self._objective, broadcast_buffers=False, find_unused_parameters=True
-            )
+            parallel = DistributedDataParallel(self._objective, find_unused_parameters=True)
+            # Buffers never change. PyTorch 2.13 renamed the argument, but not this attribute.
+            parallel.broadcast_buffers = False
+            self._objective = parallel
         self._adamw = torch.optim.AdamW(
             parameter_groups(generator.network, config),
             betas=BETAS,

@@ -105,8 +105,8 @@ def prepare(
 
     checkpoint = checkpoints.load("tokenizer")
     hashed = checkpoint.values.get("hashed", False) if checkpoint else None
-    embeddings = needed_embeddings(
-        catalogue, config, threads, process_group, budget, reporter, hashed=hashed
+    embeddings = process_group.from_main(
+        lambda: needed_embeddings(catalogue, config, threads, budget, reporter, hashed=hashed)
     )
     if embeddings.source.kind == "none" and config.reads_text:
         reporter.say("The items have no text and no embeddings: all new items will look alike.")

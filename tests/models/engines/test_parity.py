@@ -1,6 +1,6 @@
 """Every engine against eager PyTorch on the CPU, on random networks.
 
-This is plain `unittest`, for GPU hosts that have only torch, NumPy and safetensors:
+This is plain `unittest`, for GPU hosts that have little more than torch and NumPy:
 
     PYTHONPATH=models:offline python -m unittest tests.models.engines.test_parity
 """
@@ -8,6 +8,7 @@ This is plain `unittest`, for GPU hosts that have only torch, NumPy and safetens
 import atexit
 import tempfile
 import unittest
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
@@ -15,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
 
 from tests.support.random_networks import (
     CAUSAL,
@@ -38,6 +38,7 @@ ITEMS = 30
 
 EXPORTS = bool(find_spec("onnxruntime") and find_spec("onnx"))
 needs_onnx = unittest.skipUnless(EXPORTS, "needs onnx and onnxruntime")
+needs_safetensors = unittest.skipUnless(find_spec("safetensors"), "needs safetensors")
 needs_gpu = unittest.skipUnless(torch.cuda.is_available(), "needs a GPU")
 
 
@@ -51,12 +52,11 @@ def onnx_has_cuda():
 
 @cache
 def saved(config):
-    """Return a folder with a network's weights and graphs, the network, and its items' codes."""
+    """Return a folder with a network's graphs, the network, and its items' codes."""
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
     path = Path(folder.name)
     generator, codes = random_generator(config, items=ITEMS)
-    save_file(generator.network.state_dict(), path / WEIGHTS_FILE)
     if EXPORTS:
         from tigon_offline.export.graphs import export_graphs
 
@@ -65,7 +65,10 @@ def saved(config):
 
 
 def open_torch(config, device):
-    folder, _, codes = saved(config)
+    from safetensors.torch import save_file
+
+    folder, generator, codes = saved(config)
+    save_file(generator.network.state_dict(), folder / WEIGHTS_FILE)
     return TorchEngine.load(folder, config, SMALL, codes, device=device, threads=1)
 
 
@@ -147,6 +150,7 @@ class Parity:
                     self.assert_close(ours, theirs)
 
 
+@needs_safetensors
 class TorchFromWeights(Parity, unittest.TestCase):
     @staticmethod
     def open(config):
@@ -163,6 +167,14 @@ class TorchFixedShapes(Parity, unittest.TestCase):
 class TorchCudaGraphs(Parity, unittest.TestCase):
     device = "cuda"
 
+    @staticmethod
+    def open(config):
+        return TorchEngine(deepcopy(saved(config)[1]).cuda(), fixed_shapes=True)
+
+
+@needs_gpu
+@needs_safetensors
+class TorchCudaFromWeights(TorchCudaGraphs):
     @staticmethod
     def open(config):
         return open_torch(config, "cuda")

@@ -35,6 +35,15 @@ from tigon_offline.training import early_stopping, schedule
 
 SAVING_ALWAYS = {"training.checkpoint_seconds": 0}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+ONLY_MAIN_EMBEDS = """
+import os
+from tigon.cli.main import main
+from tigon_models.text.encoders import HashedEncoder
+
+if os.environ["RANK"] != "0":
+    del HashedEncoder.encode
+main()
+"""
 
 
 @pytest.fixture
@@ -183,7 +192,8 @@ def test_an_export_that_differs_from_pytorch_adds_no_version(stories, directory,
 
 def test_two_processes_train_together_and_resume(stories, tmp_path):
     settings = SAVING_ALWAYS | {"training.steps": 30, "training.batch_size": 32, "device": "cpu"}
-    arguments = ["-m", "tigon", "train", *write_files(stories, tmp_path), *tiny_options(settings)]
+    (script := tmp_path / "script.py").write_text(ONLY_MAIN_EMBEDS)
+    arguments = [script, "train", *write_files(stories, tmp_path), *tiny_options(settings)]
     straight, resumed, log = tmp_path / "straight", tmp_path / "resumed", tmp_path / "log"
     command = [*TORCHRUN, "--local-addr=127.0.0.1", *arguments, "--out"]
 

@@ -1,6 +1,5 @@
 """Clustering, the collision code, GAOQ and the RQ-VAE, against plain references."""
 
-import sys
 from itertools import permutations
 
 import numpy as np
@@ -41,12 +40,8 @@ def test_nearest_equals_the_plain_distances_across_blocks(rng):
     assert np.array_equal(nearest(points, centroids), plain)
 
 
-@pytest.mark.parametrize("platform", ["linux", "darwin"])
-def test_each_level_of_residual_kmeans_lowers_the_error(rng, platform, monkeypatch):
+def test_each_level_of_residual_kmeans_lowers_the_error(rng):
     vectors = normal(rng, 5000, 4)  # more than the sample
-    import faiss  # noqa: F401 (its loader reads the platform too)
-
-    monkeypatch.setattr(sys, "platform", platform)
     quantizer = fit_residual_kmeans(vectors, (16, 16), 10, rng)
     errors = [np.square(vectors).mean()]
     for codebook, codes in zip(quantizer.codebooks, quantizer.prefixes(vectors).T, strict=True):
