@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 
 import polars as pl
 
 from tigon.event_tables import table_of_events, without_erased
-from tigon_models.attributes import Attributes
+from tigon_models.attributes import value_at
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import Bundle
-from tigon_models.catalogue.attribute_table import AttributeTable
+from tigon_models.catalogue.attribute_table import AttributeTable, catalogue_reading
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
@@ -25,12 +26,12 @@ from tigon_offline.data.reading.event_table import (
 from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
-from tigon_offline.data.table_files import table_from_rows
+from tigon_offline.data.reading.opening.table import table_of_records
 from tigon_service.connections.urls import locate_store
 from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import without_excess_repeats
 from tigon_service.events.stores.urls import open_event_store
-from tigon_service.items.backups import catalogue_row
+from tigon_service.items.editing import has_given_vector
 from tigon_service.items.stores.urls import open_store
 from tigon_service.settings import Settings, read_settings
 
@@ -52,8 +53,10 @@ def read_store_dataset(
         table = table_of_events(_within_limits(event_store.scan(), settings, findings))
         erasures = event_store.erasures()
     table = table.remove(pl.col("user_id").is_in(options.missing_ids))
+    sources: list[TableSource] = [items] if is_given(items) else []
     if is_given(events):
-        read = read_events(events, options, findings, verbatim=True)
+        read = read_events(events, options, findings, verbatim=True, item_fields=not sources)
+        sources += filter(None, [read.item_fields])
         log_column = read.columns["item"]
         table = union(without_erased(event_table(read), erasures, findings), table)
     if table.is_empty():
@@ -62,13 +65,12 @@ def read_store_dataset(
         records = sorted(item_store.snapshot().decoded(), key=lambda record: record.item_id)
 
     directory = ModelDirectory(model_dir)
-    sources = [items] if is_given(items) else []
-    bundle = directory.open() if not sources and directory.has_current() else None
-    rows = _catalogue_rows(bundle, records, table["item_id"])
-    if rows:
-        sources.append(table_from_rows(rows))
+    bundle = directory.open() if not is_given(items) and directory.has_current() else None
+    if stored := _stored_items(bundle, records, table["item_id"]):
+        reading = None if bundle is None else catalogue_reading(bundle)
+        sources.append(table_of_records(stored, "the store", reading))
     if bundle is not None:
-        options = _with_columns_of(bundle, options, {name for row in rows for name in row})
+        options = _with_columns_of(bundle, options, stored)
     return read_dataset(
         with_pseudonyms(table),
         sources,  # type: ignore[arg-type]  # the reader flattens lists
@@ -84,11 +86,11 @@ def erasure_times(model_dir: str | PathLike[str], store: str | PathLike[str] | N
         return list(event_store.erasures().values())
 
 
-def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[pl.DataFrame, InputOptions]:
+def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[TableSource, InputOptions]:
     """Return a version's own catalogue, and the options that read it as that version did."""
-    rows = _catalogue_rows(bundle, [], pl.Series(dtype=pl.String))
-    options = _with_columns_of(bundle, options, {name for row in rows for name in row})
-    return table_from_rows(rows), options.model_copy(update={"catalogue_id_column": "item_id"})
+    items = _stored_items(bundle, [], pl.Series(dtype=pl.String))
+    table = table_of_records(items, f"version {bundle.version}", catalogue_reading(bundle))
+    return table, _with_columns_of(bundle, options, items)
 
 
 def _within_limits(
@@ -105,11 +107,12 @@ def _within_limits(
         )
 
 
-def _catalogue_rows(
+def _stored_items(
     bundle: Bundle | None, records: Sequence[ItemRecord], logged: pl.Series
-) -> list[Attributes]:
+) -> list[ItemRecord]:
     """Return the bundle's items as the store has changed them, then the store's own."""
-    rows: dict[str, Attributes] = {}
+    items: dict[str, ItemRecord] = {}
+    with_events = set(logged.unique())
     if bundle is not None:
         if bundle.manifest.embedding.kind == "given":
             raise InputError(
@@ -117,24 +120,41 @@ def _catalogue_rows(
                 "keep; give the catalogue with --items"
             )
         table = AttributeTable(bundle.arrays("attributes"))
-        rows = {item_id: table[row] for row, item_id in enumerate(bundle.document("item_ids"))}
-    with_events = set(logged.unique())
+        for row, item_id in enumerate(bundle.document("item_ids")):
+            # An empty row leaves room for the fields that a log has.
+            made = bundle.manifest.created_at if table[row] or item_id not in with_events else None
+            items[item_id] = ItemRecord(item_id=item_id, attributes=table[row], registered_at=made)
     for record in records:
-        if not record.deleted:
-            rows[record.item_id] = catalogue_row(record, record.merged(rows.get(record.item_id)))
-        elif record.item_id not in with_events:  # otherwise it still explains those histories
-            rows.pop(record.item_id, None)
-    return [attributes | {"item_id": item_id} for item_id, attributes in rows.items()]
+        key, bundled = record.item_id, items.get(record.item_id)
+        if record.deleted:
+            if key not in with_events:  # otherwise it still explains those histories
+                items.pop(key, None)
+            continue
+        items[key] = replace(
+            record, embedding=record.embedding if has_given_vector(record) else None
+        )
+        if bundled is not None and record.registered_at is None:
+            attributes = bundled.attributes | record.attributes
+            items[key] = replace(
+                items[key], attributes=attributes, registered_at=bundled.registered_at
+            )
+    return list(items.values())
 
 
-def _with_columns_of(bundle: Bundle, options: InputOptions, present: set[str]) -> InputOptions:
+def _with_columns_of(
+    bundle: Bundle, options: InputOptions, items: Sequence[ItemRecord]
+) -> InputOptions:
     """Keep the version's text and field columns, unless the user chose others."""
+
+    def is_present(name: str) -> bool:
+        return any(value_at(item.attributes, name) is not None for item in items)
+
     used = {
         "text_columns": bundle.manifest.embedding.text_columns,
         "field_columns": dict.fromkeys(field["column"] for field in bundle.document("fields")),
     }
     kept = {
-        option: tuple(name for name in names if name in present) or None
+        option: tuple(name for name in names if is_present(name)) or None
         for option, names in used.items()
         if getattr(options, option) is None and not options.ignore_columns
     }

@@ -1,6 +1,7 @@
 """An item's attributes, and the text and fields that a model reads from them."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,9 @@ Attributes = dict[str, Any]  # JSON values by name
 Scalar = str | int | float | bool
 
 PATH_SEPARATOR = " > "
+ARROW = re.compile("->|>+|[»›→]|&gt;")  # noqa: RUF001
 UNKNOWN_FIELD_VALUE = 0
+MAX_DOTTED_NAME = 256
 PROPERTY_NAMES = ("key", "name", "attribute_code", "code", "property", "attribute", "trait_type")
 PROPERTY_VALUES = ("value", "values", "option", "options")
 
@@ -23,6 +26,42 @@ def pair_keys(keys: Collection[str]) -> tuple[str, str] | None:
     name = next((key for key in PROPERTY_NAMES if key in keys), None)
     value = next((key for key in PROPERTY_VALUES if key in keys), None)
     return (name, value) if name and value else None
+
+
+def inner_values(name: str, value: object) -> Iterator[tuple[str, Any]]:
+    """Yield what is nested in an attribute, by dotted name: `specs.brand`.
+
+    A list's member such as {"name": "colour", "value": "red"} also gives `specs.colour`.
+    """
+    if isinstance(value, list):
+        for member in value:
+            if isinstance(member, dict) and (pair := pair_keys(member)):
+                yield from inner_values(name, {str(member[pair[0]]): member[pair[1]]})
+            yield from inner_values(name, member)
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            if member is not None and len(name) + len(key) < MAX_DOTTED_NAME:
+                yield f"{name}.{key}", member
+                yield from inner_values(f"{name}.{key}", member)
+
+
+def value_at(attributes: Mapping[str, object], name: str) -> Any:
+    """Return an attribute, or what a dotted name finds inside one; a list if that is several."""
+    if name in attributes or "." not in name:
+        return attributes.get(name)
+    outer = [each for each in attributes if name.startswith(f"{each}.")]
+    found = [
+        v for each in outer for path, v in inner_values(each, attributes[each]) if path == name
+    ]
+    return found[0] if len(found) == 1 else found or None
+
+
+def as_path(text: str, *, slashes: bool) -> str:
+    """Respell a category path as `A > B`. With `slashes`, also `A/B`."""
+    if slashes:
+        text = ">".join(filter(str.strip, re.split(r"(?<!\\)/", text))).replace("\\/", "/")
+    steps = ARROW.split(text)
+    return PATH_SEPARATOR.join(map(str.strip, steps)) if len(steps) > 1 else text
 
 
 def elements(value: object) -> list[Scalar]:
@@ -43,7 +82,9 @@ def spell(scalar: Scalar) -> str:
 
 def item_text(attributes: Mapping[str, object], columns: Sequence[str]) -> str:
     """Return the sentence that the text encoder reads; empty if no text column has a value."""
-    values = ((name, ", ".join(map(spell, elements(attributes.get(name))))) for name in columns)
+    values = (
+        (name, ", ".join(map(spell, elements(value_at(attributes, name))))) for name in columns
+    )
     return " ".join(f"{name}: {value}." for name, value in values if value)
 
 
@@ -64,7 +105,7 @@ class Field:
         return {value: number for number, value in enumerate(self.values, start=1)}
 
     def number(self, attributes: Mapping[str, object]) -> int:
-        steps = elements(attributes.get(self.column))
+        steps = elements(value_at(attributes, self.column))
         if self.step >= len(steps):
             return UNKNOWN_FIELD_VALUE
         return self._numbers.get(spell(steps[self.step]), UNKNOWN_FIELD_VALUE)

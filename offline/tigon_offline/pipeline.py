@@ -144,6 +144,8 @@ def _run_identity(dataset: Dataset, config: Config) -> str:
         digest.update(b"" if column is None else column.tobytes())
     if catalogue.attributes.width:
         digest.update(catalogue.attributes.hash_rows().to_numpy().tobytes())
+    if catalogue.exact is not None:
+        digest.update(catalogue.exact.hash().to_numpy().tobytes())
     if catalogue.embeddings is not None:
         digest.update(catalogue.embeddings.sum(axis=1).tobytes())
     return digest.hexdigest()

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tigon.cli.input_options import with_input_options
 from tigon.cli.serve import ModelDir, StoreUrl
 from tigon.cli.stores import event_store, replacing, store_settings
 from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
+    from tigon_models.catalogue.items import ItemRecord
     from tigon_models.ranker import Ranker
     from tigon_service.items.editing import ItemEdit
     from tigon_service.items.replica import Replica
@@ -32,7 +35,7 @@ def export_items(
 ) -> None:
     """Write the registered and edited items. Pass the file to `tigon train` as a last --items."""
     from tigon_service.events.backups import append_events
-    from tigon_service.items.backups import catalogue_row, write_backup
+    from tigon_service.items.backups import write_backup
 
     if out.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
         raise InputError(f"--out {out}: the name must end in .jsonl, .csv or .parquet")
@@ -49,25 +52,41 @@ def export_items(
                     events = append_events(source, draft)
                 note += f", with {events:,} events," if events else ""
         else:
-            from tigon_offline.data.table_files import table_from_rows, write_table
-
-            bundled = _ranker(model_dir).catalogue.bundled
-            rows = [catalogue_row(item, item.merged(bundled(item.item_id))) for item in live]
-            table = table_from_rows(rows or [{"item_id": ""}]).head(len(rows))
-            write_table(table, draft, id_columns=["item_id"])
+            live = _write_table(live, _ranker(model_dir), draft)
             note = " (only .jsonl keeps deletions and hidden flags)"
     typer.echo(f"Wrote {len(live):,} items{note} to {out}")
 
 
+def _write_table(records: list["ItemRecord"], ranker: "Ranker", path: Path) -> list["ItemRecord"]:
+    """Write the items that exist, each with all its attributes, and return them."""
+    from tigon_offline.data.exported_items import export_table
+    from tigon_offline.data.table_files import write_table
+    from tigon_service.items.editing import has_given_vector
+
+    whole = []
+    for record in records:
+        bundled = ranker.catalogue.bundled(record.item_id)
+        if record.registered_at is not None or bundled is not None:
+            attributes = record.merged(bundled) | record.attributes  # with the removals
+            vector = record.embedding if has_given_vector(record) else None
+            whole.append(replace(record, attributes=attributes, embedding=vector))
+    table = export_table(whole, as_text=path.suffix.lower() == ".csv")
+    write_table(table, path, id_columns=["item_id"])
+    return whole
+
+
 @app.command("import")
+@with_input_options
 def import_items(
     model_dir: ModelDir,
     file: Annotated[
         Path, typer.Argument(exists=True, dir_okay=False, help="A backup, or any catalogue file.")
     ],
     store: StoreUrl = None,
+    *,
+    input_settings: dict[str, object],
 ) -> None:
-    """Restore a backup, or register a catalogue file's items. Running workers pick them up."""
+    """Restore a backup, or register a file's items, read as the model's catalogue was."""
     from tigon_service.events.backups import check_events, restore_events
     from tigon_service.items.backups import is_backup, read_backup, restore
     from tigon_service.items.editing import Editor, summarise_warnings
@@ -80,7 +99,7 @@ def import_items(
             check_events(file)
         else:
             limit = read_settings(model_dir=model_dir).max_item_bytes
-            edits = _read_catalogue(file)
+            edits = _read_catalogue(file, ranker, input_settings)
             stored = replica.read([edit.item_id for edit in edits])
             records = list(Editor(ranker, max_item_bytes=limit).register(edits, stored).values())
         restored = restore(records, replica, ranker)
@@ -145,19 +164,17 @@ def _replica(model_dir: Path, url: str | None) -> Iterator["Replica"]:
         yield Replica(store)
 
 
-def _read_catalogue(file: Path) -> list["ItemEdit"]:
-    from tigon_offline.config.input import InputOptions
-    from tigon_offline.data.dataset import Catalogue
+def _read_catalogue(file: Path, ranker: "Ranker", given: dict[str, object]) -> list["ItemEdit"]:
     from tigon_offline.data.reading.findings import Findings
-    from tigon_offline.data.reading.items import read_items
+    from tigon_offline.data.reading.items import read_further_items
     from tigon_service.items.editing import ItemEdit
 
     findings = Findings()
-    items = read_items(file, "item_id", InputOptions(), findings)
+    items = read_further_items(file, ranker.catalogue.reading, given, findings)
     vectors = items.embeddings(len(items.ids), findings)
-    for finding in (*findings.warnings, *findings.skipped):
+    for finding in (*findings.decisions, *findings.warnings, *findings.skipped):
         typer.echo(finding, err=True)
-    rows = Catalogue(items.ids, items.attributes).iter_attributes()
+    rows = items.catalogue.iter_attributes()
     edits = []
     for row, (item_id, fields) in enumerate(zip(items.ids, rows, strict=True)):
         if vectors is not None and vectors[row].any():

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes
+from tigon_models.bundle.files import Bundle
+from tigon_models.catalogue.attribute_table import AttributeTable, remembers_reading
 from tigon_models.catalogue.filters import Condition, index_entries
 from tigon_models.catalogue.growing import GrowingArray
 
@@ -27,6 +29,14 @@ def build_attribute_index(items: Iterable[Attributes]) -> dict[str, NDArray[Any]
     columns = {"keys": np.array(keys), "numbers": np.array(numbers), "rows": np.array(rows)}
     order = np.lexsort((columns["numbers"], columns["keys"]))
     return {name: column[order] for name, column in columns.items()}
+
+
+def bundled_index(bundle: Bundle) -> dict[str, NDArray[Any]]:
+    """An earlier release didn't index nested values, so there they are indexed now."""
+    table = AttributeTable(bundle.arrays("attributes"))
+    if remembers_reading(bundle) or not table.has_objects():
+        return bundle.arrays("attribute_index")
+    return build_attribute_index(map(table.__getitem__, range(bundle.manifest.item_count)))
 
 
 class AttributeIndex:

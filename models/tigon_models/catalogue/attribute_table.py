@@ -9,6 +9,8 @@ import orjson
 from numpy.typing import NDArray
 
 from tigon_models.attributes import Attributes
+from tigon_models.bundle.files import Bundle
+from tigon_models.cells import CatalogueReading, types_of
 
 
 def build_attribute_table(items: Iterable[Attributes]) -> dict[str, NDArray[Any]]:
@@ -40,3 +42,18 @@ class AttributeTable:
             row = int(self._offsets.searchsorted(match.start(), "right")) - 1
             yield row
             position = self._offsets[row + 1]
+
+    def has_objects(self) -> bool:
+        return re.search(rb'[:\[,]\{"', self._text) is not None
+
+
+def remembers_reading(bundle: Bundle) -> bool:
+    return (bundle.path / "reading.json").exists()
+
+
+def catalogue_reading(bundle: Bundle) -> CatalogueReading:
+    """An earlier release's bundle only shows its attributes' types."""
+    if remembers_reading(bundle):
+        return CatalogueReading.from_json(bundle.document("reading"))
+    table, count = AttributeTable(bundle.arrays("attributes")), bundle.manifest.item_count
+    return CatalogueReading(types_of(table[row] for row in range(0, count, count // 1_000 + 1)))

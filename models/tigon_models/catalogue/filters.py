@@ -5,8 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain
 
-from tigon_models.attributes import Attributes, Scalar, elements, spell
+from tigon_models.attributes import (
+    ARROW,
+    PATH_SEPARATOR,
+    Attributes,
+    Scalar,
+    as_path,
+    elements,
+    inner_values,
+    spell,
+)
 from tigon_models.errors import RequestError
 
 OPERATORS = ("lt", "lte", "gt", "gte", "not")
@@ -44,7 +54,8 @@ def _as_float(number: float) -> float:
 def index_entries(attributes: Attributes) -> list[tuple[int, float]]:
     """Return the (key, number) pairs under which conditions find an item."""
     entries = []
-    for name, value in attributes.items():
+    nested = (each for name, value in attributes.items() for each in inner_values(name, value))
+    for name, value in chain(attributes.items(), nested):
         members = value if isinstance(value, list) else [value]
         scalars = elements(value)
         scalars += [text for text in members if isinstance(text, str) and text not in scalars]
@@ -80,6 +91,10 @@ def _one_of(name: str, wanted: object, field: str) -> tuple[int, ...]:
         if not isinstance(value, Scalar) or (isinstance(value, float) and not math.isfinite(value)):
             raise RequestError(f"{field}: must be a string, a number, a boolean or a list of them")
         keys.append(_value_key(name, value))
+        # A category path may be asked for as the shop spells it.
+        if isinstance(value, str):
+            path = as_path(value, slashes="/" in value and not ARROW.search(value))
+            keys += [_value_key(name, path)] if path != value and PATH_SEPARATOR in path else []
     return tuple(keys)
 
 

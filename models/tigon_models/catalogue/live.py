@@ -15,8 +15,8 @@ import orjson
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes, elements, spell
 from tigon_models.bundle.files import Bundle
-from tigon_models.catalogue.attribute_index import AttributeIndex
-from tigon_models.catalogue.attribute_table import AttributeTable
+from tigon_models.catalogue.attribute_index import AttributeIndex, bundled_index
+from tigon_models.catalogue.attribute_table import AttributeTable, catalogue_reading
 from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
 from tigon_models.catalogue.filters import Condition, index_entries
 from tigon_models.catalogue.growing import GrowingArray, RowTable
@@ -50,7 +50,8 @@ class LiveCatalogue:
         self._bundle_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
         self.numbers = ItemNumbers(self._bundle_rows)
         self._table = AttributeTable(bundle.arrays("attributes"))
-        self._index = AttributeIndex(bundle.arrays("attribute_index"), count)
+        self.reading = catalogue_reading(bundle)
+        self._index = AttributeIndex(bundled_index(bundle), count)
         # As JSON, which takes a third of the room and no time of the garbage collector's.
         self._changes: dict[str, bytes | None] = {}  # None for a deleted item of the bundle's
         self._hidden: set[str] = set()

@@ -36,11 +36,18 @@ class InputOptions(Options):
     time_zone: str = "UTC"  # of times that name no zone
 
     catalogue_id_column: str | None = None
+    catalogue_header: tuple[str, ...] = ()  # for those of its delimited files without a header row
+    product_column: str | None = None  # what a product's variants share
+    property_columns: tuple[str, ...] | None = None  # a name's and a value's, or none
+    repeated_ids: Literal["last", "complete", "amend"] | None = None
     embedding_column: str | None = None
     text_columns: tuple[str, ...] | None = None
     field_columns: tuple[str, ...] | None = None
     ignore_columns: tuple[str, ...] = ()
     decimal: Literal["point", "comma"] | None = None
+    cell_types: Literal["guess", "keep"] | None = None  # by default it depends on the format
+    list_separator: str | None = Field(default=None, min_length=1)  # in categories and tags
+    path_separator: Literal[">", "/", "none"] | None = None
 
     encoding: str | None = None
     separator: str | None = Field(default=None, pattern=r'^[^"\r\n]+$')
@@ -60,6 +67,13 @@ class InputOptions(Options):
     @classmethod
     def _spell_separator(cls, value: str | None) -> str | None:
         return {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
+
+    @field_validator("property_columns")
+    @classmethod
+    def _check_pair(cls, value: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if value is not None and len(set(value)) != 2 and value != (NO_COLUMN,):
+            raise ValueError("must be a column of names and one of values, or none")
+        return value
 
     @field_validator("time_format")
     @classmethod

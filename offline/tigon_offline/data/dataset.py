@@ -1,15 +1,18 @@
 """A log and its catalogue, in the form that training and evaluation read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+import orjson
 import polars as pl
 
 from tigon_models.arrays import Floats, Ints, Mask
-from tigon_models.attributes import Attributes
+from tigon_models.attributes import Attributes, value_at
+from tigon_models.cells import CatalogueReading
 from tigon_models.counts.visits import Ties
 
 
@@ -92,6 +95,10 @@ class Catalogue:
     text_columns: tuple[str, ...] = ()
     field_columns: tuple[str, ...] = ()
     embeddings: Floats | None = None  # [items, width]; zeros for an item that was given none
+    # [items]; where not null, the item's attributes as JSON, in place of its row. A store's values
+    # need not fit a column's type.
+    exact: pl.Series | None = None
+    reading: CatalogueReading = field(default_factory=CatalogueReading)
 
     def __len__(self) -> int:
         return len(self.item_ids)
@@ -102,15 +109,38 @@ class Catalogue:
             item_ids=self.item_ids.gather(rows),
             attributes=self.attributes[rows] if self.attributes.width else self.attributes,
             embeddings=None if self.embeddings is None else self.embeddings[rows],
+            exact=None if self.exact is None else self.exact.gather(rows),
+        )
+
+    def padded(self, item_ids: pl.Series) -> "Catalogue":
+        """Add items without attributes. `item_ids` starts with the present ones."""
+        count, frame = len(item_ids) - len(self), self.attributes
+        return replace(
+            self,
+            item_ids=item_ids,
+            attributes=pl.concat([frame, frame.clear(count)]) if frame.width else pl.DataFrame(),
+            exact=None if self.exact is None else self.exact.extend_constant(None, count),
         )
 
     def iter_attributes(self) -> Iterator[Attributes]:
         """Yield each item's attributes, without the empty ones."""
-        if not self.attributes.width:
-            yield from ({} for _ in range(len(self)))
-            return
-        for row in self.attributes.iter_rows(named=True):
-            yield {name: value for name, value in row.items() if value is not None}
+        frame = self.attributes
+        rows: Iterable[Attributes] = (
+            frame.iter_rows(named=True) if frame.width else repeat({}, len(self))
+        )
+        for row, exact in zip(
+            rows, repeat(None) if self.exact is None else self.exact, strict=False
+        ):
+            if exact is None:
+                yield {name: value for name, value in row.items() if value is not None}
+            else:
+                yield orjson.loads(exact)
+
+    def values(self, name: str) -> list[Any]:
+        """Return each item's value of an attribute, whose name may be dotted."""
+        if self.exact is None and name in self.attributes:
+            return self.attributes[name].to_list()
+        return [value_at(attributes, name) for attributes in self.iter_attributes()]
 
 
 @dataclass(frozen=True)

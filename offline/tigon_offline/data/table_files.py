@@ -1,5 +1,6 @@
 """Writes tables for people and programs: IDs stay exact, and no text becomes a formula."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -45,6 +46,11 @@ def _column(name: str, values: list[object]) -> pl.Series:
 
 def _as_text(value: object) -> str | None:
     return value if value is None or isinstance(value, str) else orjson.dumps(value).decode()
+
+
+def is_safe_text(text: str) -> bool:
+    """Whether a CSV file holds it without an escape."""
+    return not re.search(_FORMULA, text) or re.fullmatch(_NUMBER, text, re.ASCII) is not None
 
 
 def _is_formula(text: pl.Series) -> pl.Series:

@@ -108,6 +108,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
 def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     catalogue = prepared.catalogue
     writer.document("item_ids", catalogue.item_ids.to_list())
+    writer.document("reading", catalogue.reading.to_json())
     writer.document("fields", [asdict(field) for field in prepared.fields])
     writer.arrays("attributes", build_attribute_table(catalogue.iter_attributes()))
     writer.arrays("attribute_index", build_attribute_index(catalogue.iter_attributes()))

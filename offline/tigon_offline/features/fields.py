@@ -1,6 +1,7 @@
 """Each item's categorical fields."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 
@@ -19,9 +20,9 @@ def fit_fields(catalogue: Catalogue, warm: Mask) -> tuple[list[Field], Ints]:
     """
     fields, numbers = [], [np.empty((len(catalogue), 0), dtype=np.int64)]
     for column in catalogue.field_columns:
-        values = catalogue.attributes[column]
+        values = catalogue.values(column)
         counts: list[Counter[str]] = [Counter() for _ in range(MAX_PATH_STEPS)]
-        for value in values.filter(warm).to_list():
+        for value in compress(values, warm):
             for counter, step in zip(counts, elements(value), strict=False):
                 counter[spell(step)] += 1
         found = [
@@ -31,5 +32,5 @@ def fit_fields(catalogue: Catalogue, warm: Mask) -> tuple[list[Field], Ints]:
             and len(counter) > 1
         ]
         fields += found
-        numbers.append(field_numbers([{column: value} for value in values.to_list()], found))
+        numbers.append(field_numbers([{column: value} for value in values], found))
     return fields, np.concatenate(numbers, axis=1)

@@ -16,7 +16,7 @@ from tigon_models.query import ReasonKind, Recommendation, Source
 from tigon_models.ranker import Ranker
 from tigon_service.errors import ApiError, ClientGone
 from tigon_service.events.event import Event
-from tigon_service.items.editing import cold_item_warning
+from tigon_service.items.editing import item_warning
 
 Warnings = Annotated[list[str], Field(description="What was amiss, though it could be answered.")]
 
@@ -56,7 +56,7 @@ class CatalogueItem(TypedDict):
         list[int] | None, Field(description="Null if this model can't place the item.")
     ]
     warning: NotRequired[
-        Annotated[str, Field(description="Why the model can't tell what this cold item is.")]
+        Annotated[str, Field(description="Why the model or a filter may miss this item.")]
     ]
 
 
@@ -144,7 +144,7 @@ def show_item(ranker: Ranker, item: Item) -> CatalogueItem:
         "cold": item.cold,
         "semantic_id": item.semantic_id,
     }
-    if warning := cold_item_warning(ranker, item):
+    if warning := item_warning(ranker, item):
         shown["warning"] = warning
     return shown
 

@@ -7,7 +7,6 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from tigon_models.attributes import Attributes
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import InputError
 from tigon_models.ranker import Ranker
@@ -36,14 +35,6 @@ class _Line(BaseModel):
     state: _State = Field(alias="_tigon")
 
 
-def catalogue_row(record: ItemRecord, attributes: Attributes) -> Attributes:
-    """Text embeddings are left out: they can be computed again."""
-    row = {"item_id": record.item_id, **attributes}
-    if record.embedding is not None and has_given_vector(record):
-        row["embedding"] = record.embedding.tolist()
-    return row
-
-
 def write_backup(records: Iterable[ItemRecord], path: Path) -> None:
     with path.open("wb") as file:
         for record in records:
@@ -54,7 +45,10 @@ def write_backup(records: Iterable[ItemRecord], path: Path) -> None:
                 deleted=record.deleted,
                 encoder=record.encoder if has_given_vector(record) else None,
             )
-            row = catalogue_row(record, record.attributes) | {STATE_FIELD: state.model_dump()}
+            row = {"item_id": record.item_id, **record.attributes}
+            if record.embedding is not None and has_given_vector(record):  # text is embedded again
+                row["embedding"] = record.embedding.tolist()
+            row[STATE_FIELD] = state.model_dump()
             file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
 
 

@@ -64,9 +64,10 @@ class Editor:
         for edit in edits:
             old = stored[edit.item_id] or ItemRecord(item_id=edit.item_id)
             self._require_vector(edit, old)
+            attributes = self._catalogue.reading.read(edit.attributes)
             record = replace(
                 old,
-                attributes={k: v for k, v in edit.attributes.items() if v is not None},
+                attributes={k: v for k, v in attributes.items() if v is not None},
                 registered_at=old.registered_at or int(time.time()),
                 hidden=bool(edit.hidden),
                 deleted=False,
@@ -79,10 +80,11 @@ class Editor:
         for edit in edits:
             old = self._existing(edit.item_id, stored, edit.place)
             bundled = self._catalogue.bundled(edit.item_id) or {}
+            changes = self._catalogue.reading.read(edit.attributes)
             # A null is kept only where it has a bundled value to mask.
             attributes = {
                 name: value
-                for name, value in (old.attributes | edit.attributes).items()
+                for name, value in (old.attributes | changes).items()
                 if value is not None or (old.registered_at is None and name in bundled)
             }
             hidden = old.hidden if edit.hidden is None else edit.hidden
@@ -216,11 +218,16 @@ def cold_item_warning(ranker: Ranker, item: Item) -> str | None:
     return f"placed without text: give it one of {', '.join(columns)}"
 
 
+def item_warning(ranker: Ranker, item: Item) -> str | None:
+    found = cold_item_warning(ranker, item), ranker.catalogue.reading.misfit(item.attributes)
+    return "; ".join(filter(None, found)) or None
+
+
 def summarise_warnings(ranker: Ranker, item_ids: Iterable[str]) -> list[str]:
-    """Return a line for each cold item warning that some of these items have."""
+    """Return a line for each warning that some of these items have."""
     warned: dict[str, list[str]] = {}
     for item in map(ranker.catalogue.get, item_ids):
-        if item is not None and (warning := cold_item_warning(ranker, item)):
+        if item is not None and (warning := item_warning(ranker, item)):
             warned.setdefault(warning, []).append(item.item_id)
     return [
         f"item {first!r}" + (f" and {len(others):,} more" if others else "") + f": {warning}"

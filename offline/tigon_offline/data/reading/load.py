@@ -21,6 +21,7 @@ from tigon_offline.data.reading.items import read_items
 from tigon_offline.data.reading.opening.sources import TableSource
 from tigon_offline.data.reading.report import ReadingReport
 from tigon_offline.data.reading.roles.catalogue import choose_fields, choose_text
+from tigon_offline.data.reading.roles.catalogue_id import Clues
 from tigon_offline.data.reading.roles.names import ORDER, listing
 from tigon_offline.data.reading.typing.details import number_orders
 from tigon_offline.data.reading.typing.identifiers import loosely, without_decimals
@@ -54,23 +55,23 @@ def read_dataset(
     (user_ids, users), (logged_ids, logged) = side_by_side(Coded.ranks, read.users, read.items)
 
     if not is_given(items):
-        item_ids, attributes, vectors, listed = logged_ids, pl.DataFrame(), None, 0
+        catalogue, listed = Catalogue(logged_ids.alias("item_id"), pl.DataFrame()), 0
     else:
-        given = read_items(items, log_column or columns["item"], options, findings)
+        given = read_items(
+            items, Clues(log_column or columns["item"], logged_ids), options, findings
+        )
         columns |= given.columns
         item_ids, rows = _match(logged_ids, given.ids, findings)
         logged, listed = rows.astype(np.int32).take(logged), len(given.ids)
-        attributes = given.attributes
-        if attributes.width:
-            attributes = pl.concat([attributes, attributes.clear(len(item_ids) - listed)])
-        vectors = given.embeddings(len(item_ids), findings)
+        catalogue = replace(
+            given.catalogue.padded(item_ids.alias("item_id")),
+            embeddings=given.embeddings(len(item_ids), findings),
+        )
         del given
-    catalogue = Catalogue(
-        item_ids.alias("item_id"),
-        attributes,
-        choose_text(attributes, options),
-        choose_fields(attributes, options),
-        vectors,
+    catalogue = replace(
+        catalogue,
+        text_columns=choose_text(catalogue.attributes, options),
+        field_columns=choose_fields(catalogue.attributes, options),
     )
 
     log, rows = _ordered_log(read, user_ids.alias("user_id"), users, logged)
@@ -110,7 +111,7 @@ def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl
     if rows.has_nulls():
         rows = _reconcile_decimals(logged, listed, rows, findings)
     strays = logged.filter(rows.is_null())
-    if len(strays):
+    if len(strays) and len(listed):
         _report_strays(strays, len(logged), listed, findings)
     numbers = rows.fill_null(0).to_numpy().astype(np.int64)
     numbers[rows.is_null().to_numpy()] = len(listed) + np.arange(len(strays))

@@ -27,6 +27,7 @@ class Reading:
         self.events = list(zip(users, ids.gather(log.items), log.timestamps.tolist(), strict=True))
         self.items = dict(zip(ids, self.catalogue.iter_attributes(), strict=True))
         self.skipped = {entry.reason: entry.lines for entry in self.report.findings.skipped}
+        self.decisions = "\n".join(self.report.findings.decisions)
         self.warnings = "\n".join(self.report.warnings())
 
 

@@ -35,10 +35,12 @@ def field_cells(
     records: Mask,
     rows: Callable[[], pl.DataFrame],
     options: InputOptions,
+    any_name: bool,
 ) -> pl.DataFrame | None:
     """Return the cells that may describe items.
 
     `rows` gives each row's `item`, and whether it has a `user`. `records` only describe an item.
+    With `any_name`, so does a column that varies between items and never within one.
     """
     if options.item_fields is not None:
         if options.item_fields == (NO_COLUMN,):
@@ -64,6 +66,9 @@ def field_cells(
                 and not is_identifier(column.name)
                 and column.count() == column.filter(records).count()
             ]
+        if any_name:
+            cells = table.collect(*map(pl.col, free)).with_columns(rows()["item"].alias(_ITEM))
+            names += [n for n in free if n not in names and _follows_item(cells.select(_ITEM, n))]
         if all(_is_price(name) for name in names):
             return None
     marks = (
@@ -116,3 +121,10 @@ def usual_fields(
 
 def _is_price(name: str) -> bool:
     return plain(name).endswith("price")
+
+
+def _follows_item(cells: pl.DataFrame) -> bool:
+    filled = cells.drop_nulls()
+    pairs, name = filled.unique(), cells.columns[1]
+    steady = len(pairs) - pairs[_ITEM].n_unique() <= (len(filled) - len(pairs)) / 100
+    return steady and len(filled) > 1.5 * len(pairs) and pairs[name].n_unique() > 1

@@ -10,7 +10,7 @@ from polars.datatypes import DataTypeClass
 from tigon_models.attributes import pair_keys
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.opening.json_files import decode_cells
+from tigon_offline.data.reading.opening.parsers.json_files import decode_cells
 from tigon_offline.data.reading.opening.table import Table
 from tigon_offline.data.reading.roles.names import (
     ITEM,
@@ -26,6 +26,7 @@ from tigon_offline.data.reading.roles.names import (
 
 MAX_PROPERTIES = 200  # each takes a column, and a long tail of rare ones would fill the memory
 _ITEM_LIST = re.compile("item|product|line|content|cart|basket|article|sku")
+_Type = pl.DataType | DataTypeClass
 _LISTED = "\0listed"
 
 
@@ -56,21 +57,48 @@ def unnest(table: Table) -> Table:
     inner = {
         path: values
         for n, (name, dtype) in enumerate(schema.items())
-        for path, values in _leaves(name, dtype, pl.nth(n))
+        for path, values, _ in leaves(name, dtype, pl.nth(n))
         if path not in own
     }
     frame = table.frame.select(**own, **inner)
     return replace(table, frame=frame, nested=table.nested | set(inner))
 
 
-def _leaves(
-    name: str, dtype: pl.DataType | DataTypeClass, values: pl.Expr
-) -> Iterator[tuple[str, pl.Expr]]:
+def leaves(name: str, dtype: _Type, values: pl.Expr) -> Iterator[tuple[str, pl.Expr, _Type]]:
+    """Yield the dotted name, the values and the type of each column that an object holds."""
     if not isinstance(dtype, pl.Struct):
-        yield name, values
+        yield name, values, dtype
         return
     for n, field in enumerate(dtype.fields):
-        yield from _leaves(f"{name}.{field.name}", field.dtype, values.struct[n])
+        yield from leaves(f"{name}.{field.name}", field.dtype, values.struct[n])
+
+
+def scalar_columns(table: Table) -> dict[str, pl.Expr]:
+    """Return the values of each column by dotted name, those inside a list of objects too."""
+    columns: dict[str, pl.Expr] = {}
+    for n, (name, dtype) in enumerate(table.frame.collect_schema().items()):
+        for path, values, inner in leaves(name, dtype, pl.nth(n)):
+            if isinstance(inner, pl.List) and isinstance(inner.inner, pl.Struct):
+                found = list(leaves(path, inner.inner, values.explode()))
+            else:
+                found = [(path, values, inner)]
+            columns |= {p: v for p, v, kind in found if not kind.is_nested() and kind != pl.Object}
+    return columns
+
+
+def expose(table: Table, path: str) -> Table:
+    """Flatten until a dotted name is a column. If it is in a list, each member gets a row."""
+    if path in table.columns or path in (table := unnest(table)).columns:
+        return table
+    holder = max((name for name in table.columns if path.startswith(f"{name}.")), key=len)
+    return _explode(table, table.frame, holder)
+
+
+def _explode(table: Table, frame: pl.LazyFrame, holder: str) -> Table:
+    frame = frame.with_columns(pl.when(pl.col(holder).list.len() > 0).then(holder).alias(holder))
+    lines = pl.col(holder).list.len().fill_null(1)
+    origins = frame.select(pl.int_range(pl.len()).repeat_by(lines).explode())
+    return unnest(table.reshaped(frame.explode(holder), origins))
 
 
 def spread_pairs(table: Table) -> Table:
@@ -115,7 +143,7 @@ def _explode_items(table: Table, options: InputOptions, findings: Findings) -> T
         path: name
         for name, dtype in schema.items()
         if isinstance(dtype, pl.List)
-        for path, _ in _leaves(name, dtype.inner, pl.element())
+        for path, _, _ in leaves(name, dtype.inner, pl.element())
     }
     single = [name for name in table.columns if not schema[name].is_nested()]
     twin = None
@@ -137,9 +165,7 @@ def _explode_items(table: Table, options: InputOptions, findings: Findings) -> T
     frame = table.frame.with_columns(
         pl.when(members).then(holder).alias(holder), members.alias(_LISTED)
     )
-    lines = pl.col(holder).list.len().fill_null(1)
-    origins = frame.select(pl.int_range(pl.len()).repeat_by(lines).explode())
-    table = unnest(table.reshaped(frame.explode(holder), origins))
+    table = _explode(table, frame, holder)
     inside = [path for path, name in holders.items() if name == holder and path in table.columns]
     # An order's total is no line's value.
     totals = [

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ _HELD_BYTES = 128 << 20
 ZIP_MAGIC = b"PK\x03\x04"
 # xopen goes by these three letters alone. In bzip2, a level and a block's or the end's mark follow.
 _ONLY_LIKE_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
-_EVENT_LINE = b'{"_tigon":{"format":2,'
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml", "xl/workbook.xml"}
 
 
@@ -52,15 +50,6 @@ def find(content: Content, needle: bytes) -> int:
         return content.find(needle)
     with content.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(needle)
-
-
-def without_backed_up_events(content: Content) -> Content:
-    """A backup is also a catalogue, up to the line where its events start."""
-    if b'"_tigon":{' not in head(content).partition(b"\n")[0]:
-        return content
-    with stream(content) as file:
-        lines = list(takewhile(lambda line: not line.startswith(_EVENT_LINE), file))
-    return b"".join(lines)
 
 
 def unpack(path: Path, options: InputOptions) -> Content:

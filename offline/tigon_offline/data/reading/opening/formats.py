@@ -1,7 +1,9 @@
 """Open a file or a data frame as a `Table`, recognising its format by its content."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,21 +12,23 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
+from tigon_offline.data.exported_items import records_of_lines
 from tigon_offline.data.reading.opening.contents import (
     ZIP_MAGIC,
     Content,
     head,
+    stream,
     unpack,
-    without_backed_up_events,
 )
-from tigon_offline.data.reading.opening.delimited import read_delimited
-from tigon_offline.data.reading.opening.json_files import is_json, read_json
 from tigon_offline.data.reading.opening.limits import check_unpacked
+from tigon_offline.data.reading.opening.parsers.delimited import read_delimited
+from tigon_offline.data.reading.opening.parsers.json_files import is_json, read_json
 from tigon_offline.data.reading.opening.table import (
     HEADER_SEARCH_ROWS,
     Expectation,
     Table,
     column_names,
+    table_of_records,
 )
 from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text, as_text
 from tigon_offline.data.reading.roles.names import listing
@@ -32,6 +36,9 @@ from tigon_offline.data.reading.roles.names import listing
 Part = TypeVar("Part")
 
 _ROW_BYTES = 8  # the least that a row takes in memory
+# A backup is also a catalogue, up to the line where its events start.
+_BACKUP = re.compile(rb'(?:\xef\xbb\xbf)?(?=\{).*"_tigon": ?\{"format"')
+_EVENT_LINE = b'{"_tigon":{"format":2,'
 _WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 
@@ -45,9 +52,12 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
     if start.startswith(_WORKBOOK_MAGIC):
         table = _read_workbook(content, name, expectation)
         return None if table is None else read(table)
-    text = as_text(
-        without_backed_up_events(content), name, options.encoding, expectation.usual_encoding
-    )
+    if _BACKUP.match(start):
+        with stream(content) as file:
+            lines = takewhile(lambda line: not line.startswith(_EVENT_LINE), file)
+            records = records_of_lines(lines, name)
+        return read(table_of_records(records, name)) if records else None
+    text = as_text(content, name, options.encoding, expectation.usual_encoding)
     if not text.first_lines.strip():
         return None
     # Polars is lazy, so a ragged row shows only in `read`. A pipe, which is often several
@@ -65,7 +75,7 @@ def _read_columnar(content: Content, name: str, options: InputOptions) -> Table:
         form, frame = "Arrow", pl.scan_ipc(content, glob=False)
     packed = len(content) if isinstance(content, bytes) else content.stat().st_size
     check_unpacked(name, frame.select(pl.len()).collect().item() * _ROW_BYTES, packed, options)
-    return Table(name=name, form=form, frame=frame, typed=True)
+    return Table(name=name, form=form, frame=frame, declares=lambda _: True)
 
 
 def _read_text(text: Text, name: str, expectation: Expectation, *, repair: bool) -> Table:

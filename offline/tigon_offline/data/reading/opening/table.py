@@ -1,16 +1,22 @@
 """One file or data frame, whatever its format was."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from tigon_models.catalogue.items import ItemRecord
+from tigon_models.cells import NULLS, CatalogueReading
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import PLACES_SHOWN, Skipped
 
 HEADER_SEARCH_ROWS = 100
 # A Boolean column that a reader adds when some rows could not be split into their cells.
 MALFORMED = "\0malformed"
+# A catalogue's working columns, named so that no attribute can clash with them.
+ID, ROW = "\0id", "\0row"
+_POLARS_PATTERN = re.compile(r"\*|\^.*\$")  # Polars takes such a name for a set of columns
 
 
 def _from_one(rows: list[int]) -> list[int]:
@@ -27,7 +33,12 @@ class Table:
     separator: str | None = None
     warnings: list[str] = field(default_factory=list)
     decisions: list[tuple[str, str]] = field(default_factory=list)  # each with its option
-    typed: bool = False  # the format tells numbers from text
+    # Where the format tells numbers from text: whether a column's text is all meant as text.
+    declares: Callable[[str], bool] | None = None
+    ignored: frozenset[str] = frozenset()
+    # A store's or a bundle's items, in place of the frame, and how the bundle's were once read.
+    records: Sequence[ItemRecord] | None = None
+    reading: CatalogueReading | None = None
     nested: frozenset[str] = frozenset()  # the columns that came out of lists and objects
     item_column: str | None = None  # where flattening had to find it
 
@@ -89,3 +100,25 @@ def column_names(cells: Sequence[str | None]) -> list[str]:
             name += "_"
         names[name] = None
     return list(names)
+
+
+def table_of_records(
+    records: Sequence[ItemRecord], name: str, reading: CatalogueReading | None = None
+) -> Table:
+    return Table(
+        name=name, form="stored items", frame=pl.LazyFrame(), records=records, reading=reading
+    )
+
+
+def is_usable_name(name: str) -> bool:
+    return not name.startswith("\0") and not _POLARS_PATTERN.fullmatch(name)
+
+
+def attribute_names(frame: pl.DataFrame) -> list[str]:
+    return list(filter(is_usable_name, frame.columns))
+
+
+def without_blanks(frame: pl.DataFrame) -> pl.DataFrame:
+    """Make nulls of the attributes' empty cells."""
+    texts = [pl.col(name) for name in attribute_names(frame) if frame[name].dtype == pl.String]
+    return frame.with_columns(pl.when(~t.str.strip_chars().is_in(NULLS)).then(t) for t in texts)

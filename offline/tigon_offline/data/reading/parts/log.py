@@ -48,13 +48,15 @@ class LogPart:
     itemless: Mask  # the rows that aren't about an item, such as page views
     records: Mask  # the rows that describe an item, and are no user's event
 
-    def field_cells(self, keep: Mask, options: InputOptions) -> pl.DataFrame | None:
+    def field_cells(
+        self, keep: Mask, options: InputOptions, *, any_name: bool = False
+    ) -> pl.DataFrame | None:
         def rows() -> pl.DataFrame:
             user = ~self.users.where(self.users.ids.is_null())
             item = self.items.column().set(pl.Series(~(keep | self.records)), None)
             return pl.DataFrame({"item": item, "user": user})
 
-        return field_cells(self.table, self.columns, self.records, rows, options)
+        return field_cells(self.table, self.columns, self.records, rows, options, any_name)
 
 
 def read_log_part(

@@ -1,15 +1,18 @@
 """Choose the catalogue's columns that the text encoder reads, and those that are fields."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from tigon_models.attributes import elements, inner_values
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.roles.names import leaf, listing, named, plain, words
 
 _SAMPLE_ROWS = 2_000
+_SAMPLE_ITEMS = 20_000
 _TITLE = re.compile(r"(product|item|lineitem|movie|book|article|track|prod|display)?(title|name)")
 _DESCRIPTION = re.compile(r"descr|desc$|summary|overview|synopsis|plot|abstract|^body|^text$")
 _CATEGORICAL = re.compile(r"brand|categor|genre|manufacturer|vendor|department")
@@ -29,7 +32,7 @@ _LINK_OR_DATE = (
 
 
 def is_title(name: str) -> bool:
-    return any(_TITLE.fullmatch(plain(each)) for each in (name, leaf(name)))
+    return not is_categorical(name) and any(_TITLE.fullmatch(plain(n)) for n in (name, leaf(name)))
 
 
 def is_prose(name: str) -> bool:
@@ -40,22 +43,51 @@ def is_identifier(name: str) -> bool:
     return any(_IDENTIFIER.fullmatch(word) for word in words(name)[-1:])
 
 
-def _is_categorical(name: str) -> bool:
+def is_categorical(name: str) -> bool:
     return _CATEGORICAL.search(plain(name)) is not None
 
 
 def choose_text(attributes: pl.DataFrame, options: InputOptions) -> tuple[str, ...]:
     """The title first and descriptions last, since an encoder reads only so many words."""
     if options.text_columns is not None:
-        return given_columns(attributes.columns, options.text_columns, "--text-column")
-    names = [column.name for column in attributes if _is_text(column)]
+        return given_columns(_all_names(attributes), options.text_columns, "--text-column")
+    names = [column.name for column in _telling(attributes) if _is_text(column)]
     return tuple(sorted(names, key=lambda name: (not is_title(name), is_prose(name))))
 
 
 def choose_fields(attributes: pl.DataFrame, options: InputOptions) -> tuple[str, ...]:
     if options.field_columns is not None:
-        return given_columns(attributes.columns, options.field_columns, "--field-column")
-    return tuple(column.name for column in attributes if _is_field(column))
+        return given_columns(_all_names(attributes), options.field_columns, "--field-column")
+    return tuple(column.name for column in _telling(attributes) if _is_field(column))
+
+
+def _inner_columns(attributes: pl.DataFrame) -> Iterator[pl.Series]:
+    """Yield the text inside objects, and inside lists of them, by dotted name."""
+    for column in attributes:
+        if column.dtype.is_nested() and column.dtype != pl.List(pl.String):
+            found: dict[str, list[str]] = defaultdict(list)
+            for value in column.gather_every(len(column) // _SAMPLE_ITEMS + 1).to_list():
+                for name, inner in inner_values(column.name, value):
+                    found[name] += [each for each in elements(inner) if isinstance(each, str)]
+            yield from (pl.Series(name, texts, pl.String) for name, texts in found.items())
+
+
+def _all_names(attributes: pl.DataFrame) -> list[str]:
+    return [*attributes.columns, *(column.name for column in _inner_columns(attributes))]
+
+
+def _telling(attributes: pl.DataFrame) -> Iterator[pl.Series]:
+    """Objects hold much that says nothing about an item, so there only the usual names count."""
+    yield from attributes
+    titled = any(map(is_title, attributes.columns))
+    for column in _inner_columns(attributes):
+        last = leaf(column.name)
+        # Beside a title, a `name` is that of an option, an image or the like.
+        usual = is_prose(last) and not (titled and is_title(last))
+        if column.name not in attributes and (
+            usual or is_categorical(column.name) or last in ("tags", "topics")
+        ):
+            yield column
 
 
 def given_columns(
@@ -84,7 +116,7 @@ def _is_text(column: pl.Series) -> bool:
     if is_identifier(column.name) or any(map(_NOT_TEXT.fullmatch, words(column.name))):
         return False
     code = sample.str.contains(r"^\S*\d\S*$").sum() > 0.9 * len(sample)
-    if code and sample.n_unique() > 0.9 * len(sample) and not _is_categorical(column.name):
+    if code and sample.n_unique() > 0.9 * len(sample) and not is_categorical(column.name):
         return False
     return sample.str.contains(_LINK_OR_DATE).sum() < len(sample) / 2
 
@@ -92,7 +124,7 @@ def _is_text(column: pl.Series) -> bool:
 def _is_field(column: pl.Series) -> bool:
     if is_prose(column.name):
         return False
-    known = _is_categorical(column.name)
+    known = is_categorical(column.name)
     if known and is_identifier(column.name) and not column.dtype.is_nested():
         values = column.drop_nulls()  # category_id is no text, but it is a category
     elif _is_text(column):

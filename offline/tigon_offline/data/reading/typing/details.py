@@ -40,7 +40,7 @@ def read_amounts(
         return {}
     cells = cells.select(columns[role.meaning] for role in roles).filter(keep)
     rows = pl.Series(np.flatnonzero(keep))
-    typing = Typing.of(cells.head(_SAMPLE_ROWS), table, rows, options.decimal, findings)
+    typing = Typing.of(cells.head(_SAMPLE_ROWS), table, rows, options, findings)
     amounts = {}
     for role, column in zip(roles, cells, strict=True):
         given = options.quantity_column if role is QUANTITY else options.value_column

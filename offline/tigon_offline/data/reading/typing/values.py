@@ -1,42 +1,44 @@
 """Give columns their types: flags, numbers, lists, category paths and text."""
 
-import ast
-import csv
 import re
-import warnings
 from dataclasses import dataclass, replace
 
-import orjson
 import polars as pl
 from polars.datatypes import DataTypeClass
 
-from tigon_models.attributes import PATH_SEPARATOR, spell
+from tigon_models.attributes import PATH_SEPARATOR
+from tigon_models.cells import (
+    CURRENCY,
+    FALSE,
+    GROUP_SPACE,
+    NULLS,
+    NUMBER,
+    PLACEHOLDERS,
+    TRUE,
+    ColumnType,
+)
 from tigon_models.errors import InputError
+from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.grouping.coded import positions
+from tigon_offline.data.reading.opening.parsers.json_files import decode_cells
 from tigon_offline.data.reading.opening.table import Table
 from tigon_offline.data.reading.roles.catalogue import is_identifier, is_prose
 from tigon_offline.data.reading.roles.names import listing, plain, words
+from tigon_offline.data.reading.typing.lists import (
+    CATEGORY_NAME,
+    TAG_NAME,
+    find_separators,
+    from_brackets,
+    split_cells,
+)
 
 _INVISIBLE = {"\r\n": "\n", "\xa0": " ", "\0": ""}
-_NULLS = ("", r"\N", "NULL")
-# These mean "no value" among numbers and flags, but could be a brand or a title.
-_PLACEHOLDERS = ("na", "n/a", "#n/a", "nan", "null", "none", "nil", "-", "–", "—", "?", "<na>")  # noqa: RUF001
-_TRUE = ("true", "yes", "y", "t", "wahr", "vrai", "ja", "oui")
-_FALSE = ("false", "no", "n", "f", "falsch", "faux", "nein", "non")
 _FLAG_NAME = re.compile(r"^(is|has|can) |in ?stock|available|active|enabled|visible|on ?sale")
 _MONEY_NAME = re.compile("price|cost|msrp|amount")
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr\.?|zł)"
-_GROUP_SPACE = r"(\d)[\s'’](\d{3})"  # noqa: RUF001
-_NUMBER = {
-    "point": r"^[+-]?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)"
-    r"(?:[eE][+-]\d+)?$",
-    "comma": r"^[+-]?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)"
-    r"(?:[eE][+-]\d+)?$",
-}
+_MEASURE_NAME = re.compile(r"\b(weight|width|height|length|rating|stock|qty|quantity|inventory)\b")
+_TEXT = ColumnType(kind="text")
 _NEARLY_ALL = 0.9
-_CATEGORY_NAME = re.compile("categor|taxonom|breadcrumb|producttype|department")
-_TAG_NAME = re.compile("tags|genre|keyword|labels")
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Typing:
 
     table: Table
     rows: pl.Series  # where in the table each value came from
-    decimal: str | None
+    options: InputOptions
     findings: Findings
     comma_country: bool  # the file looks as if a point could be grouping digits
 
@@ -55,7 +57,7 @@ class Typing:
         cells: pl.DataFrame,
         table: Table,
         rows: pl.Series,
-        decimal: str | None,
+        options: InputOptions,
         findings: Findings,
     ) -> "Typing":
         commas = any(
@@ -63,44 +65,99 @@ class Typing:
             for column in cells
             if column.dtype == pl.String
         )
-        return cls(table, rows, decimal, findings, commas or table.separator == ";")
+        return cls(table, rows, options, findings, commas or table.separator == ";")
 
     def place(self, among: pl.Series) -> str:
         return self.table.place(self.rows.filter(among)[0])
 
 
-def typed(column: pl.Series, typing: Typing) -> pl.Series:
+def typed(column: pl.Series, typing: Typing, as_text: bool) -> tuple[pl.Series, ColumnType]:
     """Return the column with values that JSON can hold, and nulls for empty cells."""
-    dtype = column.dtype
+    dtype, name, declares = column.dtype, column.name, typing.table.declares
+    declares = None if typing.options.cell_types == "guess" else declares
+    is_money = bool(_MONEY_NAME.search(plain(name)))
     if isinstance(dtype, pl.Array):
         column = column.arr.to_list()
     if column.dtype.is_nested():
-        return _from_nested(column)
+        return _split(_from_nested(column), typing)
     if dtype.is_float() or dtype.is_decimal():
         # By way of text, or a float32 9.99 would become 9.989999771118164.
         numbers = column if dtype == pl.Float64 else column.cast(pl.String).cast(pl.Float64)
-        return numbers.set(~numbers.is_finite().fill_null(True), None)
+        numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
+        return numbers, ColumnType(kind="number", parsed=is_money)
     if dtype.is_temporal():
-        return column.dt.to_string("iso")
+        return column.dt.to_string("iso"), _TEXT
     if dtype == pl.Boolean:
-        return column
+        return column, ColumnType(kind="boolean", parsed=_is_flag(name))
+    if declares and dtype.is_integer() and not _is_flag(name):
+        integers = column.cast(pl.Int64, strict=False)
+        if integers.count() == column.count():
+            return integers, ColumnType(kind="number", parsed=is_money)
     text = column.cast(pl.String).str.replace_many(_INVISIBLE).str.strip_chars()
-    text = _without(text, text.is_in(_NULLS))
-    if not text.count():
-        return text.cast(pl.Null) if dtype == pl.Null else text
-    if (lists := _from_brackets(text)) is not None:
-        return lists
-    if is_prose(column.name) or is_identifier(column.name):
-        return text
-    filled = _without(text, text.str.to_lowercase().is_in(_PLACEHOLDERS))
+    text = _without(text, text.is_in(NULLS))
+    if (
+        not text.count()
+        or (as_text and not dtype.is_integer())
+        or typing.options.cell_types == "keep"
+    ):
+        return (column, ColumnType(kind="number")) if dtype.is_integer() else (text, _TEXT)
+    if declares is None or _announces_type(name):
+        return _guess(text, typing)
+    try:
+        quiet = replace(typing, findings=Findings())
+        if _guess(text, quiet)[0].dtype == pl.String:
+            return text, _TEXT
+    except InputError:
+        pass
+    if not declares(name):
+        return _guess(text, typing)
+    decision = f"{name!r} stays text, as the file declares it"
+    typing.findings.decide(typing.table.name, decision, "--cell-types")
+    return text, _TEXT
+
+
+def _is_flag(name: str) -> bool:
+    return _FLAG_NAME.search(" ".join(words(name))) is not None
+
+
+def _announces_type(name: str) -> bool:
+    """Feeds in JSON quote their prices, and join their categories."""
+    patterns = _MONEY_NAME, CATEGORY_NAME, TAG_NAME, _FLAG_NAME, _MEASURE_NAME
+    return any(p.search(each) for p in patterns for each in (plain(name), " ".join(words(name))))
+
+
+def _guess(text: pl.Series, typing: Typing) -> tuple[pl.Series, ColumnType]:
+    if not is_prose(text.name) and text.drop_nulls().head(1).str.contains(r'^\[?\s*\{\s*"').all():
+        objects = decode_cells(text, typing.table.name, typing.options)
+        if objects is not None:
+            return _split(_from_nested(objects), typing)
+    if (lists := from_brackets(text)) is not None:
+        return _split(lists, typing)
+    if is_prose(text.name) or is_identifier(text.name):
+        return text, _TEXT
+    filled = _without(text, text.str.to_lowercase().is_in(PLACEHOLDERS))
     if filled.count():
         if (flags := _as_flags(filled)) is not None:
-            return flags
+            return flags, ColumnType(kind="boolean", parsed=True)
         # One "call us" among prices is a missing price; one "XL" among sizes makes them all text.
         least = _NEARLY_ALL / 2 if _MONEY_NAME.search(plain(text.name)) else 1
-        if (numbers_in_text := _as_numbers(filled, typing, least)) is not None:
-            return numbers_in_text
-    return _as_steps(text)
+        if (numbers := _as_numbers(filled, typing, least)) is not None:
+            return numbers
+    return _split(text, typing)
+
+
+def _split(column: pl.Series, typing: Typing) -> tuple[pl.Series, ColumnType]:
+    if column.dtype not in (pl.String, pl.List(pl.String)) or typing.options.cell_types == "keep":
+        return column, ColumnType(kind="other")
+    found = find_separators(column, typing.options)
+    for mark, parts, flag in (
+        (found.list_separator, "members", "--list-separator"),
+        (found.path_separator, "steps", "--path-separator"),
+    ):
+        if mark not in (None, ">"):
+            decision = f"{mark!r} separates the {parts} in {column.name!r}"
+            typing.findings.decide(typing.table.name, decision, flag)
+    return split_cells(column, found), found
 
 
 def read_numbers(column: pl.Series, typing: Typing) -> pl.Series:
@@ -111,14 +168,13 @@ def read_numbers(column: pl.Series, typing: Typing) -> pl.Series:
     cells = column.cast(pl.String)
     firsts = cells.arg_unique()
     text = cells.gather(firsts).str.replace_many(_INVISIBLE).str.strip_chars()
-    text = _without(text, text.is_in(_NULLS) | text.str.to_lowercase().is_in(_PLACEHOLDERS))
+    text = _without(text, text.is_in(NULLS) | text.str.to_lowercase().is_in(PLACEHOLDERS))
     if not text.count():
         return column.clear(len(column)).cast(pl.Float64)
     places = positions(cells, cells.gather(firsts))
     distinct = replace(typing, rows=typing.rows.gather(firsts), findings=Findings())
-    numbers = _as_numbers(text, distinct, 0)
-    if numbers is not None:
-        numbers = numbers.cast(pl.Float64).gather(places)
+    found = _as_numbers(text, distinct, 0)
+    numbers = None if found is None else found[0].cast(pl.Float64).gather(places)
     if numbers is None or numbers.count() < _NEARLY_ALL * text.gather(places).count():
         raise InputError(
             f"{typing.table.name}: column {column.name!r} holds other things than numbers "
@@ -152,30 +208,30 @@ def _json_type(dtype: pl.DataType | DataTypeClass) -> pl.DataType | DataTypeClas
 
 def _as_flags(text: pl.Series) -> pl.Series | None:
     lower = text.str.to_lowercase()
-    true, false = list(_TRUE), list(_FALSE)
-    if _FLAG_NAME.search(" ".join(words(text.name))):
+    true, false = list(TRUE), list(FALSE)
+    if _is_flag(text.name):
         true, false = [*true, "1", "1.0"], [*false, "0", "0.0"]
     elif lower.drop_nulls().n_unique() == 1 and (lower.str.len_chars() == 1).all():
         return None  # a lone F is as likely a gender
     return lower.is_in(true) if lower.is_in(true + false).all() else None
 
 
-def _as_numbers(text: pl.Series, typing: Typing, least: float) -> pl.Series | None:
+def _as_numbers(
+    text: pl.Series, typing: Typing, least: float
+) -> tuple[pl.Series, ColumnType] | None:
     """Return None unless the `least` share of the values are numbers."""
     digits = text.drop_nulls().head(1000).str.contains(r"\d")
     if digits.sum() < len(digits) / 10:
         return None
-    bare = text.str.normalize("NFKC").str.replace_all(
-        rf"^(-?){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}"
-    )
+    bare = text.str.normalize("NFKC").str.replace_all(rf"^(-?){CURRENCY}\s*|\s*{CURRENCY}$", "${1}")
     bare = bare.str.replace("\u2212", "-", literal=True)
     for _ in range(2):  # matches can't overlap, so one pass takes every other gap
-        bare = bare.str.replace_all(_GROUP_SPACE, "${1}${2}")
-    fits = {mark: bare.str.contains(pattern) for mark, pattern in _NUMBER.items()}
+        bare = bare.str.replace_all(GROUP_SPACE, "${1}${2}")
+    fits = {mark: bare.str.contains(pattern) for mark, pattern in NUMBER.items()}
     either = fits["point"] | fits["comma"]
     if either.sum() < text.count() * least:
         return None
-    mark = typing.decimal or _decimal_mark(text, bare, fits, typing)
+    mark = typing.options.decimal or _decimal_mark(text, bare, fits, typing)
     # A value that reads only the other way, such as 9.5 among decimal commas, still reads.
     as_comma = fits["comma"] if mark == "comma" else ~fits["point"]
     pointed = bare.str.replace_all(",", "", literal=True)
@@ -186,19 +242,22 @@ def _as_numbers(text: pl.Series, typing: Typing, least: float) -> pl.Series | No
             f"{typing.place(~either)}: {count_of(len(lost), 'value')} of column {text.name!r} "
             f"left empty for not being a number ({listing(lost.to_list(), 3)})"
         )
-    currencies = text.str.extract(f"({_CURRENCY})").drop_nulls().unique().sort()
+    currencies = text.str.extract(f"({CURRENCY})").drop_nulls().unique().sort()
     if len(currencies) > 1:
         typing.findings.warnings.append(
             f"{typing.table.name}: column {text.name!r} mixes the currencies "
             f"{listing(currencies.to_list())}, which were not converted"
         )
     integers = spelled.cast(pl.Int64, strict=False)
-    return integers if integers.count() == spelled.count() else spelled.cast(pl.Float64)
+    numbers = integers if integers.count() == spelled.count() else spelled.cast(pl.Float64)
+    return numbers, ColumnType(
+        kind="number", parsed=True, decimal=mark, currencies=list(currencies)
+    )
 
 
 def _decimal_mark(
     text: pl.Series, bare: pl.Series, fits: dict[str, pl.Series], typing: Typing
-) -> str:
+) -> str | None:
     """Decide for the whole column whether 1,234 and 1.234 are near one or over a thousand."""
     only_point = (fits["point"] & ~fits["comma"]).any()
     only_comma = (fits["comma"] & ~fits["point"]).any()
@@ -211,54 +270,4 @@ def _decimal_mark(
             f"{typing.place(doubtful)}: {text.filter(doubtful)[0]!r} in column {text.name!r} could "
             "have a decimal mark or a thousands separator; give --decimal point or --decimal comma"
         )
-    return "point"
-
-
-def _from_brackets(text: pl.Series) -> pl.Series | None:
-    """Read lists as JSON, Python, NumPy and PostgreSQL write them."""
-    # In prose, brackets alone make no list: [REC] is a title.
-    pattern = r"""^\[(?:['"].*)?\]$""" if is_prose(text.name) else r"^(?:\[.*\]|\{[^:]*\})$"
-    bracketed = text.str.contains(f"(?s){pattern}")
-    if bracketed.sum() <= text.count() / 2:
-        return None
-    distinct = text.drop_nulls().unique()
-    with warnings.catch_warnings(action="ignore"):  # about escapes in the literals
-        lists = [_members(cell) or None for cell in distinct]
-    return pl.Series(lists, dtype=pl.List(pl.String)).gather(positions(text, distinct))
-
-
-def _members(cell: str) -> list[str]:
-    if cell[0] + cell[-1] not in ("[]", "{}"):
-        return [cell]
-    # NumPy leaves out the commas, and Python would then join the strings into one.
-    for parse, spelling in (
-        (orjson.loads, cell),
-        (ast.literal_eval, re.sub(r"'\s+'", "','", cell)),
-    ):
-        try:
-            parsed = parse(spelling)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        if isinstance(parsed, list):
-            return [
-                PATH_SEPARATOR.join(map(str, member)) if isinstance(member, list) else spell(member)
-                for member in parsed
-                if member not in (None, "")
-            ]
-    cells = next(csv.reader([" ".join(cell[1:-1].split())], skipinitialspace=True), [])
-    return [member.strip() for member in cells if member.strip()]
-
-
-def _as_steps(text: pl.Series) -> pl.Series:
-    """Respell category paths as `A > B`, and split `A|B` into a list."""
-    name = plain(text.name)
-    category, tags = _CATEGORY_NAME.search(name), _TAG_NAME.search(name)
-    if category:
-        text = text.str.replace_all(r"\s*(?:->|>+|[»›→]|&gt;)\s*", PATH_SEPARATOR)  # noqa: RUF001
-    # Commas are common inside a category's name, so they split only tags.
-    for separator in "|;," if tags else "|;" if category else "|":
-        share = text.str.contains(separator, literal=True).sum() / text.count()
-        if share >= (0.05 if tags or category else 0.2):
-            member = pl.element().str.strip_chars()
-            return _from_nested(text.str.split(separator).list.eval(member.filter(member != "")))
-    return text
+    return None

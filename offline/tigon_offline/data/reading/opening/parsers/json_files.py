@@ -1,5 +1,6 @@
 """JSON Lines, JSON documents that hold a list of records, and JSON inside a column's cells."""
 
+import json
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -19,6 +20,7 @@ from tigon_offline.data.reading.opening.limits import (
 )
 from tigon_offline.data.reading.opening.table import MALFORMED, Expectation, Table
 from tigon_offline.data.reading.opening.text import Text
+from tigon_offline.data.reading.roles.names import leaf
 
 _ARRAY = re.compile(r'\s*\[\s*(?:\{\s*"|\[\s*\[)')
 _OBJECTS = re.compile(r'\s*(?:(?:#|//|```).*\s+)*\{\s*["}]')
@@ -39,13 +41,27 @@ def read_json(text: Text, name: str, expectation: Expectation, *, repair: bool) 
             rows = [orjson.dumps(r if isinstance(r, dict) else {MALFORMED: True}) for r in records]
         except orjson.JSONEncodeError:
             raise too_deep(name, options) from None
-        frame = _scan(b"\n".join(rows), name, options, repair=repair)
-        return Table(name=name, form="JSON array", frame=frame, typed=True)
+        frame = _scan(content := b"\n".join(rows), name, options, repair=repair)
+        return Table(name=name, form="JSON array", frame=frame, declares=partial(_quoted, content))
     if repair:
         content = b"\n".join(map(_regular_json, whole(content).split(b"\n")))
     frame = _scan(content, name, options, repair=repair)
     lines = partial(_filled_lines, content)
-    return Table(name=name, form="JSON Lines", frame=frame, unit="line", lines=lines, typed=True)
+    return Table(
+        name=name,
+        form="JSON Lines",
+        frame=frame,
+        unit="line",
+        lines=lines,
+        declares=partial(_quoted, content),
+    )
+
+
+def _quoted(content: Content, column: str) -> bool:
+    """Whether a key only has strings. Polars also makes text of one with numbers and strings."""
+    keys = {json.dumps(leaf(column), ensure_ascii=escaped).encode() for escaped in (False, True)}
+    data = whole(content)
+    return not any(re.search(re.escape(key) + rb"\s*:\s*[-\dtf\[{]", data) for key in keys)
 
 
 def _document_records(text: Text, name: str, expectation: Expectation) -> list[Any] | None:
