@@ -27,6 +27,7 @@ class Selection:
     """Which items may be listed, and how the list is shaped."""
 
     k: int = 10
+    offset: int = 0  # how many items of the list come before this page
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
     filter: Mapping[str, object] | None = None
@@ -35,6 +36,11 @@ class Selection:
     diversity: float = 0.0
     include_attributes: bool = False
     placement: str | None = None  # where the list is shown; it doesn't change the list
+
+    @property
+    def has_share(self) -> bool:
+        """Whether the number of cold items in a page depends on its size."""
+        return self.min_new_share > 0 or 0 < self.max_new_share < 1
 
 
 @dataclass(slots=True, kw_only=True)

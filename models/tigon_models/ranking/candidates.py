@@ -29,6 +29,7 @@ class Candidates:
     request: Request
     query: Floats  # the network's unit vector for the history
     sources: dict[int, Source] = field(default_factory=dict)  # the first to find each row
+    beam_rows: Ints | None = None  # once the beam has run
     beam_log_probabilities: Floats = field(default_factory=lambda: NO_FLOATS)  # of the first rows
     beam_floor: float = 0.0  # the log-probability of the beam's last item
     rows: Ints = field(init=False)  # once every source has run
@@ -43,6 +44,17 @@ class Candidates:
         keep = self.sources.setdefault
         for row in rows.tolist():
             keep(row, source)
+
+    def next_tier(self) -> "Candidates":
+        """Return an empty table for the same request, which keeps what the beam found."""
+        constraints = self.request.constraints
+        constraints.next_tier(len(self))
+        table = Candidates(self.request, self.query, beam_floor=self.beam_floor)
+        if self.beam_rows is not None:
+            kept = constraints.eligible[self.beam_rows]
+            table.beam_rows = self.beam_rows[kept]
+            table.beam_log_probabilities = self.beam_log_probabilities[kept]
+        return table
 
     def close(self, numbers: ItemNumbers) -> None:
         self.rows = np.fromiter(self.sources, np.int64, len(self.sources))

@@ -10,13 +10,14 @@ from tigon_models.ranking.features.registry import Features
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
 from tigon_models.ranking.scorers import ByFeature, Generative, Linear, Reranker, Scorer
-from tigon_models.ranking.select import select
+from tigon_models.ranking.select import Listing
 from tigon_models.ranking.sources.base import CandidateSource
 from tigon_models.ranking.sources.baskets import Companions
 from tigon_models.ranking.sources.counted import Neighbours, Newest, Popular, Trending
 from tigon_models.ranking.sources.network import (
     Beam,
     Cold,
+    ColdTopUp,
     Dense,
     DenseTopUp,
     GenerativeTopUp,
@@ -27,13 +28,17 @@ from tigon_models.ranking.sources.registry import HYBRID_SOURCES, OTHER_SOURCES
 from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_models.ranking.together import Complements
 
+HYBRID_MARGIN = 30  # its first tier holds over a hundred candidates, and serves 40 places
+
 
 class Stages:
     """All that follows the history, for one mode."""
 
     def __init__(
-        self, model: Model, kinds: Iterable[type[CandidateSource]], scorer: Scorer
+        self, model: Model, kinds: Iterable[type[CandidateSource]], scorer: Scorer, margin: int = 0
     ) -> None:
+        """A tier fills `margin` more places than it is sized for, if its sources find more."""
+        self._margin = margin
         self._catalogue = model.catalogue
         self.sources = [kind(model) for kind in kinds]
         self.features = Features(scorer.features, model)
@@ -43,17 +48,28 @@ class Stages:
         self, requests: Sequence[Request], encoding: Encoding, watch: Stopwatch
     ) -> list[Candidates]:
         batch = Batch(list(map(Candidates, requests, encoding.queries)), encoding)
+        self._retrieve(batch, watch)
+        return batch.tables
+
+    def _retrieve(self, batch: Batch, watch: Stopwatch) -> None:
         for source in self.sources:
             source(batch)
             watch.lap(source.stage)
         for table in batch.tables:
             table.close(self._catalogue.numbers)
-        return batch.tables
 
     def rank(self, table: Candidates) -> list[RankedItem]:
-        table.features = self.features(table)
-        table.scores = self.scorer(table)
-        return select(table, self._catalogue)
+        """Return a request's page, given its first tier. Further tiers are fetched as needed."""
+        constraints, listing = table.request.constraints, Listing(table.request, self._catalogue)
+        while True:
+            table.features = self.features(table)
+            table.scores = self.scorer(table)
+            if listing.extend(table, constraints.places + self._margin):
+                return listing.page()
+            if constraints.tops_up and constraints.places > len(constraints.eligible):
+                return listing.page()  # the sources know of no more
+            table = table.next_tier()
+            self._retrieve(Batch([table], Encoding(table.query[None], None)), Stopwatch({}))
 
 
 def liger(model: Model) -> Stages:
@@ -67,7 +83,7 @@ def liger(model: Model) -> Stages:
 
 
 def generative(model: Model) -> Stages:
-    kinds = [WideningBeam, GenerativeTopUp, Cold]
+    kinds = [WideningBeam, GenerativeTopUp, ColdTopUp]
     return Stages(model, kinds, Generative(model.manifest))
 
 
@@ -81,7 +97,7 @@ def hybrid(model: Model) -> Stages:
     if unknown := set(chosen.sources) - known.keys():
         raise BundleError(f"the source {min(unknown)!r} is unknown to this release: upgrade")
     scorer = Linear(model.manifest) if chosen.scorer == "linear" else Reranker(model.bundle)
-    return Stages(model, [known[name] for name in chosen.sources], scorer)
+    return Stages(model, [known[name] for name in chosen.sources], scorer, HYBRID_MARGIN)
 
 
 def similar(model: Model) -> Stages:

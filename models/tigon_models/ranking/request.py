@@ -17,19 +17,34 @@ from tigon_models.ranking.cart import cart_history
 from tigon_models.ranking.history import History, read_history
 from tigon_models.ranking.model import Model
 
+FIRST_TIER, TIER_GROWTH = 10, 5  # in places of the list
 DIVERSITY_POOL = 4  # candidates per place in the list
 NO_DENSE_HEAD = "this model has no dense head, so it can't rank cold items or compare items"
 
 
 @dataclass(slots=True, kw_only=True)
 class Constraints:
-    """Which rows a list may hold, and how many of them may be cold."""
+    """Which rows a list may hold, and the tier of candidates that it has come to.
+
+    Tiers have fixed sizes, and each is retrieved only once the one before is used up. So neither
+    k nor the offset changes what fills a place.
+    """
 
     selection: Selection
     eligible: Mask
-    min_cold: int
-    max_cold: int
-    pool: int  # how many of the nearest warm items, and of the nearest cold ones, are needed
+    places: int  # of the list, that this tier is to fill
+    tops_up: bool  # whether a mode may go beyond its own candidates, as they are too few
+
+    @property
+    def pool(self) -> int:
+        """How many of the nearest warm items, and of the nearest cold ones, are needed."""
+        return self.places * DIVERSITY_POOL if self.selection.diversity else self.places
+
+    def next_tier(self, found: int) -> None:
+        if found < self.places and not self.tops_up:
+            self.tops_up = True
+        else:
+            self.places *= TIER_GROWTH
 
 
 @dataclass(slots=True)
@@ -92,6 +107,8 @@ def _read_constraints(selection: Selection, model: Model) -> Constraints:
     k, catalogue, ranks_cold = selection.k, model.catalogue, model.manifest.network.dense_head
     if k < 1:
         raise RequestError("k: must be at least 1")
+    if selection.offset < 0:
+        raise RequestError("offset: must be at least 0")
     if not 0 <= selection.min_new_share <= selection.max_new_share <= 1:
         raise RequestError("new_item_share: needs 0 <= min <= max <= 1")
     if not 0 <= selection.diversity <= 1:
@@ -109,14 +126,20 @@ def _read_constraints(selection: Selection, model: Model) -> Constraints:
         eligible[_known(catalogue.rows_of(selection.exclude))] = False
     if not ranks_cold or selection.max_new_share == 0:
         eligible[catalogue.warm_count :] = False
-    max_cold = math.floor(round(selection.max_new_share * k, 9))
+    # A share depends on k anyway, and format 1's lists must stay what they were.
+    by_page = selection.has_share or model.manifest.hybrid.scorer == "linear"
     return Constraints(
         selection=selection,
         eligible=eligible,
-        min_cold=min(math.ceil(round(selection.min_new_share * k, 9)), max_cold),
-        max_cold=max_cold,
-        pool=k * DIVERSITY_POOL if selection.diversity else k,
+        places=k if by_page else FIRST_TIER,
+        tops_up=by_page,
     )
+
+
+def cold_bounds(selection: Selection, size: int) -> tuple[int, int]:
+    """Return the fewest and the most cold items among so many."""
+    most = math.floor(round(selection.max_new_share * size, 9))
+    return min(math.ceil(round(selection.min_new_share * size, 9)), most), most
 
 
 def _known(rows: Ints) -> Ints:

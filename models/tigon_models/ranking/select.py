@@ -1,68 +1,113 @@
-"""The last stage: a list from scored candidates, with its share of cold items and its diversity."""
+"""The last stage: a list from scored candidates, one place at a time.
+
+No choice looks at how long the list will be, which makes pages slices of one list.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from tigon_models.arrays import Floats, Ints, Mask, best_first
+from tigon_models.arrays import Floats, best_first
 from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.query import RankedItem
 from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.request import Request, cold_bounds
 
 
-def select(table: Candidates, catalogue: LiveCatalogue) -> list[RankedItem]:
-    constraints, scores = table.request.constraints, table.scores
-    selection = constraints.selection
-    size = min(selection.k, len(table))
-    is_cold = table.rows >= catalogue.warm_count
-    cold_count = int(np.count_nonzero(is_cold))
-    # A full list matters more than the bounds, so each gives way to what there is.
-    max_cold = max(constraints.max_cold, size - (len(table) - cold_count))
-    max_warm = size - min(constraints.min_cold, cold_count)
-    if selection.diversity and size:
-        vectors = catalogue.unit_vectors.take(table.rows)
-        chosen = _diverse(scores, vectors, is_cold, selection.diversity, size, max_warm, max_cold)
-    elif max_cold < size or max_warm < size:
-        kinds = (np.flatnonzero(~is_cold), max_warm), (np.flatnonzero(is_cold), max_cold)
-        allowed = np.concatenate([kind[best_first(scores[kind], most)] for kind, most in kinds])
-        chosen = allowed[best_first(scores[allowed], size)]
-    else:
-        chosen = best_first(scores, size)
+class Listing:
+    """A list from its first place to the end of the page that a request asks for."""
 
-    picks = zip(table.rows[chosen].tolist(), scores[chosen].tolist(), strict=True)
-    item_ids, warm = catalogue.item_ids, catalogue.warm_count
-    items = [
-        RankedItem(item_ids[row], score, table.sources[row] if row < warm else "new")
-        for row, score in picks
-    ]
-    if selection.include_attributes:
-        for ranked in items:
-            item = catalogue.get(ranked.item_id)
-            ranked.attributes = item.attributes if item else {}
-    return items
+    def __init__(self, request: Request, catalogue: LiveCatalogue) -> None:
+        self._catalogue, self._constraints = catalogue, request.constraints
+        self._selection = selection = request.constraints.selection
+        self._length = selection.offset + selection.k
+        self._items: list[RankedItem] = []
+        self._rows: list[int] = []
+        self._taken: set[int] = set()
+        self._ceiling = np.inf  # a later tier may hold a higher score, but scores never rise
+        self._room = [self._length, self._length]  # on this page, for warm and for cold items
+        self._next_place()
+
+    def extend(self, table: Candidates, reach: int) -> bool:
+        """List items from a tier's best `reach` candidates. Return whether the list is done."""
+        picks = self._pick if self._selection.diversity or self._selection.has_share else _by_score
+        for place in picks(table, reach):
+            if (row := int(table.rows[place])) in self._taken:
+                continue
+            score = float(table.scores[place])
+            if not self._selection.diversity:
+                score = self._ceiling = min(score, self._ceiling)
+            is_cold = row >= self._catalogue.warm_count
+            source = "new" if is_cold else table.sources[row]
+            self._items.append(RankedItem(self._catalogue.item_ids[row], score, source))
+            self._rows.append(row)
+            self._taken.add(row)
+            self._room[is_cold] -= 1
+            self._next_place()
+            if len(self._items) == self._length:
+                return True
+        return not any(self._left())
+
+    def page(self) -> list[RankedItem]:
+        items = self._items[self._selection.offset :]
+        if self._selection.include_attributes:
+            for ranked in items:
+                item = self._catalogue.get(ranked.item_id)
+                ranked.attributes = item.attributes if item else {}
+        return items
+
+    def _left(self) -> tuple[int, int]:
+        """Count the warm and the cold items that could still be listed."""
+        left, warm = self._constraints.eligible.copy(), self._catalogue.warm_count
+        left[list(self._taken)] = False
+        return int(np.count_nonzero(left[:warm])), int(np.count_nonzero(left[warm:]))
+
+    def _next_place(self) -> None:
+        """Each page has its own share of cold items. A full page matters more than the share."""
+        selection, start = self._selection, len(self._items)
+        short = (selection.offset - start) % selection.k
+        if not selection.has_share or start == self._length or (start and short):
+            return
+        fewest, most = cold_bounds(selection, short or selection.k)
+        warm, cold = self._left()
+        size = min(short or selection.k, warm + cold)
+        self._room = [size - min(fewest, cold), max(most, size - warm)]
+        self._ceiling = np.inf
+
+    def _pick(self, table: Candidates, reach: int) -> Iterator[int]:
+        """Yield the best candidate of a kind that has room, again and again.
+
+        With diversity this is maximal marginal relevance: each pick trades its score against its
+        likeness to the list.
+        """
+        if not len(table):
+            return
+        diversity, unit_vectors = self._selection.diversity, self._catalogue.unit_vectors
+        is_cold = table.rows >= self._catalogue.warm_count
+        passed = np.zeros(len(table), dtype=np.bool_)
+        value: Floats = table.scores
+        if diversity:
+            vectors, likeness, compared = (
+                unit_vectors.take(table.rows),
+                np.full(len(table), -1.0),
+                0,
+            )
+            relevance = (value - value.min()) / max(float(np.ptp(value)), 1e-9)
+        while True:
+            wanted = np.where(is_cold, self._room[1] > 0, self._room[0] > 0)
+            if np.count_nonzero(wanted & passed) >= min(reach, int(np.count_nonzero(wanted))):
+                return
+            if diversity:
+                for vector in unit_vectors.take(np.array(self._rows[compared:], dtype=np.int64)):
+                    likeness = np.maximum(likeness, vectors @ vector)
+                compared = len(self._rows)
+                # Even at full diversity, relevance picks the first item and breaks ties.
+                value = max(1 - diversity, 1e-6) * relevance - diversity * likeness
+            place = int(np.where(wanted & ~passed, value, -np.inf).argmax())
+            passed[place] = True
+            yield place
 
 
-def _diverse(
-    scores: Floats,
-    unit_vectors: Floats,
-    is_cold: Mask,
-    diversity: float,
-    size: int,
-    max_warm: int,
-    max_cold: int,
-) -> Ints:
-    """Maximal marginal relevance: each pick trades its score against its likeness to the list."""
-    relevance = (scores - scores.min()) / max(float(np.ptp(scores)), 1e-9)
-    room = {False: max_warm, True: max_cold}
-    open_ = np.where(is_cold, max_cold > 0, max_warm > 0)
-    likeness = np.full(len(scores), -1.0)
-    chosen = []
-    for _ in range(size):
-        # Even at full diversity, relevance picks the first item and breaks ties.
-        value = max(1 - diversity, 1e-6) * relevance - diversity * likeness
-        pick = int(np.where(open_, value, -np.inf).argmax())
-        chosen.append(pick)
-        open_[pick] = False
-        room[kind := bool(is_cold[pick])] -= 1
-        if not room[kind]:
-            open_[is_cold == kind] = False
-        likeness = np.maximum(likeness, unit_vectors @ unit_vectors[pick])
-    return np.array(chosen)
+def _by_score(table: Candidates, reach: int) -> list[int]:
+    places: list[int] = best_first(table.scores, reach).tolist()
+    return places

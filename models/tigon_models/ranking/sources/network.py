@@ -10,6 +10,7 @@ from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding
 from tigon_models.query import Source
 from tigon_models.ranking.candidates import Batch, Candidates
 from tigon_models.ranking.network_input import network_input
+from tigon_models.ranking.request import cold_bounds
 from tigon_models.ranking.sources.base import CandidateSource
 from tigon_models.search.vector_index import VectorIndex
 from tigon_models.semantic_ids.trie import fit_widths
@@ -23,6 +24,8 @@ class Beam(CandidateSource):
     label, stage = "generated", "generate"
 
     def find_all(self, batch: Batch) -> Iterable[Ints]:
+        if (rows := batch.tables[0].beam_rows) is not None:  # a later tier, which comes alone
+            return [rows]
         return self._generate(batch.encoding, batch.tables, batch.tables[0].request.beam)
 
     def find(self, table: Candidates, beam: int | None = None) -> Ints:
@@ -43,7 +46,8 @@ class Beam(CandidateSource):
                 rows, scores = (each[scores > LOWEST_LOG_PROBABILITY] for each in (rows, scores))
             kept = table.request.constraints.eligible[rows]
             table.beam_log_probabilities, table.beam_floor = scores[kept], float(scores[-1])
-            found.append(rows[kept])
+            table.beam_rows = rows[kept]
+            found.append(table.beam_rows)
         return found
 
 
@@ -52,9 +56,10 @@ class WideningBeam(Beam):
 
     def find_all(self, batch: Batch) -> Iterable[Ints]:
         for table, rows in zip(batch.tables, super().find_all(batch), strict=True):
-            selection, beam = table.request.constraints.selection, table.request.beam
-            if len(rows) < selection.k and beam < WIDEST_RETRY and selection.candidates is None:
-                rows = self.find(table, min(4 * max(beam, selection.k), WIDEST_RETRY))
+            constraints, beam = table.request.constraints, table.request.beam
+            short = constraints.tops_up and len(rows) < constraints.places
+            if short and beam < WIDEST_RETRY and constraints.selection.candidates is None:
+                rows = self.find(table, min(4 * max(beam, constraints.places), WIDEST_RETRY))
             yield rows
 
 
@@ -113,6 +118,16 @@ class Cold(Dense):
         return [index for index in indexes if len(index.vectors)]
 
 
+class ColdTopUp(Cold):
+    """The cold items, for a mode that lists them only after every warm one."""
+
+    def find_all(self, batch: Batch) -> Iterable[Ints]:
+        return [
+            self.find(table) if table.request.constraints.tops_up else NO_INTS
+            for table in batch.tables
+        ]
+
+
 class DenseTopUp(CandidateSource):
     """Just enough of the nearest warm items to fill a list that beam and cold items can't."""
 
@@ -120,9 +135,11 @@ class DenseTopUp(CandidateSource):
 
     def find(self, table: Candidates) -> Ints:
         constraints = table.request.constraints
-        if (missing := constraints.selection.k - len(table)) > 0:
+        if not constraints.tops_up:
+            return NO_INTS
+        if (missing := constraints.places - len(table)) > 0:
             cold = np.count_nonzero(constraints.eligible[self.model.catalogue.warm_count :])
-            missing -= min(int(cold), constraints.max_cold)
+            missing -= min(int(cold), cold_bounds(constraints.selection, constraints.places)[1])
         if missing <= 0:
             return NO_INTS
         nearest = Dense(self.model).find(table).tolist()
@@ -138,8 +155,8 @@ class GenerativeTopUp(CandidateSource):
         constraints, model = table.request.constraints, self.model
         if constraints.selection.candidates is not None:
             return Given(model).find(table)
-        if len(table) >= (k := constraints.selection.k):
+        if not constraints.tops_up or len(table) >= constraints.places:
             return NO_INTS
         if model.manifest.network.dense_head:
             return Dense(model).find(table)
-        return model.popularity.best(constraints.eligible, max(k, WIDEST_RETRY))
+        return model.popularity.best(constraints.eligible, max(constraints.places, WIDEST_RETRY))
