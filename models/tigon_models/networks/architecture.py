@@ -15,8 +15,8 @@ class NetworkConfig:
     heads: int = 2
     head_width: int = 64
     feed_forward: int = 256
-    dropout: float = 0.1
-    input_dropout: float = 0.35
+    dropout: float = 0.2
+    input_dropout: float = 0.5
 
     code_input: bool = False
     text_input: bool = True
