@@ -22,7 +22,7 @@ from tigon_models.errors import InputError, RequestError
 from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import show_event
-from tigon_service.api.bodies import invalid
+from tigon_service.api.bodies import first_errors
 from tigon_service.api.queries import events_of, query_of, selection_of
 from tigon_service.api.schemas import build_schemas
 from tigon_service.connections.urls import default_store_path
@@ -40,7 +40,7 @@ logger = logging.getLogger("tigon")
 
 
 class Recommender:
-    """Takes the fields of `POST /recommend` and `POST /similar` as keyword arguments."""
+    """Takes the fields of `POST /recommend`, `/similar` and `/together` as keyword arguments."""
 
     def __init__(
         self, ranker: Ranker, settings: Settings | None = None, follow: bool = True
@@ -193,6 +193,15 @@ class Recommender:
         selection = selection_of(body)
         return self._served(self.ranker.similar(body["item_id"], selection), selection)
 
+    def together(self, item_ids: Iterable[str | int], k: int = 10, **fields: Any) -> Recommendation:
+        """Rank what is bought with a product or a cart."""
+        cart = item_ids
+        if isinstance(cart, Iterable) and not isinstance(cart, str):
+            cart = list(map(_plain, cart))
+        body = _checked(self._schemas.together, {"item_ids": cart, "k": k, **fields})
+        selection = selection_of(body)
+        return self._served(self.ranker.together(body["item_ids"], selection), selection)
+
     def record(self, events: Any) -> Receipt:
         """Store and count mappings, or a data frame's rows, with the fields of `POST /events`."""
         if hasattr(events, "columns"):
@@ -288,4 +297,4 @@ def _checked(schema: TypeAdapter[Any], body: dict[str, Any]) -> Any:
     try:
         return schema.validate_python(body)
     except ValidationError as error:
-        raise invalid(error.errors()[0]) from None
+        raise first_errors(error) from None

@@ -7,7 +7,17 @@ from typing import Literal
 from tigon_models.attributes import Attributes
 
 Mode = Literal["hybrid", "liger", "generative", "dense"]
-Source = Literal["generated", "dense", "new", "popular", "history", "trending", "co_occurrence"]
+Source = Literal[
+    "generated",
+    "dense",
+    "new",
+    "popular",
+    "history",
+    "trending",
+    "co_occurrence",
+    "boosted",
+    "pinned",
+]
 ReasonKind = Literal[
     "bought_before", "often_with", "like", "trending", "popular", "new", "boosted", "pinned"
 ]
@@ -22,6 +32,18 @@ EVENT_COLUMNS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Boost:
+    filter: Mapping[str, object]
+    factor: float  # of the matching items' odds
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    item_id: str
+    position: int  # in the whole list, from 1
+
+
 @dataclass(slots=True, kw_only=True)
 class Selection:
     """Which items may be listed, and how the list is shaped."""
@@ -34,7 +56,12 @@ class Selection:
     min_new_share: float = 0.0
     max_new_share: float = 1.0
     diversity: float = 0.0
+    boost: Sequence[Boost] = ()
+    pin: Sequence[Pin] = ()
+    max_per: Mapping[str, int] = field(default_factory=dict)
+    explain: bool = False
     include_attributes: bool = False
+    parses_attributes: bool = True  # otherwise items carry `attribute_json`, which costs no memory
     placement: str | None = None  # where the list is shown; it doesn't change the list
 
     @property
@@ -59,6 +86,7 @@ class Query(Selection):
     mode: Mode | None = None
     beam: int | None = None
     exclude_seen: bool | None = None
+    only_seen: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +102,7 @@ class RankedItem:
     source: Source
     attributes: Attributes | None = None
     reason: Reason | None = None
+    attribute_json: bytes | memoryview | None = field(default=None, repr=False)
 
 
 @dataclass(slots=True)

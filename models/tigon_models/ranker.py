@@ -145,7 +145,12 @@ class Ranker:
     ) -> list[Recommendation]:
         version = self.bundle.version
         answers = [
-            Recommendation(stages.rank(table), version, table.request.history.unknown_items)
+            Recommendation(
+                stages.rank(table),
+                version,
+                table.request.history.unknown_items,
+                warnings=table.request.constraints.rules.warnings,
+            )
             for table in stages.candidates(requests, encoding, watch)
         ]
         watch.lap("rank")

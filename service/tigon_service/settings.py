@@ -26,7 +26,9 @@ class RequestLimits(BaseSettings):
     max_k: PositiveInt = 1_000
     max_beam: PositiveInt = 1_000
     max_ids: PositiveInt = 10_000
+    max_offset: PositiveInt = 10_000
     max_conditions: PositiveInt = 256
+    max_filter_values: PositiveInt = 10_000
     max_boosts: PositiveInt = 32
     max_pins: PositiveInt = 100
     max_batch_requests: PositiveInt = 256

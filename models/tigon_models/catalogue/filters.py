@@ -20,7 +20,6 @@ from tigon_models.attributes import (
 from tigon_models.errors import RequestError
 
 OPERATORS = ("lt", "lte", "gt", "gte", "not")
-MAX_LOOKUPS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +38,7 @@ def _key(*parts: str) -> int:
     return int.from_bytes(blake2b(text, digest_size=8).digest(), "little", signed=True)
 
 
-def _value_key(name: str, value: Scalar) -> int:
+def value_key(name: str, value: Scalar) -> int:
     kind = "text" if isinstance(value, str) else "flag" if isinstance(value, bool) else "number"
     return _key(name, kind, spell(value))
 
@@ -60,27 +59,25 @@ def index_entries(attributes: Attributes) -> list[tuple[int, float]]:
         scalars = elements(value)
         scalars += [text for text in members if isinstance(text, str) and text not in scalars]
         for scalar in scalars:
-            entries.append((_value_key(name, scalar), 0.0))
+            entries.append((value_key(name, scalar), 0.0))
             if not isinstance(scalar, str | bool):
                 entries.append((_key(name), _as_float(scalar)))
     return entries
 
 
-def parse_filter(conditions: Mapping[str, object]) -> tuple[Condition, ...]:
+def parse_filter(conditions: Mapping[str, object], field: str = "filter") -> tuple[Condition, ...]:
     parsed: list[Condition] = []
     for name, wanted in conditions.items():
+        place = f"{field}.{name[:80]}"
         if not isinstance(wanted, Mapping):
-            parsed.append(Condition(_one_of(name, wanted, f"filter.{name}")))
+            parsed.append(Condition(_one_of(name, wanted, place)))
             continue
         if not wanted or not set(wanted) <= set(OPERATORS):
-            raise RequestError(f"filter.{name}: use one or more of {', '.join(OPERATORS)}")
+            raise RequestError(f"{place}: use one or more of {', '.join(OPERATORS)}")
         if "not" in wanted:
-            keys = _one_of(name, wanted["not"], f"filter.{name}.not")
-            parsed.append(Condition(keys, negated=True))
+            parsed.append(Condition(_one_of(name, wanted["not"], f"{place}.not"), negated=True))
         if bounds := {operator: bound for operator, bound in wanted.items() if operator != "not"}:
-            parsed.append(_in_range(name, bounds))
-    if sum(max(len(condition.keys), 1) for condition in parsed) > MAX_LOOKUPS:
-        raise RequestError(f"filter: names more than {MAX_LOOKUPS} values; use fewer")
+            parsed.append(_in_range(name, bounds, place))
     return tuple(parsed)
 
 
@@ -90,21 +87,21 @@ def _one_of(name: str, wanted: object, field: str) -> tuple[int, ...]:
     for value in values:
         if not isinstance(value, Scalar) or (isinstance(value, float) and not math.isfinite(value)):
             raise RequestError(f"{field}: must be a string, a number, a boolean or a list of them")
-        keys.append(_value_key(name, value))
+        keys.append(value_key(name, value))
         # A category path may be asked for as the shop spells it.
         if isinstance(value, str):
             path = as_path(value, slashes="/" in value and not ARROW.search(value))
-            keys += [_value_key(name, path)] if path != value and PATH_SEPARATOR in path else []
+            keys += [value_key(name, path)] if path != value and PATH_SEPARATOR in path else []
     return tuple(keys)
 
 
-def _in_range(name: str, bounds: Mapping[str, object]) -> Condition:
+def _in_range(name: str, bounds: Mapping[str, object], field: str) -> Condition:
     low, high = -math.inf, math.inf
     for operator, bound in bounds.items():
         is_number = isinstance(bound, int | float) and not isinstance(bound, bool)
         number = _as_float(bound) if isinstance(bound, int | float) and is_number else math.nan
         if not math.isfinite(number):
-            raise RequestError(f"filter.{name}.{operator}: must be a finite number")
+            raise RequestError(f"{field}.{operator}: must be a finite number")
         if operator.startswith("g"):
             low = max(low, number if operator == "gte" else math.nextafter(number, math.inf))
         else:

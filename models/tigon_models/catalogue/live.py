@@ -16,6 +16,7 @@ from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes, elements, spell
 from tigon_models.bundle.files import Bundle
 from tigon_models.catalogue.attribute_index import AttributeIndex, bundled_index
+from tigon_models.catalogue.attribute_kinds import AttributeKinds
 from tigon_models.catalogue.attribute_table import AttributeTable, catalogue_reading
 from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
 from tigon_models.catalogue.filters import Condition, index_entries
@@ -51,6 +52,7 @@ class LiveCatalogue:
         self.numbers = ItemNumbers(self._bundle_rows)
         self._table = AttributeTable(bundle.arrays("attributes"))
         self.reading = catalogue_reading(bundle)
+        self.kinds = AttributeKinds.of(bundle)
         self._index = AttributeIndex(bundled_index(bundle), count)
         # As JSON, which takes a third of the room and no time of the garbage collector's.
         self._changes: dict[str, bytes | None] = {}  # None for a deleted item of the bundle's
@@ -83,7 +85,11 @@ class LiveCatalogue:
             expiries = self._cold_expiries.values
             visible[self.warm_count :] &= expiries > now
             self._next_expiry = expiries.min(where=expiries > now, initial=math.inf)
-        return visible & self._index.matching(conditions) if conditions else visible.copy()
+        return visible & self.matching(conditions) if conditions else visible.copy()
+
+    def matching(self, conditions: tuple[Condition, ...]) -> Mask:
+        """Return which rows pass a filter, visible or not. The caller must not change the mask."""
+        return self._index.matching(conditions)
 
     @property
     def cold_count(self) -> int:
@@ -147,6 +153,7 @@ class LiveCatalogue:
             if change.exists and not self.is_warm(record.item_id):
                 cold.append((change, record, bundled))
         self._cold_item_encoder.place(cold)
+        self.kinds.learn(record.attributes for record in records)
         return changes
 
     def apply(self, changes: ItemUpdates) -> None:

@@ -1,11 +1,13 @@
 """The table that passes from stage to stage, with a row for each candidate."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from operator import countOf
 
 import numpy as np
 
-from tigon_models.arrays import NO_FLOATS, Floats, Ints
+from tigon_models.arrays import NO_FLOATS, NO_INTS, Floats, Ints
 from tigon_models.catalogue.numbers import ItemNumbers
 from tigon_models.engines.base import Encoding
 from tigon_models.query import Source
@@ -22,6 +24,9 @@ class FeatureTable:
         return values
 
 
+NO_FEATURES = FeatureTable({}, NO_FLOATS)
+
+
 @dataclass(slots=True)
 class Candidates:
     """Distinct eligible items for one request, in the order in which they were found."""
@@ -32,23 +37,38 @@ class Candidates:
     beam_rows: Ints | None = None  # once the beam has run
     beam_log_probabilities: Floats = field(default_factory=lambda: NO_FLOATS)  # of the first rows
     beam_floor: float = 0.0  # the log-probability of the beam's last item
-    rows: Ints = field(init=False)  # once every source has run
-    numbers: Ints = field(init=False)  # of those items, in the counts
-    features: FeatureTable = field(init=False)
-    scores: Floats = field(init=False)
+    rows: Ints = field(default_factory=lambda: NO_INTS)  # once every source has run
+    numbers: Ints = field(default_factory=lambda: NO_INTS)  # of those items, in the counts
+    features: FeatureTable = field(default_factory=lambda: NO_FEATURES)
+    scores: Floats = field(default_factory=lambda: NO_FLOATS)
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    @property
+    def retrieved(self) -> int:
+        """How many rows the mode's own sources found. Those that a boost brought in follow."""
+        return len(self) - countOf(self.sources.values(), "boosted")
 
     def add(self, rows: Ints, source: Source) -> None:
         keep = self.sources.setdefault
         for row in rows.tolist():
             keep(row, source)
 
+    def first(self, count: int) -> "Candidates":
+        """Return the table as it would be without its later rows."""
+        return replace(
+            self,
+            sources=dict(islice(self.sources.items(), count)),
+            rows=self.rows[:count],
+            numbers=self.numbers[:count],
+            features=FeatureTable(self.features.columns, self.features.values[:, :count]),
+        )
+
     def next_tier(self) -> "Candidates":
         """Return an empty table for the same request, which keeps what the beam found."""
         constraints = self.request.constraints
-        constraints.next_tier(len(self))
+        constraints.next_tier(self.retrieved)
         table = Candidates(self.request, self.query, beam_floor=self.beam_floor)
         if self.beam_rows is not None:
             kept = constraints.eligible[self.beam_rows]

@@ -10,9 +10,12 @@ from tigon_models.ranking.features.registry import Features
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
 from tigon_models.ranking.scorers import ByFeature, Generative, Linear, Reranker, Scorer
-from tigon_models.ranking.select import Listing
+from tigon_models.ranking.select.boosts import boosted_scores
+from tigon_models.ranking.select.listing import Listing
+from tigon_models.ranking.select.reasons import Explainer, PairShares, cart_pairs, history_pairs
 from tigon_models.ranking.sources.base import CandidateSource
 from tigon_models.ranking.sources.baskets import Companions
+from tigon_models.ranking.sources.boosted import Boosted
 from tigon_models.ranking.sources.counted import Neighbours, Newest, Popular, Trending
 from tigon_models.ranking.sources.network import (
     Beam,
@@ -35,14 +38,20 @@ class Stages:
     """All that follows the history, for one mode."""
 
     def __init__(
-        self, model: Model, kinds: Iterable[type[CandidateSource]], scorer: Scorer, margin: int = 0
+        self,
+        model: Model,
+        kinds: Iterable[type[CandidateSource]],
+        scorer: Scorer,
+        margin: int = 0,
+        pairs: PairShares | None = history_pairs,
     ) -> None:
         """A tier fills `margin` more places than it is sized for, if its sources find more."""
         self._margin = margin
         self._catalogue = model.catalogue
-        self.sources = [kind(model) for kind in kinds]
+        self.sources = [kind(model) for kind in (*kinds, Boosted)]
         self.features = Features(scorer.features, model)
         self.scorer = scorer
+        self._explainer = Explainer(model, scorer, pairs)
 
     def candidates(
         self, requests: Sequence[Request], encoding: Encoding, watch: Stopwatch
@@ -60,11 +69,13 @@ class Stages:
 
     def rank(self, table: Candidates) -> list[RankedItem]:
         """Return a request's page, given its first tier. Further tiers are fetched as needed."""
-        constraints, listing = table.request.constraints, Listing(table.request, self._catalogue)
+        constraints = table.request.constraints
+        listing = Listing(table.request, self._catalogue, self._explainer)
         while True:
+            reach = constraints.places + self._margin
             table.features = self.features(table)
-            table.scores = self.scorer(table)
-            if listing.extend(table, constraints.places + self._margin):
+            table.scores = boosted_scores(table, self.scorer, reach)
+            if listing.extend(table, reach):
                 return listing.page()
             if constraints.tops_up and constraints.places > len(constraints.eligible):
                 return listing.page()  # the sources know of no more
@@ -102,14 +113,14 @@ def hybrid(model: Model) -> Stages:
 
 def similar(model: Model) -> Stages:
     """For `/similar`, whose query is an item's own vector."""
-    return Stages(model, [Dense, Cold], ByFeature("cosine"))
+    return Stages(model, [Dense, Cold], ByFeature("cosine"), pairs=None)
 
 
 def together(model: Model) -> Stages:
     """For `/together`, whose history is a cart."""
     kinds: list[type[CandidateSource]] = [Companions, Given, Neighbours, Trending]
     kinds += [Dense, Cold] if model.manifest.network.dense_head else [Popular]
-    return Stages(model, kinds, Complements(model))
+    return Stages(model, kinds, Complements(model), HYBRID_MARGIN, cart_pairs)
 
 
 def fallback(model: Model) -> Stages:

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import NO_INTS, Ints, Mask
 from tigon_models.bundle.manifest import modes_of
 from tigon_models.catalogue.filters import parse_filter
 from tigon_models.catalogue.live import NO_ROW
@@ -16,6 +16,7 @@ from tigon_models.query import Mode, Query, Selection
 from tigon_models.ranking.cart import cart_history
 from tigon_models.ranking.history import History, read_history
 from tigon_models.ranking.model import Model
+from tigon_models.ranking.rules import Rules, read_rules
 
 FIRST_TIER, TIER_GROWTH = 10, 5  # in places of the list
 DIVERSITY_POOL = 4  # candidates per place in the list
@@ -32,6 +33,8 @@ class Constraints:
 
     selection: Selection
     eligible: Mask
+    rules: Rules
+    is_given: bool  # whether the request names the items to rank, so that all are candidates
     places: int  # of the list, that this tier is to fill
     tops_up: bool  # whether a mode may go beyond its own candidates, as they are too few
 
@@ -68,10 +71,14 @@ def read_request(query: Query, model: Model) -> Request:
     if predict is None and query.predict is not None:
         known = ", ".join(list(model.types)[:10]) or "none"
         raise RequestError(f"predict: not an event type of the model's log, which had: {known}")
-    constraints = _read_constraints(query, model)
+    if query.only_seen and query.exclude_seen:
+        raise RequestError("only_seen: can't go with exclude_seen, which would leave nothing")
     history = read_history(query, model)
-    if defaults.exclude_seen if query.exclude_seen is None else query.exclude_seen:
-        constraints.eligible[history.rows] = False
+    if query.only_seen:
+        constraints = _read_constraints(query, model, only=history.rows)
+    else:
+        excludes = defaults.exclude_seen if query.exclude_seen is None else query.exclude_seen
+        constraints = _read_constraints(query, model, history.rows if excludes else NO_INTS)
     return Request(history, constraints, mode, query.beam or defaults.beam, predict)
 
 
@@ -82,8 +89,7 @@ def request_about(item_id: str, selection: Selection, model: Model) -> Request:
     rows = model.catalogue.rows_of([item_id])
     if rows[0] == NO_ROW:
         raise RequestError("item_id: no such item; register it first", code="unknown_item")
-    constraints = _read_constraints(selection, model)
-    constraints.eligible[rows] = False
+    constraints = _read_constraints(selection, model, rows)
     zero = np.zeros_like(rows)
     history = History(rows=rows, timestamps=zero, visits=zero, types=zero)
     return Request(history, constraints, "dense", 1)
@@ -96,14 +102,15 @@ def request_for_cart(item_ids: Sequence[str], selection: Selection, model: Model
     rows = model.catalogue.rows_of(item_ids)
     if not len(known := _known(rows)):
         raise RequestError("item_ids: no such item; register it first", code="unknown_item")
-    constraints = _read_constraints(selection, model)
-    constraints.eligible[known] = False
+    constraints = _read_constraints(selection, model, known)
     history = cart_history(known, model)
     history.unknown_items = list(dict.fromkeys(compress(item_ids, rows == NO_ROW)))
     return Request(history, constraints, "dense", 1)
 
 
-def _read_constraints(selection: Selection, model: Model) -> Constraints:
+def _read_constraints(
+    selection: Selection, model: Model, without: Ints = NO_INTS, *, only: Ints | None = None
+) -> Constraints:
     k, catalogue, ranks_cold = selection.k, model.catalogue, model.manifest.network.dense_head
     if k < 1:
         raise RequestError("k: must be at least 1")
@@ -118,10 +125,13 @@ def _read_constraints(selection: Selection, model: Model) -> Constraints:
         raise RequestError(f"{field}: {NO_DENSE_HEAD}", code="unsupported_mode")
 
     eligible = catalogue.eligible(parse_filter(selection.filter) if selection.filter else ())
-    if selection.candidates is not None:
-        allowed = np.zeros_like(eligible)
-        allowed[_known(catalogue.rows_of(selection.candidates))] = True
-        eligible &= allowed
+    eligible[without] = False
+    named = None if selection.candidates is None else catalogue.rows_of(selection.candidates)
+    for rows in (named, only):
+        if rows is not None:
+            allowed = np.zeros_like(eligible)
+            allowed[_known(rows)] = True
+            eligible &= allowed
     if selection.exclude:
         eligible[_known(catalogue.rows_of(selection.exclude))] = False
     if not ranks_cold or selection.max_new_share == 0:
@@ -131,6 +141,8 @@ def _read_constraints(selection: Selection, model: Model) -> Constraints:
     return Constraints(
         selection=selection,
         eligible=eligible,
+        rules=read_rules(selection, eligible, catalogue),
+        is_given=named is not None or only is not None,
         places=k if by_page else FIRST_TIER,
         tops_up=by_page,
     )

@@ -11,6 +11,7 @@ from tigon_models.arrays import Floats, unit_rows
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.bundle.manifest import EventScheme, Manifest, RankingDefaults, modes_of
 from tigon_models.catalogue.attribute_index import build_attribute_index
+from tigon_models.catalogue.attribute_kinds import AttributeKinds
 from tigon_models.catalogue.attribute_table import build_attribute_table
 from tigon_models.engines.base import HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
@@ -112,6 +113,9 @@ def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     writer.document("fields", [asdict(field) for field in prepared.fields])
     writer.arrays("attributes", build_attribute_table(catalogue.iter_attributes()))
     writer.arrays("attribute_index", build_attribute_index(catalogue.iter_attributes()))
+    writer.document(
+        "attribute_kinds", AttributeKinds().learn(catalogue.iter_attributes()).to_json()
+    )
     writer.array("codes", prepared.codes)
     writer.arrays("coder", prepared.tokenizer.arrays())
     writer.array("held_out", prepared.held_out)

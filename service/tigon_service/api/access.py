@@ -18,7 +18,7 @@ Need = Literal["nothing", "read", "user", "write"]
 _PUBLIC = frozenset(
     {"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard", "/"}
 )
-_READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar"})
+_READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar", "/together"})
 
 
 def need(method: str, path: str) -> Need:

@@ -1,7 +1,7 @@
 """The shapes of answers, and the status and body that each error gets."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
 import orjson
 from pydantic import Field
@@ -120,8 +120,8 @@ def show_recommendation(recommendation: Recommendation) -> Recommendations:
     items: list[RankedItem] = []
     for item in recommendation.items:
         items.append({"item_id": item.item_id, "score": item.score, "source": item.source})
-        if item.attributes is not None:
-            items[-1]["attributes"] = item.attributes
+        if item.attribute_json is not None:
+            items[-1]["attributes"] = cast(Any, orjson.Fragment(bytes(item.attribute_json)))
         if reason := item.reason:
             items[-1]["reason"] = {"kind": reason.kind}
             if reason.item_id is not None:

@@ -1,18 +1,21 @@
 """From a request's bytes to checked values, or to an error that names the field."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, from_json, to_json
 from starlette.requests import Request
 
 from tigon_models.errors import RequestError
 from tigon_service.api.schemas import RequiredField
+from tigon_service.api.sizes import without_excess_fields
 from tigon_service.errors import ApiError, ClientGone
 
 _PARSED_ON_THE_LOOP = 32 * 2**10
 _LONGEST_NAME = 80
+_NAMED_FIELDS = 3
 # The setting that bounds each list.
 _LIMITS = {
     "history": "MAX_HISTORY",
@@ -21,6 +24,10 @@ _LIMITS = {
     "items": "MAX_ITEMS",
     "exclude": "MAX_IDS",
     "candidates": "MAX_IDS",
+    "item_ids": "MAX_IDS",
+    "boost": "MAX_BOOSTS",
+    "pin": "MAX_PINS",
+    "max_per": "MAX_CONDITIONS",
 }
 _JSON_CAUSES = {
     "surrogate": "a lone surrogate",
@@ -30,8 +37,13 @@ _JSON_CAUSES = {
 }
 
 
-async def read_body(request: Request, schema: TypeAdapter[Any], max_bytes: int) -> Any:
-    """Read JSON, whatever the content type says. A chunked body is cut off at the limit too."""
+async def read_body(
+    request: Request, schema: TypeAdapter[Any], max_bytes: int, *, closed: bool = True
+) -> Any:
+    """Read JSON, whatever the content type says. A chunked body is cut off at the limit too.
+
+    `closed` is false where the body itself may have any fields.
+    """
     for name, value in request.scope["headers"]:
         if name == b"content-length":
             _check_size(int(value), max_bytes)
@@ -47,7 +59,7 @@ async def read_body(request: Request, schema: TypeAdapter[Any], max_bytes: int) 
     body = b"".join(chunks)
     if size <= _PARSED_ON_THE_LOOP:
         return _parse(schema, body)
-    return await asyncio.to_thread(_parse, schema, body)
+    return await asyncio.to_thread(_parse_large if closed else _parse, schema, body)
 
 
 async def until_gone(request: Request) -> None:
@@ -84,6 +96,8 @@ def invalid(problem: ErrorDetails) -> RequestError:
                 reason += f", or raise TIGON_{setting}"
         case _:
             reason = problem["msg"].replace("Input should", "must")
+            if problem["type"] == "less_than_equal" and field.rpartition(".")[2] == "offset":
+                reason += ", or raise TIGON_MAX_OFFSET"
     return RequestError(f"{field}: {reason}")
 
 
@@ -91,7 +105,28 @@ def _parse(schema: TypeAdapter[Any], body: bytes) -> Any:
     try:
         return schema.validate_json(body, strict=True)
     except ValidationError as error:
-        raise invalid(error.errors(include_url=False, include_input=False)[0]) from None
+        raise first_errors(error) from None
+
+
+def _parse_large(schema: TypeAdapter[Any], body: bytes) -> Any:
+    with suppress(ValueError, RecursionError):  # `_parse` names the fault
+        if cut := without_excess_fields(from_json(body, cache_strings=False)):
+            body = to_json(cut)
+    return _parse(schema, body)
+
+
+def first_errors(error: ValidationError) -> RequestError:
+    """Describe the first error and, if that is an unknown field, name the next few too."""
+    first, *rest = error.errors(include_url=False, include_input=False)
+    refusal = invalid(first)
+    others = [
+        each["loc"][-1] for each in rest if each["type"] == first["type"] == "extra_forbidden"
+    ]
+    if not others:
+        return refusal
+    names = ", ".join(str(name)[:_LONGEST_NAME] for name in others[:_NAMED_FIELDS])
+    more = " and more" * (len(others) > _NAMED_FIELDS)
+    return RequestError(f"{refusal}. Also unknown: {names}{more}")
 
 
 def _check_size(size: int, max_bytes: int) -> None:

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from tigon_models.errors import RequestError
-from tigon_models.query import EVENT_COLUMNS, Query, Selection
+from tigon_models.query import EVENT_COLUMNS, Boost, Pin, Query, Selection
 from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_service.events.event import Event
 
@@ -17,6 +17,11 @@ def _selection_fields(body: dict[str, Any]) -> dict[str, Any]:
     shares = body.get("new_item_share") or {}
     return {
         "k": body["k"],
+        "offset": body["offset"],
+        "boost": [Boost(**each) for each in body.get("boost") or ()],
+        "pin": [Pin(**each) for each in body.get("pin") or ()],
+        "max_per": body.get("max_per") or {},
+        "explain": body["explain"],
         "exclude": body.get("exclude") or (),
         "candidates": body.get("candidates"),
         "filter": body.get("filter"),
@@ -38,6 +43,7 @@ def query_of(body: dict[str, Any]) -> Query:
         mode=body.get("mode"),
         beam=body.get("beam"),
         exclude_seen=body.get("exclude_seen"),
+        only_seen=body["only_seen"],
         **_optional_columns(history),
         **_selection_fields(body),
     )

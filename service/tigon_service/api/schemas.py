@@ -65,8 +65,38 @@ def check_json(value: Any, depth: int, path: str = "") -> Any:
     return value
 
 
-def _check_item(item: dict[str, Any], depth: int) -> dict[str, Any]:
-    check_json({key: value for key, value in item.items() if key != "embedding"}, depth)
+def _has_more_values(value: Any, most: int) -> bool:
+    """Count a JSON value's scalars and empty parts, stopping as soon as there are too many."""
+    waiting, count = [value], 1
+    while waiting and count <= most:
+        if isinstance(value := waiting.pop(), dict | list) and value:
+            count += len(value) - 1
+            if count <= most:
+                waiting += value.values() if isinstance(value, dict) else value
+    return count > most
+
+
+def _check_filter(conditions: dict[str, Any], limits: RequestLimits) -> dict[str, Any]:
+    if len(conditions) > limits.max_conditions:
+        raise ValueError(
+            f"at most {limits.max_conditions} conditions; use fewer, or raise TIGON_MAX_CONDITIONS"
+        )
+    if _has_more_values(conditions, limits.max_filter_values):
+        raise ValueError(
+            f"names more than {limits.max_filter_values} values; use fewer, "
+            "or raise TIGON_MAX_FILTER_VALUES"
+        )
+    check_json(conditions, limits.max_depth - _LEVELS_ABOVE_FILTER)
+    return conditions
+
+
+def _check_item(item: dict[str, Any], limits: RequestLimits) -> dict[str, Any]:
+    attributes = {key: value for key, value in item.items() if key != "embedding"}
+    if _has_more_values(attributes, limits.max_item_bytes):
+        raise ValueError(
+            f"has over {limits.max_item_bytes} bytes; send less, or raise TIGON_MAX_ITEM_BYTES"
+        )
+    check_json(attributes, limits.max_depth - _LEVELS_ABOVE_ITEM)
     return item
 
 
@@ -99,6 +129,7 @@ class Schemas:
     recommend: TypeAdapter[Any]
     batch: TypeAdapter[Any]
     similar: TypeAdapter[Any]
+    together: TypeAdapter[Any]
     items: TypeAdapter[Any]
     item_patch: TypeAdapter[Any]
     events: TypeAdapter[Any]
@@ -131,8 +162,8 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     Label = Annotated[
         str | None, PlainValidator(parse_label), WithJsonSchema({"anyOf": label_forms})
     ]
-    check_filter = partial(check_json, depth=limits.max_depth - _LEVELS_ABOVE_FILTER)
-    check_item = AfterValidator(partial(_check_item, depth=limits.max_depth - _LEVELS_ABOVE_ITEM))
+    Filter = Annotated[dict[str, Any], AfterValidator(partial(_check_filter, limits=limits))]
+    check_item = AfterValidator(partial(_check_item, limits=limits))
     Ids = Annotated[list[ItemId], at_most(limits.max_ids, "Item IDs.")]
 
     @with_config(_CLOSED)
@@ -162,13 +193,37 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     class UserName(TypedDict):
         user_id: ItemId
 
+    @with_config(_CLOSED)
+    class Boost(TypedDict):
+        filter: Filter
+        factor: Annotated[
+            float, Field(gt=0, allow_inf_nan=False, description="Multiplies matching items' odds.")
+        ]
+
+    @with_config(_CLOSED)
+    class Pin(TypedDict):
+        item_id: ItemId
+        position: Annotated[int, Field(ge=1, description="In the whole list, from 1.")]
+
     class Selection(TypedDict, total=False):
         k: Annotated[int, Field(10, ge=1, le=limits.max_k, description="How many items.")]
         exclude: Annotated[Ids | None, Field(description="Never return these.")]
         candidates: Annotated[Ids | None, Field(description="Rank only these.")]
-        filter: Annotated[
-            dict[str, Any] | None, AfterValidator(check_filter), Field(description=_FILTER)
+        offset: Annotated[
+            int, Field(0, ge=0, le=limits.max_offset, description="Skip so many items of the list.")
         ]
+        filter: Annotated[Filter | None, Field(description=_FILTER)]
+        boost: Annotated[list[Boost], at_most(limits.max_boosts, "Factors multiply.")] | None
+        pin: Annotated[list[Pin], at_most(limits.max_pins, "Items at fixed places.")] | None
+        max_per: (
+            Annotated[
+                dict[str, Annotated[int, Field(ge=1)]],
+                Field(max_length=limits.max_conditions),
+                Field(description='`{"brand": 2}`: at most so many items with one value.'),
+            ]
+            | None
+        )
+        explain: Annotated[bool, Field(False, description="Give each item's reason.")]
         new_item_share: Annotated[NewItemShare, AfterValidator(_check_shares)] | None
         diversity: Annotated[Share, Field(0.0, description="Trades relevance for variety.")]
         include_attributes: Annotated[bool, Field(False, description="Return attributes too.")]
@@ -201,6 +256,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         exclude_seen: Annotated[
             bool | None, Field(description="Leave out the history's items. By default the model's.")
         ]
+        only_seen: Annotated[bool, Field(False, description="Buy again: only the history's items.")]
 
     Checked = Annotated[RecommendRequest, AfterValidator(_check_subject)]
 
@@ -211,6 +267,14 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     @with_config(_CLOSED)
     class SimilarRequest(Selection):
         item_id: ItemId
+
+    @with_config(_CLOSED)
+    class TogetherRequest(Selection):
+        item_ids: Annotated[
+            list[ItemId],
+            at_most(limits.max_ids, "A product, or a cart's items."),
+            Field(min_length=1),
+        ]
 
     class ItemFields(TypedDict, total=False):
         hidden: Annotated[bool, Field(description="Never recommended, but counts in a history.")]
@@ -241,6 +305,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         recommend=TypeAdapter(Checked),
         batch=TypeAdapter(BatchRequest),
         similar=TypeAdapter(SimilarRequest),
+        together=TypeAdapter(TogetherRequest),
         items=TypeAdapter(ItemsRequest),
         item_patch=TypeAdapter(Annotated[ItemPatch, check_item]),
         events=TypeAdapter(EventsRequest),

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from tigon_models.query import Recommendation, Selection
+from tigon_models.query import Recommendation
 from tigon_models.ranker import Ranker
 from tigon_service.results.ledger import Assignment, Ledger
-from tigon_service.serving.batcher import Answer, Batcher, Question
+from tigon_service.serving.batcher import Answer, Batcher, Question, selection_in
 from tigon_service.serving.versions import LiveModel
 
 
@@ -35,8 +35,12 @@ class Arms:
         questions: Sequence[Question],
         users: Mapping[int, str],
         until_gone: Callable[[], Awaitable[None]],
+        check: Callable[[list[Recommendation]], None],
     ) -> list[Answer]:
-        """`users` has the user of each question that names one, by its place."""
+        """`users` has the user of each question that names one, by its place.
+
+        `check` may refuse the lists, which then don't count as served.
+        """
         experiment, assigned = self._model.served.experiment, {}
         if experiment is None or not users:
             answers = await self._current.submit(questions, until_gone)
@@ -52,7 +56,7 @@ class Arms:
                 assigned = {at: Assignment(experiment.id, arms[at], users[at]) for at in users}
         lists = [answer for answer in answers if isinstance(answer, Recommendation)]
         if len(lists) == len(answers):  # one error refuses the whole request
+            check(lists)
             for place, (question, answer) in enumerate(zip(questions, lists, strict=True)):
-                selection = question if isinstance(question, Selection) else question.selection
-                self._ledger.serve(answer, selection.placement, assigned.get(place))
+                self._ledger.serve(answer, selection_in(question).placement, assigned.get(place))
         return answers

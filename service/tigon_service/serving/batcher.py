@@ -26,7 +26,13 @@ class Similar:
     selection: Selection
 
 
-Question = Query | Similar
+@dataclass(slots=True)
+class Together:
+    item_ids: Sequence[str]
+    selection: Selection
+
+
+Question = Query | Similar | Together
 Answer = Recommendation | RequestError
 
 
@@ -135,7 +141,7 @@ class Batcher:
         cost = seconds / len(answers)
         for kind in batch.kinds:
             self._costs[kind] = (self._costs.get(kind, cost) + cost) / 2
-        asked = zip(map(_selection, batch.questions), answers, strict=True)
+        asked = zip(map(selection_in, batch.questions), answers, strict=True)
         if real := [answer for each, answer in asked if each.placement != DASHBOARD_PLACEMENT]:
             self._metrics.count_batch(real, timings)
 
@@ -182,20 +188,22 @@ class Batcher:
             job.done.set_exception(error)
 
 
-def _selection(question: Question) -> Selection:
+def selection_in(question: Question) -> Selection:
     return question if isinstance(question, Query) else question.selection
 
 
 def _kind(question: Question) -> Hashable:
     """Return a key that is shared by questions of about the same cost."""
-    network = None
+    network: Hashable = len(question.item_ids) >> 4 if isinstance(question, Together) else None
     if isinstance(question, Query):
         network = question.mode, (question.beam or 0).bit_length(), len(question.item_ids) >> 8
-    selection = _selection(question)
+    selection = selection_in(question)
     rules = selection.filter
     return (
         network,
-        selection.k.bit_length(),
+        (selection.offset + selection.k).bit_length(),
+        len(repr(selection.boost)) >> 8 if selection.boost else None,
+        bool(selection.max_per),
         len(selection.exclude) >> 8,
         None if selection.candidates is None else len(selection.candidates) >> 8,
         # The first filter on an attribute builds its index.
@@ -211,14 +219,16 @@ def _answer(
     queries = [question for question in questions if isinstance(question, Query)]
     ranked = iter(ranker.recommend_many(queries, timings) if queries else ())
     answers = [
-        next(ranked) if isinstance(question, Query) else _similar(ranker, question)
+        next(ranked) if isinstance(question, Query) else _about_items(ranker, question)
         for question in questions
     ]
     return answers, perf_counter() - started
 
 
-def _similar(ranker: Ranker, question: Similar) -> Answer:
+def _about_items(ranker: Ranker, question: Similar | Together) -> Answer:
     try:
+        if isinstance(question, Together):
+            return ranker.together(question.item_ids, question.selection)
         return ranker.similar(question.item_id, question.selection)
     except RequestError as error:
         return error

@@ -4,9 +4,12 @@ import math
 
 import numpy as np
 
+from tigon_models.arrays import Floats, Ints
 from tigon_models.counts.baskets import AGES, SMOOTHING
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
+from tigon_models.ranking.history import History
+from tigon_models.ranking.model import Model
 
 FLOOR = 0.005  # a share of baskets that is as good as none
 
@@ -24,10 +27,10 @@ class Baskets(Feature):
     def __call__(self, table: Candidates) -> Columns:
         counts, history = self.model.counts, table.request.history
         cart = self.model.catalogue.numbers.of_rows(history.recent.rows)
-        weights, pairs = history.recent.weights[0], counts.baskets.read(cart)
-        shares = np.zeros((len(cart), len(table) + 1, len(AGES)), dtype=np.float32)
-        shares[pairs.owners, self.model.places(pairs.items, table.numbers)] = pairs.shares
-        shares = shares[:, 1:].transpose(2, 0, 1)  # [AGES, cart, candidates]
+        weights, shares = (
+            history.recent.weights[0],
+            basket_shares(history, table.numbers, self.model),
+        )
         own, theirs = (counts.baskets.totals(each).T + SMOOTHING for each in (cart, table.numbers))
         cosines = shares * np.sqrt(own[:, :, None] / theirs[:, None, :])
         return [
@@ -40,3 +43,11 @@ class Baskets(Feature):
             math.log(len(history.rows)),
             math.log(counts.trends.latest - counts.log_end + 3600),
         ]
+
+
+def basket_shares(cart: History, numbers: Ints, model: Model) -> Floats:
+    """Return the share of each cart item's baskets that held each item: [AGES, cart, items]."""
+    pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(cart.recent.rows))
+    shares = np.zeros((len(cart.recent.rows), len(numbers) + 1, len(AGES)), dtype=np.float32)
+    shares[pairs.owners, model.places(pairs.items, numbers)] = pairs.shares
+    return shares[:, 1:].transpose(2, 0, 1)

@@ -58,19 +58,19 @@ class WideningBeam(Beam):
         for table, rows in zip(batch.tables, super().find_all(batch), strict=True):
             constraints, beam = table.request.constraints, table.request.beam
             short = constraints.tops_up and len(rows) < constraints.places
-            if short and beam < WIDEST_RETRY and constraints.selection.candidates is None:
+            if short and beam < WIDEST_RETRY and not constraints.is_given:
                 rows = self.find(table, min(4 * max(beam, constraints.places), WIDEST_RETRY))
             yield rows
 
 
 class Given(CandidateSource):
-    """Every warm item of a request's `candidates`."""
+    """Every warm item of a request's `candidates`, or of the history with `only_seen`."""
 
     label: ClassVar[Source] = "dense"
 
     def find(self, table: Candidates) -> Ints:
         constraints = table.request.constraints
-        if constraints.selection.candidates is None:
+        if not constraints.is_given:
             return NO_INTS
         return np.flatnonzero(constraints.eligible[: self.model.catalogue.warm_count])
 
@@ -153,7 +153,7 @@ class GenerativeTopUp(CandidateSource):
 
     def find(self, table: Candidates) -> Ints:
         constraints, model = table.request.constraints, self.model
-        if constraints.selection.candidates is not None:
+        if constraints.is_given:
             return Given(model).find(table)
         if not constraints.tops_up or len(table) >= constraints.places:
             return NO_INTS

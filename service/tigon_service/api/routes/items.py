@@ -106,7 +106,7 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
         request: Request, item_id: Annotated[str, Depends(checked_id)]
     ) -> Response:
         """Change some of an item's attributes, or hide it."""
-        body = await read_body(request, schemas.item_patch, settings.max_body_bytes)
+        body = await read_body(request, schemas.item_patch, settings.max_body_bytes, closed=False)
         if body.setdefault("item_id", item_id) != item_id:
             raise RequestError("item_id: differs from the path's, and an ID can't change")
         edits = [ItemEdit.from_fields(body)]

@@ -21,9 +21,10 @@ from tigon_service.api.bodies import read_body, until_gone
 from tigon_service.api.middleware import Handler
 from tigon_service.api.queries import query_of, selection_of
 from tigon_service.api.schemas import Schemas
+from tigon_service.api.sizes import check_answer_size
 from tigon_service.api.spec import Routes
 from tigon_service.events.joining import join_history
-from tigon_service.serving.batcher import Answer, Question, Similar
+from tigon_service.serving.batcher import Answer, Question, Similar, Together, selection_in
 from tigon_service.serving.worker import Worker
 
 _EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30:00Z"}], "k": 10}
@@ -34,6 +35,7 @@ def add_ranking_routes(
 ) -> dict[str, Handler]:
     """Return the handlers by path, for the middleware to call directly."""
     arms, max_bytes = worker.arms, worker.settings.max_body_bytes
+    check_size = partial(check_answer_size, limits=worker.settings)
     post = partial(routes.add, "POST", tags=["Recommend"], answer=Recommendations)
 
     async def read(request: Request, schema: TypeAdapter[Any]) -> Any:
@@ -43,7 +45,9 @@ def add_ranking_routes(
     def ask(
         request: Request, questions: Sequence[Question], users: Mapping[int, str] | None = None
     ) -> Awaitable[list[Answer]]:
-        return arms.answer(questions, users or {}, partial(until_gone, request))
+        for question in questions:
+            selection_in(question).parses_attributes = False
+        return arms.answer(questions, users or {}, partial(until_gone, request), check_size)
 
     async def answer(request: Request, bodies: Sequence[dict[str, Any]]) -> list[Answer]:
         queries = list(map(query_of, bodies))
@@ -84,7 +88,21 @@ def add_ranking_routes(
         question = Similar(body["item_id"], selection_of(body))
         return json_response(_shown((await ask(request, [question]))[0]))
 
-    return {"/recommend": recommend, "/recommend/batch": recommend_batch, "/similar": similar}
+    @post(
+        "/together", body=schemas.together, example={"item_ids": ["B004756YJA"]}, errors=(404, 503)
+    )
+    async def together(request: Request) -> Response:
+        """Rank what is bought with a product or a cart, whose own items are left out."""
+        body = await read(request, schemas.together)
+        question = Together(body["item_ids"], selection_of(body))
+        return json_response(_shown((await ask(request, [question]))[0]))
+
+    return {
+        "/recommend": recommend,
+        "/recommend/batch": recommend_batch,
+        "/similar": similar,
+        "/together": together,
+    }
 
 
 def _shown(answer: Answer, place: str = "") -> Recommendations:

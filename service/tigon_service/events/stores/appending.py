@@ -53,6 +53,8 @@ def _repeat_limit(event: Event, settings: Settings) -> tuple[str, int, int]:
     if event.order_id is not None:
         return ORDER + event.order_id, hour, settings.max_hourly_repeats
     return f"{GUESTS}{hour}:{event.item_id}", hour, settings.max_hourly_guest_repeats
+
+
 def owner_digest(owner: str) -> bytes:
     return blake2b(owner.encode(), digest_size=16).digest()
 

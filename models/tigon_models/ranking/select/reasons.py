@@ -1,0 +1,142 @@
+"""`explain`: why each item is in a list."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.counts.trends import HALF_LIVES
+from tigon_models.query import Reason, ReasonKind
+from tigon_models.ranking.candidates import Candidates, FeatureTable
+from tigon_models.ranking.features.baskets import basket_shares
+from tigon_models.ranking.features.pairs import pair_evidence
+from tigon_models.ranking.history import History
+from tigon_models.ranking.model import Model
+from tigon_models.ranking.scorers import Scorer
+
+# The share of each recent item's pairs that each of some items has: [recent, items].
+PairShares = Callable[[History, Ints, Model], Floats]
+
+# Features that are the same for every user, and those that follow from the history's items.
+CROWD = ("trend", "item_", "silence", "popularity", "trained_events", "basket_count")
+PERSONAL = (
+    *("cosine", "generator", "in_beam", "like_", "text", "co_occurrence"),
+    *("pairs_", "recent_pairs_", "basket_mean", "basket_best", "basket_joint", "basket_cosine"),
+)
+OFTEN = 0.02  # of an item's pairs
+ALIKE = 0.5  # as a cosine of texts
+RISING = 2.0  # a recent share of the shop's events, against the share of all time
+_RECENT = [list(HALF_LIVES).index(name) for name in ("3h", "1d", "7d")]
+
+
+def history_pairs(history: History, numbers: Ints, model: Model) -> Floats:
+    counts = model.counts
+    tables = (
+        [counts.pairs] if counts.is_past(history.moment) else [counts.pairs, counts.recent_pairs]
+    )
+    shares: Floats = np.max(
+        [pair_evidence(each, history, numbers, model)[-1] for each in tables], 0
+    )
+    return shares
+
+
+def cart_pairs(history: History, numbers: Ints, model: Model) -> Floats:
+    shares: Floats = basket_shares(history, numbers, model).max(axis=0)
+    return shares
+
+
+class Explainer:
+    """Asks the scorer what an item would lose without its popularity, and without the history."""
+
+    def __init__(self, model: Model, scorer: Scorer, pairs: PairShares | None) -> None:
+        """Without `pairs`, likeness is the only cause."""
+        self._model, self._scorer, self._pairs = model, scorer, pairs
+        self._crowd, self._personal = (
+            [column for column, name in enumerate(scorer.features) if name.startswith(group)]
+            for group in (CROWD, PERSONAL)
+        )
+
+    def __call__(self, table: Candidates, places: Ints) -> list[Reason]:
+        history, model, numbers = table.request.history, self._model, table.numbers[places]
+        is_new = ~model.counts.trends.has_events(numbers)
+        is_new &= table.rows[places] >= model.catalogue.warm_count
+        by_crowd = np.ones(len(places), np.bool_)
+        if len(history.rows):
+            personal = self._by_history(table, places)
+            by_crowd = self._by_crowd(table, places)
+        trending = self._is_trending(table, numbers) if by_crowd.any() else by_crowd
+        boosted, own = self._was_raised(table, places), set(history.rows.tolist())
+        reasons = []
+        for index, row in enumerate(table.rows[places].tolist()):
+            if boosted[index]:
+                reasons.append(Reason("boosted"))
+            elif row in own:
+                reasons.append(Reason("bought_before", model.catalogue.item_ids[row]))
+            elif is_new[index] and self._pairs:
+                reasons.append(Reason("new"))
+            elif by_crowd[index]:
+                reasons.append(Reason("trending" if trending[index] else "popular"))
+            else:
+                reasons.append(personal[index])
+        return reasons
+
+    def _was_raised(self, table: Candidates, places: Ints) -> list[bool]:
+        """A boost is the cause only if the item passed another through it."""
+        if not (rules := table.request.constraints.rules).boosts:
+            return [False] * len(places)
+        lifts = rules.lifts(table.rows)
+        plain, scores = table.scores - lifts, table.scores
+        passed = (plain > plain[places, None]) & (scores < scores[places, None])
+        passed &= lifts < lifts[places, None]
+        raised: list[bool] = (passed.any(axis=1) & (lifts[places] > 0)).tolist()
+        return raised
+
+    def _by_crowd(self, table: Candidates, places: Ints) -> Mask:
+        if not self._crowd:
+            return np.zeros(len(places), np.bool_)
+        without_crowd, without_history = (
+            self._scores_without(table, columns)[places]
+            for columns in (self._crowd, self._personal)
+        )
+        return without_crowd < without_history
+
+    def _scores_without(self, table: Candidates, columns: list[int]) -> Floats:
+        """Score every candidate as if it had the median candidate's values of some features."""
+        values, middle = table.features.values.copy(), len(table) // 2
+        values[columns] = np.partition(values[columns], middle, axis=1)[:, middle, None]
+        return self._scorer(replace(table, features=FeatureTable(table.features.columns, values)))
+
+    def _is_trending(self, table: Candidates, numbers: Ints) -> Mask:
+        counts, history = self._model.counts, table.request.history
+        known = len(history.rows) or history.now is not None
+        trend = counts.trend(numbers, history.moment if known else counts.trends.latest)
+        shares = trend.counts / (trend.totals + 1)
+        rising = (shares[_RECENT] > RISING * shares[-1]) & (trend.counts[_RECENT] >= 3)
+        return np.asarray(rising.any(axis=0))
+
+    def _by_history(self, table: Candidates, places: Ints) -> list[Reason]:
+        """Name the history's item that each goes with most or, failing that, is most like."""
+        history, catalogue = table.request.history, self._model.catalogue
+        recent, rows = history.recent, table.rows[places]
+        weights = recent.weights[1, :, None]
+        texts, vectors = (
+            each.take(recent.rows) @ each.take(rows).T
+            for each in (catalogue.texts, catalogue.unit_vectors)
+        )
+        # Recency counts for less than likeness, which it only reorders where that is close.
+        alike = ((texts + vectors + 2) * (weights / weights.max()) ** 0.1).argmax(axis=0)
+        shares = np.zeros_like(texts)
+        if self._pairs:
+            shares = self._pairs(history, table.numbers[places], self._model)
+        paired, columns = (shares * weights).argmax(axis=0), np.arange(len(rows))
+        share, likeness = shares[paired, columns], texts[alike, columns]
+        often = (share >= OFTEN) | ((share > 0) & (likeness < ALIKE))
+        # A cart's item may have borrowed from others, which are no cause that the user knows.
+        own, reasons = set(history.rows.tolist()), []
+        causes = recent.rows[np.where(often, paired, alike)].tolist()
+        for is_often, row in zip(often.tolist(), causes, strict=True):
+            kind: ReasonKind = "often_with" if is_often else "like"
+            cause = row if row in own else min(own) if len(own) == 1 else None
+            reasons.append(Reason(kind, None if cause is None else catalogue.item_ids[cause]))
+        return reasons
