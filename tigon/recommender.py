@@ -152,7 +152,7 @@ class Recommender:
         """
         if user_id is None:
             query = self.query(history, k=k, **fields)
-            return self._served(self.ranker.recommend(query), query)
+            return self.served(self.ranker.recommend(query), query)
         user_id, stored = self._user(user_id), None
         query = self.query([] if history is None else history, k=k, **fields)
         with suppress(StoreError):  # the answer warns of it
@@ -160,9 +160,10 @@ class Recommender:
         warnings = join_history(query, stored)
         answer = self.ranker.recommend(query)
         answer.warnings += warnings
-        return self._served(answer, query)
+        return self.served(answer, query)
 
-    def _served(self, answer: Recommendation, selection: Selection) -> Recommendation:
+    def served(self, answer: Recommendation, selection: Selection) -> Recommendation:
+        """Give a list that came from `ranker` its ID, and count it for its placement."""
         self._ledger.serve(answer, selection.placement)
         return answer
 
@@ -191,7 +192,7 @@ class Recommender:
         """Rank the items nearest to one item."""
         body = _checked(self._schemas.similar, {"item_id": _plain(item_id), "k": k, **fields})
         selection = selection_of(body)
-        return self._served(self.ranker.similar(body["item_id"], selection), selection)
+        return self.served(self.ranker.similar(body["item_id"], selection), selection)
 
     def together(self, item_ids: Iterable[str | int], k: int = 10, **fields: Any) -> Recommendation:
         """Rank what is bought with a product or a cart."""
@@ -200,7 +201,7 @@ class Recommender:
             cart = list(map(_plain, cart))
         body = _checked(self._schemas.together, {"item_ids": cart, "k": k, **fields})
         selection = selection_of(body)
-        return self._served(self.ranker.together(body["item_ids"], selection), selection)
+        return self.served(self.ranker.together(body["item_ids"], selection), selection)
 
     def record(self, events: Any) -> Receipt:
         """Store and count mappings, or a data frame's rows, with the fields of `POST /events`."""

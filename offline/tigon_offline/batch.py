@@ -7,20 +7,22 @@ from itertools import pairwise, starmap
 import polars as pl
 
 from tigon_models.errors import InputError, RequestError
-from tigon_models.query import EVENT_COLUMNS, Query
+from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.queries import query_of
-from tigon_offline.evaluation.serving import answers
 from tigon_offline.runtime.progress import Advance
 
 ROWS_PER_BLOCK = 100_000
+MAX_WARNINGS = 10
 _COLUMNS = {
-    "user_id": pl.String,
     "rank": pl.Int32,
     "item_id": pl.String,
     "score": pl.Float32,
     "source": pl.String,
+    "reason": pl.String,
+    "reason_item_id": pl.String,
+    "recommendation_id": pl.String,
 }
 
 
@@ -28,6 +30,7 @@ _COLUMNS = {
 class BatchResult:
     lists: pl.DataFrame
     fallbacks: int  # users with no known item
+    warnings: list[str]
 
 
 def user_queries(ranker: Ranker, dataset: Dataset, template: Query) -> Iterator[Query]:
@@ -48,18 +51,31 @@ def user_queries(ranker: Ranker, dataset: Dataset, template: Query) -> Iterator[
     )
 
 
-def recommend_to_all(
-    ranker: Ranker, user_ids: Sequence[str], queries: Iterable[Query], advance: Advance
+def list_table(
+    key: str,
+    keys: Sequence[str],
+    lists: Iterable[Recommendation],
+    selection: Selection,
+    advance: Advance,
 ) -> BatchResult:
+    """Return a row for each item of each list. The first column says whose list it is."""
+    schema = {key: pl.String} | _COLUMNS
+    unasked = [] if selection.explain else ["reason", "reason_item_id"]
+    unasked += [] if selection.placement else ["recommendation_id"]
     blocks, rows, fallbacks = [], [], 0
-    for user, answer in enumerate(answers(ranker, queries)):
-        user_id = user_ids[user]
+    warnings: dict[str, None] = {}
+    for number, (owner, answer) in enumerate(zip(keys, lists, strict=True)):
         fallbacks += answer.fallback
-        for rank, item in enumerate(answer.items, start=1):
-            rows.append((user_id, rank, item.item_id, item.score, item.source))
+        if len(warnings) < MAX_WARNINGS:
+            warnings |= dict.fromkeys(answer.warnings)
+        for rank, item in enumerate(answer.items, start=selection.offset + 1):
+            reason = (item.reason.kind, item.reason.item_id) if item.reason else (None, None)
+            row = owner, rank, item.item_id, item.score, item.source
+            rows.append((*row, *reason, answer.recommendation_id))
         if len(rows) >= ROWS_PER_BLOCK:
-            blocks.append(pl.DataFrame(rows, _COLUMNS, orient="row"))
+            blocks.append(pl.DataFrame(rows, schema, orient="row").drop(unasked))
             rows = []
-        if user % 500 == 0:
-            advance(user / len(user_ids))
-    return BatchResult(pl.concat([*blocks, pl.DataFrame(rows, _COLUMNS, orient="row")]), fallbacks)
+        if number % 500 == 0:
+            advance(number / len(keys))
+    blocks.append(pl.DataFrame(rows, schema, orient="row").drop(unasked))
+    return BatchResult(pl.concat(blocks), fallbacks, list(warnings))

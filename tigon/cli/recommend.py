@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from tigon_models.query import Query
 
 _USERS_AT_ONCE = 64
+
+
+def _json_option(flag: str) -> Any:
+    return typer.Option(flag, metavar="JSON", help="As in POST /recommend.")
 
 
 @with_input_options
@@ -46,51 +50,91 @@ def recommend(
     exclude_seen: Annotated[
         bool | None, typer.Option("--exclude-seen/--keep-seen", show_default="the model's")
     ] = None,
-    conditions: Annotated[
-        str | None, typer.Option("--filter", metavar="JSON", help="As in POST /recommend.")
+    only_seen: Annotated[bool, typer.Option("--only-seen", help="Buy again.")] = False,
+    offset: Annotated[int, typer.Option(help="Skip so many places of each list.")] = 0,
+    conditions: Annotated[str | None, _json_option("--filter")] = None,
+    boost: Annotated[str | None, _json_option("--boost")] = None,
+    pin: Annotated[str | None, _json_option("--pin")] = None,
+    max_per: Annotated[str | None, _json_option("--max-per")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the columns reason and reason_item_id.")
+    ] = False,
+    placement: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Count the lists as served there, and add their recommendation_id."
+        ),
     ] = None,
+    together: Annotated[
+        bool,
+        typer.Option("--together", help="List what is bought with each item, instead of by user."),
+    ] = False,
     store: StoreUrl = None,
     *,
     input_settings: dict[str, object],
 ) -> None:
     """Write the top k items for every user of a log, or of the store."""
     from tigon.recommender import Recommender
-    from tigon_offline.batch import recommend_to_all, user_queries
+    from tigon_offline.batch import list_table, user_queries
     from tigon_offline.config.input import InputOptions
     from tigon_offline.data.reading.load import read_dataset
     from tigon_offline.data.table_files import write_table
+    from tigon_offline.evaluation.serving import answers
     from tigon_offline.runtime.progress import Reporter
 
     if out.suffix.lower() not in (".csv", ".parquet") or not out.parent.is_dir():
         raise InputError(f"--out {out}: must be a .csv or .parquet file in a folder that exists")
-    try:
-        rules = json.loads(conditions or "null")
-    except ValueError as error:
-        raise InputError(f"--filter: not valid JSON ({error})") from None
+    rules = _parsed(filter=conditions, boost=boost, pin=pin, max_per=max_per)
+    personal = {"now": now, "mode": mode, "predict": predict, "exclude_seen": exclude_seen}
     if events and users:
         raise InputError("--user: names a stored user; leave out the log")
-    recommender = Recommender.load(model_dir, store=store, follow=False)
-    template = recommender.query(
-        [], k=k, now=now, mode=mode, predict=predict, exclude_seen=exclude_seen, filter=rules
-    )
+    if together and (events or users or only_seen or set(personal.values()) != {None}):
+        raise InputError("--together: takes no log, user or option that is about a history")
+    shape = {"k": k, "offset": offset, "explain": explain, "placement": placement}
     reporter = Reporter()
-    if events:
-        dataset, report = read_dataset(events, None, InputOptions.from_settings(input_settings))
-        reporter.say(report.summary())
-        user_ids = dataset.log.user_ids.to_list()
-        queries = user_queries(recommender.ranker, dataset, template)
+    with Recommender.load(model_dir, store=store, follow=False) as recommender:
+        template = recommender.query([], only_seen=only_seen, **shape, **rules, **personal)
+        ranker, key = recommender.ranker, "for_item_id" if together else "user_id"
+        if together:
+            keys = ranker.catalogue.listed_ids()
+            lists = (ranker.together([item_id], template) for item_id in keys)
+        else:
+            if events:
+                options = InputOptions.from_settings(input_settings)
+                dataset, report = read_dataset(events, None, options)
+                reporter.say(report.summary())
+                keys = dataset.log.user_ids.to_list()
+                queries = user_queries(ranker, dataset, template)
+            else:
+                keys = _stored_users(recommender, users)
+                queries = (replace(template) for _ in keys)
+            if recommender.has_store:
+                queries = _with_stored_events(recommender, keys, queries)
+            lists = (answer for answer in answers(ranker, queries))
+        if placement:
+            recommender.feed.check()  # where they are counted
+            lists = (recommender.served(answer, template) for answer in lists)
+        with reporter.stage("Recommending") as advance:
+            result = list_table(key, keys, lists, template, advance)
+    write_table(result.lists, out, id_columns=[c for c in result.lists.columns if c.endswith("_id")])
+    for warning in result.warnings:
+        typer.echo(f"warning: {warning}", err=True)
+    written = f"Wrote {len(result.lists):,} rows for {len(keys):,}"
+    if together:
+        typer.echo(f"{written} items to {out}.")
     else:
-        user_ids = _stored_users(recommender, users)
-        queries = (replace(template) for _ in user_ids)
-    if recommender.has_store:
-        queries = _with_stored_events(recommender, user_ids, queries)
-    with recommender, reporter.stage("Recommending") as advance:
-        result = recommend_to_all(recommender.ranker, user_ids, queries, advance)
-    write_table(result.lists, out, id_columns=("user_id", "item_id"))
-    typer.echo(
-        f"Wrote {len(result.lists):,} rows for {len(user_ids):,} users to {out}. "
-        f"{result.fallbacks:,} had no known item, and got popular ones."
-    )
+        unknown = f"{result.fallbacks:,} had no known item, and got popular ones."
+        typer.echo(f"{written} users to {out}. {unknown}")
+
+
+def _parsed(**texts: str | None) -> dict[str, Any]:
+    fields = {}
+    for name, text in texts.items():
+        try:
+            fields[name] = json.loads(text or "null")
+        except ValueError as error:
+            raise InputError(f"--{name.replace('_', '-')}: not valid JSON ({error})") from None
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _stored_users(recommender: "Recommender", named: list[str] | None) -> list[str]:

@@ -53,10 +53,11 @@ def start(
     typer.echo(f"Testing {version} on {100 * share:g}% of users, against {experiment.control}.")
     directory = ModelDirectory(model_dir)
     control, variant = (directory.peek(name).manifest for name in (experiment.control, version))
-    for field, lacking in {
+    refused: dict[str, set[str]] = {
         "mode": set(modes_of(control.network)) - set(modes_of(variant.network)),
         "predict": set(control.events.types) - set(variant.events.types),
-    }.items():
+    }
+    for field, lacking in refused.items():
         if lacking:
             names = ", ".join(sorted(lacking))
             typer.echo(

@@ -18,7 +18,7 @@ class RmsNormFunction(torch.autograd.Function):
         norms = torch.linalg.vector_norm(states, dim=-1, keepdim=True).float()
         scales = norms.square_().div_(len(weight)).add_(EPSILON).rsqrt_()
         context.save_for_backward(states, weight, scales)
-        return (states * scales.to(states.dtype)).mul_(weight.to(states.dtype))
+        return torch.mul(states, scales.to(states.dtype)).mul_(weight.to(states.dtype))
 
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor]:

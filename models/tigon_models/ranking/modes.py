@@ -48,7 +48,7 @@ class Stages:
         """A tier fills `margin` more places than it is sized for, if its sources find more."""
         self._margin = margin
         self._catalogue = model.catalogue
-        self.sources = [kind(model) for kind in (*kinds, Boosted)]
+        self.sources = [*(kind(model) for kind in kinds), Boosted(model)]
         self.features = Features(scorer.features, model)
         self.scorer = scorer
         self._explainer = Explainer(model, scorer, pairs)

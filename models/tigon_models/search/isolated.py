@@ -92,7 +92,7 @@ def _answer_calls() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever FAISS prints is no answer
     index: object = ApproximateIndex
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, arguments, options = pickle.load(sys.stdin.buffer)
         answer = getattr(index, method)(*arguments, **options)
         if isinstance(answer, ApproximateIndex):

@@ -22,7 +22,8 @@ class Caps:
 
     def admit(self, row: int, *, pinned: bool = False) -> bool:
         """Count an item in, if there is room for it. A pinned one needs none."""
-        catalogue, counted = self._catalogue, {}
+        catalogue = self._catalogue
+        counted: dict[int, int] = {}
         attributes = orjson.loads(catalogue.attribute_json(catalogue.item_ids[row]) or b"{}")
         for name, most in self._max_per.items():
             value = value_at(attributes, name)

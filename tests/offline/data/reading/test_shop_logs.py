@@ -160,7 +160,7 @@ def test_invoice_lines(read, write, as_catalogue):
 def test_separators_without_a_header(read, write, separator):
     path = write("".join(separator.join([u, i, "4", str(t)]) + "\n" for u, i, t in EVENTS))
     assert read(path, header=["user", "item", "rating", "time"]).events == SORTED
-    with pytest.raises(InputError, match="--header|--separator"):
+    with pytest.raises(InputError, match=r"--header|--separator"):
         read(path)
 
 

@@ -65,7 +65,7 @@ def stored_items(
 
 
 def with_stored(catalogue: Catalogue, stored: dict[str, Attributes]) -> Catalogue:
-    """Their values stay exact. The columns, from which text and fields are chosen, get what fits."""
+    """Their values stay exact. The columns, which text and fields come from, get what fits."""
     if not stored:
         return catalogue
     ids = pl.Series(ID, list(stored), pl.String)
