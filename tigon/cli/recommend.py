@@ -116,7 +116,9 @@ def recommend(
             lists = (recommender.served(answer, template) for answer in lists)
         with reporter.stage("Recommending") as advance:
             result = list_table(key, keys, lists, template, advance)
-    write_table(result.lists, out, id_columns=[c for c in result.lists.columns if c.endswith("_id")])
+    write_table(
+        result.lists, out, id_columns=[c for c in result.lists.columns if c.endswith("_id")]
+    )
     for warning in result.warnings:
         typer.echo(f"warning: {warning}", err=True)
     written = f"Wrote {len(result.lists):,} rows for {len(keys):,}"

@@ -87,6 +87,11 @@ class LiveCatalogue:
             self._next_expiry = expiries.min(where=expiries > now, initial=math.inf)
         return visible & self.matching(conditions) if conditions else visible.copy()
 
+    def listed_ids(self) -> list[str]:
+        """Return the IDs of the items that may be recommended."""
+        with self.lock:
+            return [self.item_ids[row] for row in np.flatnonzero(self.eligible())]
+
     def matching(self, conditions: tuple[Condition, ...]) -> Mask:
         """Return which rows pass a filter, visible or not. The caller must not change the mask."""
         return self._index.matching(conditions)
