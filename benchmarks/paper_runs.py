@@ -87,6 +87,8 @@ def rank(
                 ranks[f"liger {beam}"].append(_places(listed, targets))
         if dense:
             ranks["dense"].append(_places(cosines.topk(K).indices, targets))
+            alone = cold.gather(1, cosines[:, warm:].argsort(dim=1, descending=True))
+            ranks["cold alone"].append(_places(alone, targets))
     return {name: torch.cat(each).cpu().numpy()[order.argsort()] for name, each in ranks.items()}
 
 

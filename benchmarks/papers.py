@@ -1,118 +1,96 @@
-"""Trains the papers' recipes for a fixed time each, and tests the papers' claims on them.
+"""Trains the papers' recipes at `--size small`, with several seeds, and tests the papers' claims.
 
-An interrupted run continues from its checkpoint when the command is repeated.
+WORK keeps each finished run's ranks, so a repeated command trains only what is missing.
 """
 
 import argparse
-from dataclasses import replace
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.accuracy import KEPT, evaluation_set_of, gain, scores
-from benchmarks.runs import print_table, train_once
-from tigon_offline.evaluation.analyses.cold_generation import cold_generation
+import numpy as np
+
+from benchmarks import paper_runs, paper_tables
+from tigon_offline.config.recipes import build_config, parse_setting
+from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.baselines import baseline_lists
-from tigon_offline.evaluation.evaluation_set import EvaluationSet, K
-from tigon_offline.evaluation.intervals import Estimate, mean_interval
-from tigon_offline.evaluation.metrics import recall, target_ranks
-from tigon_offline.evaluation.results import ColdGeneration
-from tigon_offline.runtime.progress import Reporter
+from tigon_offline.evaluation.cases import Cases
+from tigon_offline.evaluation.evaluation_set import K
+from tigon_offline.evaluation.metrics import target_ranks
 
-LOGS = {
-    "liger": "beauty",
-    "resid": "electronics",
-    "chronosid": "electronics",
-    "liger-chrono": "electronics",
+
+class Variant(NamedTuple):
+    log: str
+    recipe: str
+    settings: dict[str, object]
+
+
+LIGERS_CUT = {"split.last_events": 20}
+VARIANTS = {
+    "liger": Variant("beauty", "liger", LIGERS_CUT),
+    "tiger": Variant("beauty", "tiger", LIGERS_CUT),
+    "resid": Variant("electronics", "resid", {}),
+    "resid+time-loss": Variant("electronics", "chronosid", {"network.gap_tokens": False}),
+    "resid+gap-tokens": Variant("electronics", "chronosid", {"tokenizer.time_loss_weight": 0.0}),
+    "chronosid": Variant("electronics", "chronosid", {}),
+    "liger-chrono": Variant("electronics", "liger-chrono", {}),
 }
-# A CPU has time for a few passes, not 200,000 steps: it needs more and cheaper updates.
-SHORT_SCHEDULE = {
-    "training__batch_size": 64,
-    "training__learning_rate": 1e-3,
-    "training__token_rate": 30,
-    "training__negatives": 512,
-}
-# LIGER's dropout suits hundreds of passes.
-FEW_PASSES = {"network__dropout": 0.0, "network__input_dropout": 0.2}
-# Balanced codes leave the decoder few empty branches to learn. These networks read no text.
-CODES_ALONE = {"tokenizer__balance_second_level": "true", "text__encoder": "hashed"}
-SETTINGS = {
-    "liger": FEW_PASSES | {"split__last_events": 20},
-    "resid": CODES_ALONE,
-    "chronosid": CODES_ALONE,
-    # No paper has figures for this one, so it may trade depth for passes.
-    "liger-chrono": FEW_PASSES | {"network__layers": 2},
-}
-BEAMS = (10, 20, 80)
-CONTROL_TARGETS = 300
 
 
-def percent(share: Estimate | None) -> str:
-    return f"{share.value:.1%} ({share.low:.1%} to {share.high:.1%})" if share else ""
-
-
-def union_table(name: str, warm: EvaluationSet, cold: EvaluationSet) -> None:
-    variants = {"`generative`, beam 20": replace(KEPT, mode="generative", beam=20)}
-    variants |= {f"`liger`, beam {beam}": replace(KEPT, mode="liger", beam=beam) for beam in BEAMS}
-    variants["`dense`"] = replace(KEPT, mode="dense")
-    rows, above = [], None
-    for label, settings in variants.items():
-        warm_ranks, cold_ranks = warm.ranks(settings), cold.ranks(settings)
-        change = "" if above is None else gain(warm, warm_ranks, above)
-        found = mean_interval(recall(cold_ranks, K), cold.cases.users)
-        rows.append([label, scores(warm_ranks), change, scores(cold_ranks), percent(found)])
-        above = warm_ranks
-    counts = f"{len(warm.cases):,} warm", "Against the row above", f"{len(cold.cases)} cold"
-    print_table([name, *counts, "Their recall (95%)"], rows)
-
-
-def reach_table(name: str, warm: EvaluationSet, cold: EvaluationSet, threads: int) -> None:
-    """Serving never generates a cold item, so ask whether an open beam would."""
-    with Reporter(quiet=True).stage("Cold generation") as advance:
-        found = cold_generation(cold, warm.sample(CONTROL_TARGETS), KEPT, threads, advance)
-    if isinstance(found, ColdGeneration):
-        rows = [[str(each.beam), percent(each.cold), percent(each.warm)] for each in found.reach]
-        print_table([f"{name}, an open beam of", "Reaches cold targets", "Warm ones"], rows)
+def run(data: Path, out: Path, variant: Variant, settings: dict[str, object]) -> None:
+    """Train once, and save each mode's ranks of the validation and the test events."""
+    files = (next((data / variant.log).glob(f"{name}.*")) for name in ("events", "items"))
+    dataset, _ = read_dataset(*files)
+    shape = {"recipe": variant.recipe, "size": "small", "split.kind": "leave-one-out"}
+    prepared, trainer = paper_runs.train(dataset, build_config(shape | variant.settings | settings))
+    passes = trainer.state.examples / prepared.training_log.has_history.sum()
+    saved = {"passes": passes, "seconds": trainer.state.seconds}
+    for part in ("validation", "test"):
+        cases = Cases(prepared.dataset, events := getattr(prepared.split, part))
+        popular = baseline_lists(
+            "most popular", prepared.training_log, cases, k=K, exclude_seen=False
+        )
+        arrays = paper_runs.rank(prepared, trainer, events) | {
+            "most popular": target_ranks(popular, cases.target_ids),
+            "users": cases.users,
+            "cold": prepared.log.items[events] >= prepared.warm_count,
+        }
+        saved |= {f"{part}/{name}": array for name, array in arrays.items()}
+    np.savez_compressed(out, **saved)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with beauty/ and electronics/")
-    parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
-    parser.add_argument("--recipes", nargs="+", choices=list(LOGS), default=list(LOGS))
-    parser.add_argument("--minutes", type=int, default=60, help="for each recipe")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--targets", type=int, help="score a sample of this many warm targets")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--only", nargs="+", choices=list(VARIANTS), default=list(VARIANTS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once, with a thread each")
+    parser.add_argument("--events", choices=["validation", "test"], default="test")
+    parser.add_argument("--set", action="append", default=[], help="as for `tigon train`")
     options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
 
-    rows, results = [], {}
-    for recipe in options.recipes:
-        run = train_once(
-            options.data / LOGS[recipe],
-            options.work / f"{recipe}-{options.minutes}-minutes",
-            f"--recipe={recipe}",
-            "--split=leave-one-out",
-            f"--max-minutes={options.minutes}",
-            threads=options.threads,
-            **SHORT_SCHEDULE | SETTINGS[recipe],
-        )
-        evaluation_set = evaluation_set_of(run)
-        warm = evaluation_set.take(evaluation_set.groups["warm"]).sample(options.targets)
-        ranks = warm.ranks(KEPT)
-        results[recipe] = warm, ranks
-        lists = baseline_lists(
-            "most popular", warm.training_log, warm.cases, k=K, exclude_seen=False
-        )
-        popular = target_ranks(lists, warm.cases.target_ids)
-        examples = evaluation_set.ranker.bundle.document("training")["training"]["examples"]
-        cost = f"{examples:,} examples in {run.cpu_seconds / 60:.0f} CPU minutes"
-        figures = scores(ranks), scores(popular), gain(warm, ranks, popular)
-        rows.append([recipe, f"{LOGS[recipe]}, {len(ranks):,} warm targets", cost, *figures])
-        if "liger" in evaluation_set.ranker.modes:
-            cold = evaluation_set.take(evaluation_set.groups["cold"])
-            union_table(recipe, warm, cold)
-            reach_table(recipe, warm, cold, options.threads)
-    print_table(["Recipe", "Log", "Budget", "Seen kept", "Most popular", "Gain (95%)"], rows)
-    if {"resid", "chronosid"} <= results.keys():
-        print("chronosid against resid:", gain(*results["chronosid"], results["resid"][1]))
+    settings = dict(map(parse_setting, options.set))
+    paths = {
+        (name, seed): options.work / f"{name}-{seed}.npz"
+        for seed in range(options.seeds)
+        for name in options.only
+    }
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        jobs = [
+            pool.submit(run, options.data, path, VARIANTS[name], settings | {"seed": seed})
+            for (name, seed), path in paths.items()
+            if not path.exists()
+        ]
+        for job in jobs:
+            job.result()
+    results = {
+        name: paper_tables.Runs([paths[name, s] for s in range(options.seeds)], options.events)
+        for name in options.only
+    }
+    paper_tables.print_all(results)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ def test_its_ranks_are_those_of_the_served_lists(shop, tmp_path, monkeypatch):
 
     dataset, _ = read_dataset(shop.events, shop.items)
     served = EvaluationSet.of(open_ranker(tmp_path), dataset).take(np.arange(count))
+    assert (ranks.pop("cold alone") <= ranks["liger 10"])[served.groups["cold"]].all()
     assert ranks.keys() == {"generative", "liger 10", "liger 20", "dense"}
     assert (ranks["liger 10"][served.groups["cold"]] < K).any()
     for name, ours in ranks.items():

@@ -53,8 +53,8 @@ def start(
     typer.echo(f"Testing {version} on {100 * share:g}% of users, against {experiment.control}.")
     directory = ModelDirectory(model_dir)
     control, variant = (directory.peek(name).manifest for name in (experiment.control, version))
-    refused: dict[str, set[str]] = {
-        "mode": set(modes_of(control.network)) - set(modes_of(variant.network)),
+    refused = {
+        "mode": set[str](modes_of(control.network)) - set(modes_of(variant.network)),
         "predict": set(control.events.types) - set(variant.events.types),
     }
     for field, lacking in refused.items():
