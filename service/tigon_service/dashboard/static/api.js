@@ -1,68 +1,91 @@
 // Calls to the service. Paths are relative, so that the page works under a proxy's prefix.
 
+import { noteFailedCall } from "./connection.js";
 import { askForKey, keyFor } from "./keys.js";
+import { errorText } from "./wording.js";
 
-const TIMEOUT_MILLISECONDS = 15_000;
+// By these two, the service keeps the page's own requests out of the figures for real traffic.
+const OWN_REQUEST = { "X-Tigon-Dashboard": "1" };
+export const OWN_PLACEMENT = "tigon-dashboard";
+export const TEST_PLACEMENT = "tigon-test-traffic";
+
+const CALL_MILLISECONDS = 15_000;
+const SCRAPE_MILLISECONDS = 5000;
 
 class ApiError extends Error {
-  constructor({ code, message }) {
-    super(message);
+  constructor({ code, message }, status = 0) {
+    super(errorText({ code, message }));
     this.code = code;
+    this.isUncertain = status === 0 || status >= 500; // a change may have been made all the same
   }
 }
 
-async function send(path, options) {
+/** Resolve to the answer's text. */
+async function send(path, options, milliseconds) {
+  let response, text;
   try {
-    const signal = AbortSignal.timeout(TIMEOUT_MILLISECONDS);
-    return await fetch(path, { cache: "no-store", signal, ...options });
+    const signal = AbortSignal.timeout(milliseconds);
+    response = await fetch(path, { cache: "no-store", signal, ...options });
+    text = await response.text();
   } catch {
-    throw new ApiError({ code: "unreachable", message: "The service doesn't answer." });
+    throw new ApiError({ code: "unreachable" });
   }
+  if (response.ok) return text;
+  const isJson = response.headers.get("Content-Type") === "application/json";
+  const fromProxy = { code: "unreachable" };
+  throw new ApiError((isJson && JSON.parse(text).error) || fromProxy, response.status);
 }
 
-async function failure(response) {
-  const answer = await response.json().catch(() => null); // a proxy's error may not be JSON
-  return new ApiError(answer?.error ?? { message: `The service answered ${response.status}.` });
-}
-
-async function call(need, method, path, body) {
+async function call(need, method, path, body, marks = OWN_REQUEST) {
   for (;;) {
-    const headers = { "Content-Type": "application/json" };
-    if (keyFor(need)) headers.Authorization = `Bearer ${keyFor(need)}`;
-    const response = await send(path, { method, headers, body: JSON.stringify(body) });
-    if (response.ok) return response.json();
-    const error = await failure(response);
-    const wantsKey = ["unauthorized", "forbidden"].includes(error.code);
-    if (!wantsKey || !(await askForKey(need))) throw error;
+    const key = keyFor(need);
+    const headers = { "Content-Type": "application/json", ...marks };
+    if (key) headers.Authorization = `Bearer ${key}`;
+    try {
+      const options = { method, headers, body: JSON.stringify(body) };
+      return JSON.parse(await send(path, options, CALL_MILLISECONDS));
+    } catch (error) {
+      if (error.isUncertain) noteFailedCall();
+      if (!["unauthorized", "forbidden"].includes(error.code)) throw error;
+      if (keyFor(need) === key && !(await askForKey(need))) throw error;
+    }
   }
 }
 
-const itemPath = (id) => `items/${encodeURIComponent(id)}`;
-
-export const getModel = () => call("read", "GET", "model");
-export const recommend = (request) => call("read", "POST", "recommend", request);
-export const registerItem = (item) => call("change", "POST", "items", { items: [item] });
-export const deleteItem = (id) => call("change", "DELETE", itemPath(id));
-export const sendEvent = (event) => call("read", "POST", "events", { events: [event] });
-export const eraseUser = (id) => call("change", "DELETE", `users/${encodeURIComponent(id)}`);
-
-export async function searchItems(text, limit) {
-  return (await call("read", "GET", `items?${new URLSearchParams({ q: text, limit })}`)).items;
+function nullIfUnknown(error) {
+  if (error.code === "unknown_item") return null;
+  throw error;
 }
 
 /** A browser resolves these IDs as folders, even when they are percent-encoded. */
 export const fitsInPath = (id) => id !== "." && id !== "..";
 
-/** Unlike `getItem`, this counts no error for an ID that is free; but it scans the catalogue. */
-export async function findItem(id) {
-  const [first] = await searchItems(id, 1); // an exact match comes first
-  return first?.item_id === id ? first : null;
+const itemPath = (id) => `items/${encodeURIComponent(id)}`;
+const listFrom = (path) => (request) =>
+  call("read", "POST", path, { ...request, placement: OWN_PLACEMENT, include_attributes: true });
+
+export const getMetrics = () => send("metrics", {}, SCRAPE_MILLISECONDS);
+export const getModel = () => call("read", "GET", "model");
+export const getResults = (days) => call("read", "GET", `results?days=${days}`);
+export const getExperiment = () => call("read", "GET", "experiment");
+export const recommend = listFrom("recommend");
+export const together = listFrom("together");
+export const sendTestRequest = (request) =>
+  call("read", "POST", "recommend", { ...request, placement: TEST_PLACEMENT }, {});
+export const sendEvent = (event) => call("read", "POST", "events", { events: [event] });
+export const eraseUser = (id) => call("change", "DELETE", `users/${encodeURIComponent(id)}`);
+export const registerItem = (item) => call("change", "POST", "items", { items: [item] });
+export const deleteItem = (id) => call("change", "DELETE", itemPath(id)).catch(nullIfUnknown);
+export const setHidden = (id, hidden) =>
+  call("change", "PATCH", "items", { items: [{ item_id: id, hidden }] });
+
+export async function searchItems(text, limit) {
+  return (await call("read", "GET", `items?${new URLSearchParams({ q: text, limit })}`)).items;
 }
 
-export const getItem = (id) => (fitsInPath(id) ? call("read", "GET", itemPath(id)) : findItem(id));
-
-export async function getMetrics() {
-  const response = await send("metrics");
-  if (!response.ok) throw await failure(response);
-  return response.text();
+/** Resolve to null if there is no such item. */
+export async function getItem(id) {
+  if (fitsInPath(id)) return call("read", "GET", itemPath(id)).catch(nullIfUnknown);
+  const [first] = await searchItems(id, 1); // an exact match comes first
+  return first?.item_id === id ? first : null;
 }

@@ -1,24 +1,28 @@
-// The header: which model is being served, and how.
+// Which model is being served, and how.
 
-import { byId, element } from "./dom.js";
+import { byId, redraw } from "./dom.js";
+import { figure, whole } from "./figures.js";
+
+function show(node, facts) {
+  const rows = Object.entries(facts)
+    .filter(([, value]) => value)
+    .map(([name, value]) => figure(name, value));
+  // Left alone when nothing changed, so that a version can be selected and copied.
+  if (rows.map((row) => row.textContent).join("") !== node.textContent) redraw(node, ...rows);
+}
 
 /** The metrics need no key, so most facts show before `model` is known. */
 export function showFacts(scrape, model) {
   const served = scrape.select("tigon_model_info").map((sample) => sample.labels);
-  const count = (name) => scrape.sum(name).toLocaleString("en");
-  const facts = {
+  const count = (name) => whole(scrape.sum(name));
+  show(byId("facts"), {
     Model: served.map(({ version }) => version).join(", "),
+    Items: count("tigon_items"),
+  });
+  show(byId("serving"), {
     Recipe: [...new Set(served.map(({ recipe }) => recipe))].join(", "),
     Engine: model && `${model.engine} on ${model.device}`,
-    Items: count("tigon_items"),
-    Cold: count("tigon_cold_items"),
+    "Items not trained on": count("tigon_cold_items"),
     Workers: count("tigon_workers"),
-  };
-  const rows = Object.entries(facts)
-    .filter(([, value]) => value)
-    .map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)));
-  // Left alone when nothing changed, so that a version can be selected and copied.
-  if (rows.map((row) => row.textContent).join("") !== byId("facts").textContent) {
-    byId("facts").replaceChildren(...rows);
-  }
+  });
 }

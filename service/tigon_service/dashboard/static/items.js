@@ -27,16 +27,16 @@ export function itemDetail(item) {
     .slice(0, LONGEST_DETAIL);
 }
 
-/** An item's name over a second line: by default, its other attributes. */
+/** An item's whole name over a second line: by default, its other attributes. */
 export function itemLabel(item, ...secondLine) {
-  const [name, detail] = [itemName(item), itemDetail(item)];
+  const detail = item.unknown ? "Not in the catalogue" : itemDetail(item);
   return element(
     "span",
-    { className: "item", title: [...new Set([name, item.item_id, detail])].join("\n") },
-    element("bdi", { className: "name" }, name),
+    { className: "item" },
+    element("bdi", { className: "name" }, itemName(item)),
     element("span", { className: "detail" }, ...(secondLine.length ? secondLine : [detail])),
   );
 }
 
-export const badge = (word, title = "") =>
-  element("span", { className: `badge ${word}`, title }, word);
+export const badge = (word, tone = "", title = "") =>
+  element("span", { className: `badge ${tone}`, title }, word);

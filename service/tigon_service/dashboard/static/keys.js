@@ -1,27 +1,25 @@
 // The keys that the user has given. They last as long as the tab.
 
+import { showDialog } from "./dialogs.js";
 import { byId, note } from "./dom.js";
 
 const NEEDS = {
-  read: { title: "This service needs a key", which: "TIGON_API_KEY or TIGON_ADMIN_KEY" },
-  change: {
-    title: "Changes need a key",
-    which: "TIGON_ADMIN_KEY, or TIGON_API_KEY where that is the only one",
-  },
+  read: { title: "This service needs a key", which: "its API key or its admin key" },
+  change: { title: "Changes need a key", which: "the admin key, or the API key if that is the only one" },
 };
 
 let asking = null;
 
 const stored = (need) => sessionStorage.getItem(`tigon-key-${need}`);
 
-export const keyFor = (need) => stored(need) ?? stored("read");
+export const keyFor = (need) => stored(need) ?? stored("read") ?? stored("change");
 
 /** Resolve to whether a key was given. Requests that fail together share one question. */
 export function askForKey(need) {
   return (asking ??= ask(need).finally(() => (asking = null)));
 }
 
-function ask(need) {
+async function ask(need) {
   const dialog = byId("key-dialog");
   const refused = stored(need) !== null;
   sessionStorage.removeItem(`tigon-key-${need}`);
@@ -37,6 +35,6 @@ function ask(need) {
     dialog.close();
   };
   byId("key-form").reset();
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(stored(need) !== null)));
+  await showDialog(dialog);
+  return stored(need) !== null;
 }

@@ -1,64 +1,74 @@
-// The recommendations: one list for each mode being compared.
+// The playground's recommendations: one list for each mode being compared.
 
-import { getItem, recommend } from "./api.js";
-import { byId, coalesced, element } from "./dom.js";
+import { recommend } from "./api.js";
+import { lookUp } from "./catalogue.js";
+import { byId, element, redraw, remark } from "./dom.js";
+import { itemRow } from "./item-dialog.js";
 import { badge, itemDetail, itemLabel } from "./items.js";
+import { coalesced } from "./pacing.js";
+import { recall, remember } from "./session.js";
+import { plainly } from "./wording.js";
 
 const RESERVED_SHARE = 0.2;
 const MOVE = { duration: 220, easing: "ease-out" };
 const MODES = {
-  hybrid: "beam, nearest and new items",
-  liger: "beam and new items, by cosine",
-  generative: "the beam alone",
-  dense: "nearest items by cosine",
+  hybrid: "every source, weighed",
+  liger: "predicted and new items",
+  generative: "predicted items alone",
+  dense: "nearest items alone",
 };
 const SOURCES = {
-  generated: "The beam search generated its semantic ID",
-  dense: "Found among the nearest items",
-  new: "A cold item: the model has not trained on it",
-  popular: "Recently popular: the history has nothing usable",
+  generated: ["predicted", "blue", "The model generated its semantic ID"],
+  dense: ["nearest", "violet", "Among the items nearest to the history"],
+  new: ["new", "green", "The model has not trained on it"],
+  popular: ["popular", "", "Recently popular"],
+  history: ["had before", "orange", "It is in the history"],
+  trending: ["trending", "orange", "It has many recent events"],
+  co_occurrence: ["often with", "orange", "Others had it along with an item of the history"],
 };
 
 export class Lists {
   shown = []; // { mode, answer } or { mode, error }, as last drawn
+  onDrawn = () => {};
   refresh = coalesced(() => this.#refresh());
-  #semanticIds = new Map(); // by item ID; promises, which the columns share
   #added = new Set();
   #timeline;
 
   constructor(timeline) {
     this.#timeline = timeline;
-    byId("reserve").onchange = this.refresh;
+    byId("reserve").checked = recall("reserve");
+    byId("reserve").onchange = byId("modes").onchange = () => {
+      remember("modes", this.#modes());
+      remember("reserve", byId("reserve").checked);
+      this.refresh();
+    };
   }
 
   useModel(model) {
     const modes = [...new Set([model.default_mode, ...model.modes])];
-    const kept = this.#modes().filter((mode) => modes.includes(mode));
+    const kept = (recall("modes") ?? []).filter((mode) => modes.includes(mode));
     const chosen = kept.length ? kept : [model.default_mode];
     const boxes = modes.map((mode) => {
-      const box = { type: "checkbox", value: mode, checked: chosen.includes(mode) };
-      const input = element("input", { ...box, onchange: this.refresh });
-      return element("label", { className: "chip", title: MODES[mode] }, input, mode);
+      const box = { type: "checkbox", name: mode, checked: chosen.includes(mode) };
+      return element("label", { className: "chip", title: MODES[mode] }, element("input", box), mode);
     });
-    byId("modes").replaceChildren(...boxes);
+    redraw(byId("modes"), ...boxes);
     byId("reserve-label").hidden = !model.ranks_cold_items;
     byId("reserve").checked &&= model.ranks_cold_items;
-    this.#semanticIds.clear();
   }
 
   /** Make an item that was just registered stand out wherever it arrives. */
   highlight(itemId) {
     this.#added.add(itemId);
-    this.#semanticIds.delete(itemId);
   }
 
   request(mode = this.#modes()[0]) {
     const share = byId("reserve").checked ? { min: RESERVED_SHARE } : null;
-    return { ...this.#timeline.request(), mode, new_item_share: share, include_attributes: true };
+    return { ...this.#timeline.request(), mode, new_item_share: share };
   }
 
   #modes() {
-    return [...byId("modes").querySelectorAll(":checked")].map((box) => box.value);
+    return [...byId("modes").querySelectorAll(":checked")].map((box) => box.name);
   }
 
   async #refresh() {
@@ -66,8 +76,9 @@ export class Lists {
     const rows = () => [...byId("lists").querySelectorAll("li")];
     const tops = new Map(rows().map((row) => [row.dataset.key, row.offsetTop]));
     const columns = this.shown.map((list) => this.#column(list));
-    const hint = element("p", { className: "note" }, "Choose a mode, or several to compare them.");
-    byId("lists").replaceChildren(...(columns.length ? columns : [hint]));
+    const hint = remark("Choose a mode, or several to compare them.");
+    redraw(byId("lists"), ...(columns.length ? columns : [hint]));
+    this.onDrawn();
     if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
     for (const row of rows()) {
       const rise = tops.get(row.dataset.key) - row.offsetTop;
@@ -79,55 +90,40 @@ export class Lists {
   async #ask(mode) {
     try {
       const answer = await recommend(this.request(mode));
-      const codes = await Promise.all(answer.items.map((item) => this.#semanticId(item.item_id)));
-      answer.items.forEach((item, index) => (item.semantic_id = codes[index]));
+      const details = await Promise.all(answer.items.map((item) => lookUp(item.item_id)));
+      answer.items.forEach((item, index) => (item.semantic_id = details[index].semantic_id));
       return { mode, answer };
     } catch (error) {
-      this.#semanticIds.clear(); // a failed look-up must not be remembered
       return { mode, error };
     }
   }
 
-  #semanticId(itemId) {
-    if (!this.#semanticIds.has(itemId)) {
-      const codes = getItem(itemId).then((item) => item?.semantic_id);
-      this.#semanticIds.set(itemId, codes);
-    }
-    return this.#semanticIds.get(itemId);
-  }
-
   #column({ mode, answer, error }) {
     const title = element("h4", {}, mode, element("small", {}, MODES[mode]));
-    const column = element("section", { ariaLabel: `${mode} list` }, title);
-    if (error) {
-      column.append(element("p", { className: "note failed" }, error.message));
-      return column;
-    }
+    const column = (...parts) => element("section", { ariaLabel: `${mode} list` }, title, ...parts);
+    if (error) return column(remark(error.message, "failed"));
     const remarks = [
       answer.fallback && "With no usable history, these are popular items.",
       answer.unknown_items.length && `Skipped as unknown: ${answer.unknown_items.join(", ")}.`,
-      !answer.items.length && "No item is eligible.",
+      !answer.items.length && "No item can be listed.",
     ];
-    column.append(
-      element("ol", {}, ...answer.items.map((item) => this.#row(mode, item))),
-      element("p", { className: "note" }, remarks.filter(Boolean).join(" ")),
+    return column(
+      element("ol", { className: "ranked" }, ...answer.items.map((item) => this.#row(mode, item))),
+      remark(remarks.filter(Boolean).join(" ")),
+      ...answer.warnings.map((warning) => remark(plainly(warning), "warning")),
     );
-    return column;
   }
 
   #row(mode, item) {
-    const codes = item.semantic_id?.join("·") ?? "no semantic ID";
     const label = itemLabel(
       item,
-      badge(item.source, SOURCES[item.source]),
-      element("code", { title: "Semantic ID" }, codes),
+      badge(...(SOURCES[item.source] ?? [item.source])),
+      element("code", { title: "Semantic ID" }, item.semantic_id?.join("·") ?? "no semantic ID"),
       element("span", { className: "about" }, itemDetail(item)),
       element("span", { className: "score", title: "Score" }, item.score.toFixed(2)),
     );
-    const pick = { className: "pick", type: "button", onclick: () => this.#timeline.add(item) };
-    const className = this.#added.has(item.item_id) ? "added" : "";
-    const row = element("li", { className }, element("button", pick, label));
-    row.dataset.key = `${mode} ${item.item_id}`;
+    const row = itemRow(item, label, () => this.#timeline.add(item), mode);
+    row.classList.toggle("added", this.#added.has(item.item_id));
     return row;
   }
 }

@@ -1,16 +1,20 @@
-// The live half: scrapes /metrics, and shows what changed between scrapes.
+// The Live view: scrapes /metrics, and shows what changed between scrapes.
 
 import { getMetrics } from "./api.js";
 import { drawChart } from "./chart.js";
-import { byId, element, note, pause } from "./dom.js";
+import { noteAnswer, noteSilence } from "./connection.js";
+import { byId, element, note } from "./dom.js";
+import { orDash, percent } from "./figures.js";
 import { Scrape } from "./metrics.js";
+import { pause } from "./pacing.js";
 
 const SCRAPE_MILLISECONDS = 1000;
+const SILENCE_MILLISECONDS = 2000;
 const WINDOW_SECONDS = 60;
 const POINT_SCRAPES = 3; // a point of a chart covers this many, to steady it
 const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 };
 const STAGES = ["queue", "prepare", "encode", "generate", "search", "rank"];
-const WATCHING_ROUTES = ["/metrics", "/healthz", "/readyz", "/dashboard"];
+const WATCHING_ROUTES = ["/metrics", "/healthz", "/readyz", "/", "/dashboard", "/docs", "/openapi.json"];
 const AGE_UNITS = Object.entries({ days: 86_400, h: 3600, min: 60, s: 1 });
 
 const isRecommend = ({ route, method }) => route === "/recommend" && method === "POST";
@@ -18,10 +22,8 @@ const isTraffic = ({ route }) => !WATCHING_ROUTES.includes(route);
 const isError = (labels) => isTraffic(labels) && labels.status >= 400;
 
 const digits = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
-const orDash = (format) => (value) => (Number.isFinite(value) ? format(value) : "–");
 const duration = orDash((s) => (s < 1 ? `${digits(s * 1000)} ms` : `${digits(s)} s`));
 const stageTime = orDash((s) => `${(s * 1000).toFixed(2)} ms`);
-const percent = orDash((share) => `${+(share * 100).toFixed(1)}%`);
 const rate = orDash((value) => value.toLocaleString("en", { maximumFractionDigits: 1 }));
 const age = orDash((s) => {
   const [unit, size] = AGE_UNITS.find(([, seconds]) => s >= seconds) ?? AGE_UNITS.at(-1);
@@ -82,18 +84,30 @@ function show(scrapes, points) {
   draw("traffic-chart", { lines: ["errors", "requests"], least: 1, format: rate });
 }
 
+/** Old figures must not pass for current ones. */
+function showSilence() {
+  noteSilence();
+  note(byId("connection"), "No figures, as the service doesn't answer.", { failed: true });
+  for (const figure of byId("live-view").querySelectorAll("dd")) figure.textContent = "–";
+  for (const chart of byId("live-view").querySelectorAll(".chart")) chart.replaceChildren();
+}
+
 /** Scrape for as long as the page is open, and pass each scrape to `onScrape`. */
 export async function watchMetrics(onScrape) {
   let [scrapes, points] = [[], []];
   for (; ; await pause(SCRAPE_MILLISECONDS)) {
     if (document.hidden) continue;
+    const patience = setTimeout(showSilence, SILENCE_MILLISECONDS);
     let scrape;
     try {
       scrape = Scrape.parse(await getMetrics(), performance.now() / 1000);
-    } catch (error) {
-      note(byId("connection"), `${error.message} Trying again…`, { failed: true });
+    } catch {
+      showSilence();
       continue;
+    } finally {
+      clearTimeout(patience);
     }
+    noteAnswer();
     const restarted = scrape.sum("tigon_requests_total") < scrapes.at(-1)?.sum("tigon_requests_total");
     const isRecent = ({ seconds }) => !restarted && scrape.seconds - seconds <= WINDOW_SECONDS;
     scrapes = [...scrapes.filter(isRecent), scrape];

@@ -1,54 +1,70 @@
-// Puts the page together, and keeps the playground on the model being served.
+// Puts the page together, and keeps the view in sight on the model being served.
 
-import { findItem, getModel, recommend } from "./api.js";
-import { byId, coalesced } from "./dom.js";
+import { getModel } from "./api.js";
+import { Cart } from "./cart.js";
+import { forgetItems, onCatalogueChange } from "./catalogue.js";
+import { onRecovery } from "./connection.js";
+import { byId, ignoreRepeatedPresses } from "./dom.js";
 import { showFacts } from "./facts.js";
 import { Lists } from "./lists.js";
 import { watchMetrics } from "./live.js";
 import { NewItemForm } from "./new-item.js";
+import { coalesced } from "./pacing.js";
+import { watchResults } from "./results.js";
+import { Rules } from "./rules.js";
 import { startSearch } from "./search.js";
 import { offerTestTraffic } from "./test-traffic.js";
 import { Timeline } from "./timeline.js";
-import { offerUserList } from "./user.js";
+import { UserLists } from "./user.js";
+import { currentView, showViews } from "./views.js";
 
 const timeline = new Timeline(() => lists.refresh());
 const lists = new Lists(timeline);
-const search = startSearch((item) => timeline.add(item));
-const refresh = () => Promise.all([lists.refresh(), search()]);
-const form = new NewItemForm(lists, refresh);
+const form = new NewItemForm(lists);
+const search = startSearch(byId("catalogue-search"), (item) => timeline.add(item), { browses: true });
+const rules = new Rules();
+const user = new UserLists(rules);
+const cart = new Cart(rules, user);
+const REFRESH = {
+  shop: () => Promise.all([user.refresh(), cart.refresh(), rules.refresh()]),
+  results: watchResults(),
+  playground: () => Promise.all([lists.refresh(), search()]),
+};
 let model = null;
+let lacksKey = false;
 
-/** The items that the address names as `?item=ID`, or else the most popular one. */
-async function firstHistory() {
-  const named = new URLSearchParams(location.search).getAll("item");
-  const unknown = (id) => ({ item_id: id, attributes: {} }); // the list will say so
-  if (named.length) return Promise.all(named.map(async (id) => (await findItem(id)) ?? unknown(id)));
-  return (await recommend({ history: [], k: 1, include_attributes: true })).items;
-}
+const refresh = () => model && REFRESH[currentView()]?.();
 
 const loadModel = coalesced(async () => {
   let problem = null;
   try {
     const served = await getModel();
-    const history = model ? [] : await firstHistory();
+    forgetItems();
+    if (!model) await timeline.start();
     model = served;
     for (const part of [timeline, lists, form]) part.useModel(model);
-    for (const item of history) timeline.add(item);
-    await refresh();
   } catch (error) {
-    problem = error.code === "unauthorized" ? "The playground needs a key." : error.message;
+    if (error.isUncertain && model) return; // this runs again once the service is back
+    problem = error;
   }
-  byId("locked-reason").textContent = problem;
-  byId("locked").hidden = !problem;
-  byId("playground").hidden = byId("send-traffic").disabled = Boolean(problem);
+  lacksKey = problem?.code === "unauthorized";
+  byId("locked-reason").textContent = lacksKey ? "All but the Live view needs a key." : problem?.message;
+  byId("locked").hidden = !problem || problem.code === "unreachable";
+  byId("send-traffic").disabled = Boolean(problem);
+  document.body.classList.toggle("has-model", !problem);
+  if (!problem) await refresh();
 });
 
+rules.onChange = () => Promise.all([user.showFirstPages(), cart.showFirstPage()]);
 byId("unlock").onclick = loadModel;
+ignoreRepeatedPresses();
+showViews(refresh);
+onCatalogueChange(refresh);
+onRecovery(() => lacksKey || loadModel());
 offerTestTraffic(() => lists.request());
-offerUserList(new URLSearchParams(location.search).get("user"));
 loadModel();
 watchMetrics((scrape) => {
   showFacts(scrape, model);
   const stillServed = scrape.sum("tigon_model_info", ({ version }) => version === model?.version);
-  if (!stillServed && !byId("playground").hidden) loadModel();
+  if (model && !stillServed && !lacksKey) loadModel();
 });

@@ -1,36 +1,56 @@
-// The catalogue's search box.
+// A box that searches the catalogue as the user types.
 
 import { searchItems } from "./api.js";
-import { byId, coalesced, element, note } from "./dom.js";
+import { note, redraw } from "./dom.js";
+import { itemRow } from "./item-dialog.js";
 import { badge, itemLabel } from "./items.js";
+import { coalesced } from "./pacing.js";
 
-const LIMIT = 30;
 const TYPING_MILLISECONDS = 150;
+const BROWSED = 30;
+const SUGGESTED = 5;
 
-/** Return a function that searches again. */
-export function startSearch(onPick) {
+/**
+ * Return a function that searches again. A box that `browses` always lists items; any other
+ * lists them from the first letter until one is picked.
+ */
+export function startSearch(box, onPick, { browses = false } = {}) {
+  const [input, list, status] = box.children;
+  const limit = browses ? BROWSED : SUGGESTED;
+
+  function pick(item) {
+    onPick(item);
+    if (browses) return;
+    input.value = "";
+    input.focus();
+    search();
+  }
+
   function row(item) {
-    const flag = item.hidden ? badge("hidden") : item.cold && badge("new");
-    const options = { className: "pick", type: "button", onclick: () => onPick(item) };
-    return element("li", {}, element("button", options, itemLabel(item), flag));
+    const drawn = itemRow(item, itemLabel(item), () => pick(item));
+    if (item.hidden || item.cold) {
+      drawn.firstChild.append(item.hidden ? badge("hidden") : badge("new", "green"));
+    }
+    return drawn;
   }
 
   const search = coalesced(async () => {
+    const isWanted = browses || input.value.trim();
     try {
-      const items = await searchItems(byId("search").value, LIMIT);
-      byId("found").replaceChildren(...items.map(row));
-      byId("found").scrollTop = 0;
-      const remarks = { 0: "No item matches.", [LIMIT]: `The first ${LIMIT} matches.` };
-      note(byId("search-note"), remarks[items.length] ?? "");
+      const items = isWanted ? await searchItems(input.value, limit) : [];
+      redraw(list, ...items.map(row));
+      const remarks = { 0: "No item matches.", [limit]: `The first ${limit} matches.` };
+      note(status, (isWanted && remarks[items.length]) || "");
     } catch (error) {
-      note(byId("search-note"), error.message, { failed: true });
+      redraw(list);
+      note(status, error.message, { failed: true });
     }
   });
 
   let typing;
-  byId("search").oninput = () => {
+  input.oninput = () => {
     clearTimeout(typing);
-    typing = setTimeout(search, TYPING_MILLISECONDS);
+    typing = setTimeout(() => search().then(() => (list.scrollTop = 0)), TYPING_MILLISECONDS);
   };
   return search;
 }

@@ -1,7 +1,9 @@
 // Repeats the playground's request for a while, so that an idle service has something to show.
 
-import { recommend } from "./api.js";
-import { byId, note, pause } from "./dom.js";
+import { sendTestRequest } from "./api.js";
+import { onRecovery } from "./connection.js";
+import { byId, note } from "./dom.js";
+import { pause } from "./pacing.js";
 
 const INTERVAL_MILLISECONDS = 50;
 const DURATION_MILLISECONDS = 60_000;
@@ -17,7 +19,7 @@ export function offerTestTraffic(request) {
     note(button, "Stop test traffic");
     try {
       while (performance.now() < deadline) {
-        await Promise.all([recommend(request()), pause(INTERVAL_MILLISECONDS)]);
+        await Promise.all([sendTestRequest(request()), pause(INTERVAL_MILLISECONDS)]);
       }
       note(button, invitation);
     } catch {
@@ -27,4 +29,5 @@ export function offerTestTraffic(request) {
   }
 
   button.onclick = send;
+  onRecovery(() => button.matches(".failed") && note(button, invitation));
 }

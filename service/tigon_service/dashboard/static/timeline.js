@@ -1,7 +1,10 @@
 // The history: its events, and a slider for the time after each. The last one sets `now`.
 
-import { byId, element } from "./dom.js";
+import { recommend } from "./api.js";
+import { lookUp } from "./catalogue.js";
+import { button, byId, element, redraw } from "./dom.js";
 import { itemLabel, itemName } from "./items.js";
+import { linked, recall, remember } from "./session.js";
 
 const UNITS = [
   ["minute", 60, [0, 1, 2, 5, 10, 20, 30, 45]],
@@ -28,6 +31,16 @@ export class Timeline {
     byId("clear-history").onclick = () => this.#replace([]);
   }
 
+  /** Start with the items of a link, or as the tab was left, or with the most popular item. */
+  async start() {
+    const named = linked("item").map((id) => [id, FIRST_STOP]);
+    const popular = async () =>
+      (await recommend({ history: [], k: 1 })).items.map((item) => [item.item_id, FIRST_STOP]);
+    const events = named.length ? named : (recall("history") ?? (await popular()));
+    this.#events = await Promise.all(events.map(async ([id, stop]) => ({ item: await lookUp(id), stop })));
+    this.#keep();
+  }
+
   add(item) {
     this.#replace([...this.#events, { item, stop: FIRST_STOP }]);
   }
@@ -49,15 +62,19 @@ export class Timeline {
 
   #replace(events) {
     this.#events = events;
+    this.#keep();
     this.#draw();
     this.#onChange();
+  }
+
+  #keep() {
+    remember("history", this.#events.map(({ item, stop }) => [item.item_id, stop]));
   }
 
   #draw() {
     const rows = this.#events.flatMap((event) => [this.#eventRow(event), this.#gapRow(event)]);
     if (rows.length) rows.push(element("li", { className: "request" }, "The list is shown"));
-    byId("history").replaceChildren(...rows);
-    byId("clear-history").hidden = !rows.length;
+    redraw(byId("history"), ...rows);
     byId("history-note").textContent = this.#remarks().filter(Boolean).join(" ");
   }
 
@@ -73,12 +90,12 @@ export class Timeline {
 
   #eventRow(event) {
     const remove = {
-      className: "quiet",
+      className: "quiet remove",
       ariaLabel: `Remove ${itemName(event.item)}`,
       onclick: () => this.#replace(this.#events.filter((other) => other !== event)),
     };
     const label = itemLabel(event.item);
-    return element("li", { className: "event" }, label, element("button", remove, "×"));
+    return element("li", { className: "event" }, label, button(remove, "×"));
   }
 
   #gapRow(event) {
@@ -94,6 +111,7 @@ export class Timeline {
     slider.oninput = () => {
       event.stop = slider.valueAsNumber;
       show();
+      this.#keep();
       this.#onChange();
     };
     show();

@@ -1,68 +1,80 @@
-// One user's list, as a shop would show it: a click is an event, and the next list knows of it.
+// One user's lists, as a shop would show them: a click is an event, and the next lists know of it.
 
-import { eraseUser, recommend, sendEvent } from "./api.js";
-import { byId, element, note } from "./dom.js";
-import { itemLabel, itemName } from "./items.js";
+import { eraseUser, fitsInPath, recommend } from "./api.js";
+import { confirmed } from "./dialogs.js";
+import { byId, note } from "./dom.js";
+import { itemName } from "./items.js";
+import { unlessBusy } from "./pacing.js";
+import { linked, recall, remember } from "./session.js";
+import { Slot } from "./slot.js";
 
-const LENGTH = 8;
-const CLICKS_SHOWN = 3;
+const newVisitor = () => `visitor-${crypto.getRandomValues(new Uint32Array(1))[0].toString(36)}`;
 
-/** Nothing is asked until a user is named, since naming one may need a key. */
-export function offerUserList(firstUser) {
-  let [user, clicked, busy] = [null, [], false];
+export class UserLists {
+  id = null; // until a user is named, the lists are a new visitor's
+  #slots;
 
-  /** One step at a time, so that a double click can't land on the next list. */
-  async function showAfter(step) {
-    if (busy) return;
-    byId("user").ariaBusy = busy = true;
-    try {
-      await step();
-      draw(await recommend({ user_id: user, k: LENGTH, include_attributes: true }));
-    } catch (error) {
-      note(byId("user-note"), error.message, { failed: true });
-    }
-    byId("user").ariaBusy = busy = false;
+  constructor(rules) {
+    const ask = (fields) =>
+      recommend({ ...(this.id ? { user_id: this.id } : { history: [] }), ...rules.fields(), ...fields });
+    const onPick = (item, record) => this.#attempt(() => this.#click(item, record));
+    this.#slots = [
+      new Slot(byId("for-you"), { ask, onPick, empty: () => "No item fits the rules." }),
+      new Slot(byId("buy-again"), {
+        ask: (fields) => this.id && ask({ ...fields, only_seen: true }),
+        onPick,
+        empty: () => `Nothing yet${rules.filters() ? " that fits the rules" : ""}. Click a recommended item.`,
+      }),
+    ];
+    byId("user-form").onsubmit = (event) => {
+      event.preventDefault();
+      this.#become(byId("user-id").value);
+      this.showFirstPages();
+    };
+    byId("erase-user").onclick = () => this.#attempt(() => this.#erase());
+    this.#become(linked("user")[0] ?? recall("user"));
   }
 
-  function draw({ items, fallback, warnings }) {
-    byId("user-list").replaceChildren(...items.map(row));
-    const names = clicked.slice(-CLICKS_SHOWN).map(itemName).join(", ");
-    byId("user-clicks").textContent = names && `just clicked ${names}`;
-    const hint = fallback ? "No history yet, so these are popular items. Click one." : "";
-    note(byId("user-note"), warnings.join(" ") || hint, { failed: warnings.length > 0 });
+  refresh() {
+    return Promise.all(this.#slots.map((slot) => slot.refresh()));
   }
 
-  function row(item) {
-    async function click() {
-      await sendEvent({ user_id: user, item_id: item.item_id, timestamp: Date.now() });
-      clicked.push(item);
-    }
-    const onclick = ({ detail }) => detail < 2 && showAfter(click);
-    const button = element("button", { className: "pick", type: "button", onclick }, itemLabel(item));
-    return element("li", {}, button);
+  showFirstPages() {
+    return Promise.all(this.#slots.map((slot) => slot.showFirstPage()));
   }
 
-  function open() {
-    [user, clicked] = [byId("user-id").value, []];
-    byId("user-name").textContent = user;
-    byId("user-clicks").textContent = "";
-    byId("user-list").replaceChildren();
-    byId("user").hidden = false;
+  #become(id) {
+    this.id = id || null;
+    remember("user", this.id);
+    byId("user-id").value = id ?? "";
+    byId("user-name").textContent = this.id ?? "A new visitor";
+    byId("erase-user").hidden = !this.id || !fitsInPath(this.id);
+    note(byId("user-note"), "Click an item, and the lists follow.");
   }
 
-  async function erase() {
-    if (!confirm(`Erase every stored event of ${user}? This can't be undone.`)) return;
-    await eraseUser(user);
-    clicked = [];
+  #attempt(step) {
+    return unlessBusy(byId("user"), async () => {
+      try {
+        await step();
+        await this.showFirstPages();
+      } catch (error) {
+        const text = error.isUncertain ? "No answer came. It is safe to do that again." : error.message;
+        note(byId("user-note"), text, { failed: true });
+      }
+    });
   }
 
-  byId("user-form").onsubmit = (event) => {
-    event.preventDefault();
-    showAfter(open);
-  };
-  byId("erase-user").onclick = () => showAfter(erase);
-  if (firstUser) {
-    byId("user-id").value = firstUser;
-    showAfter(open);
+  async #click(item, record) {
+    if (!this.id) this.#become(newVisitor());
+    await record(this.id);
+    note(byId("user-note"), `Stored a click on ${itemName(item)}.`);
+  }
+
+  async #erase() {
+    const { id } = this;
+    const text = "Every stored event of this user is removed. This can't be undone.";
+    if (!(await confirmed({ title: `Erase ${id}?`, text, action: "Erase" }))) return;
+    await eraseUser(id);
+    note(byId("user-note"), "Erased: this user has no events now.");
   }
 }

@@ -1,0 +1,46 @@
+// What each placement's lists earned.
+
+import { OWN_PLACEMENT, TEST_PLACEMENT } from "./api.js";
+import { element, remark } from "./dom.js";
+import { amount, figure, perHundred, table, whole } from "./figures.js";
+
+const OWN = new Map([
+  [OWN_PLACEMENT, "This page"],
+  [TEST_PLACEMENT, "Test traffic"],
+]);
+const NAMES = new Map([...OWN, ["none", "No placement given"], ["other", "All others"]]);
+const HEADINGS = ["Placement", "Lists", "Clicks", "Purchases", "Value", "Clicks per 100 lists", "Value per 100 lists"];
+
+export function placementReport({ results }) {
+  if (!results.length) return [remark("No list was shown in this period.")];
+  const real = results.filter(({ placement }) => !OWN.has(placement));
+  const own = results.filter(({ placement }) => OWN.has(placement));
+  const total = (name) => real.reduce((sum, result) => sum + result[name], 0);
+  const row = (result) => [
+    [
+      element("bdi", {}, NAMES.get(result.placement) ?? result.placement),
+      element("small", {}, `model ${result.model_version}`),
+    ],
+    whole(result.lists),
+    whole(result.clicks),
+    whole(result.purchases),
+    amount(result.value),
+    perHundred(result.clicks_per_list),
+    perHundred(result.value_per_list),
+  ];
+  return [
+    element(
+      "dl",
+      { className: "figures" },
+      figure("Lists shown", whole(total("lists"))),
+      figure("Clicks", whole(total("clicks"))),
+      figure("Purchases", whole(total("purchases"))),
+      figure("Value", amount(total("value"))),
+    ),
+    table(HEADINGS, [...real, ...own].map(row)),
+    remark(
+      "A click or a purchase counts here when your site says which list it came from." +
+        (own.length ? " The totals leave out this page's own lists." : ""),
+    ),
+  ];
+}

@@ -1,0 +1,40 @@
+// Puts the API's errors and warnings, which are written for programs' authors, in plain words.
+
+const ERRORS = {
+  unreachable: "The service doesn't answer.",
+  unauthorized: "That needs a key.",
+  forbidden: "That needs the admin key.",
+  cross_origin: "This service has no keys, so it takes that only from localhost or an IP address.",
+  unknown_item: "That item is no longer in the catalogue.",
+  overloaded: "The service is too busy just now.",
+  store_unavailable: "The service can't reach its store just now.",
+  unsupported_mode: "This model can't make that kind of list.",
+  too_large: "That is too long to send. Shorten it.",
+  invalid_json: "That text has characters that can't be sent.",
+};
+const FIELDS = {
+  item_id: "ID",
+  user_id: "User ID",
+  item_ids: "Cart",
+  attributes: "Text",
+  embedding: "Vector",
+  max_per: "Limit",
+};
+const FIELD = /^(?:(?:items|events)\[\d+\]\.)?([a-z_]+)(?:[.[][^:]*)?: /;
+const FOR_PROGRAMMERS = /TIGON_|\/docs|\b(GET|POST|PATCH) \//;
+
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A message has the form "path.to.field: cause; remedy". */
+export function plainly(message) {
+  const [path = "", field] = message.match(FIELD) ?? [];
+  const clauses = message.slice(path.length).split(/; |, or (?=raise)| \((?=TIGON_)/);
+  const text = clauses.filter((clause) => !FOR_PROGRAMMERS.test(clause)).join("; ");
+  const subject = field ? `${FIELDS[field] ?? field.replaceAll("_", " ")}: ` : "";
+  return `${capital(subject + text.replaceAll("`", "")).replace(/\.$/, "")}.`;
+}
+
+export function errorText({ code, message }) {
+  if (code === "invalid_request") return plainly(message);
+  return ERRORS[code] ?? "Something went wrong in the service. Its log has the cause.";
+}
