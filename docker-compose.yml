@@ -58,6 +58,23 @@ services:
       TIGON_WORKERS: ${TIGON_WORKERS:-2}
     ports: ["127.0.0.1:${SERVICE_PORT:-8000}:8000"]
 
+  # Updates the model from the store's events, and trains in full when that is due.
+  retrain:
+    <<: *confined
+    build: { context: ., target: train }
+    command: [train, --out, /data/model, --update, "--every=${RETRAIN_EVERY:-1h}", --keep=5]
+    init: true
+    restart: unless-stopped
+    environment:
+      TIGON_STORE_FILE: /secrets/store
+    volumes:
+      - data:/data
+      - tigon-secrets:/secrets:ro
+    networks: [default, store]
+    depends_on:
+      train: { condition: service_completed_successfully }
+      redis: { condition: service_healthy }
+
   # A second replica of the same model and store.
   service-gpu:
     <<: *serving

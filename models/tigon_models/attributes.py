@@ -80,14 +80,6 @@ def spell(scalar: Scalar) -> str:
     return str(int(scalar)) if isinstance(scalar, float) and scalar.is_integer() else str(scalar)
 
 
-def item_text(attributes: Mapping[str, object], columns: Sequence[str]) -> str:
-    """Return the sentence that the text encoder reads; empty if no text column has a value."""
-    values = (
-        (name, ", ".join(map(spell, elements(value_at(attributes, name))))) for name in columns
-    )
-    return " ".join(f"{name}: {value}." for name, value in values if value)
-
-
 @dataclass(frozen=True)
 class Field:
     """A categorical feature: one step of one column, such as the second level of `categories`."""

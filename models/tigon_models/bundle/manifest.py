@@ -19,6 +19,7 @@ class EmbeddingSource:
     width: int
     text_columns: Sequence[str] = ()
     max_tokens: int = 0
+    strips_html: bool = False  # a bundle of format 1 was trained on the markup too
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from tigon_models.arrays import Floats
-from tigon_models.attributes import item_text
 from tigon_models.bundle.manifest import EmbeddingSource
 from tigon_models.errors import RequestError
 from tigon_models.text.encoders import HashedEncoder, OnnxEncoder, TextEncoder
+from tigon_models.text.sentence import sentence, text_values
 
 ENCODER_FOLDER = "encoder"
 
@@ -41,7 +41,16 @@ class ItemEmbedder:
             return self._encoder
 
     def text(self, attributes: Mapping[str, object]) -> str:
-        return item_text(attributes, self._source.text_columns)
+        return sentence(self._values(attributes))
+
+    def coverage(self, attributes: Mapping[str, object]) -> float:
+        """Return the share of an item's text that the encoder can read."""
+        text = " ".join(self._values(attributes).values())
+        return 1.0 if text.isascii() else self.load().coverage(text)
+
+    def _values(self, attributes: Mapping[str, object]) -> dict[str, str]:
+        source = self._source
+        return text_values(attributes, source.text_columns, strips_html=source.strips_html)
 
     def embed(self, items: Sequence[Mapping[str, object]]) -> Floats:
         """Embed each item's text. As in training, an item without text gets zeros."""

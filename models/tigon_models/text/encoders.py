@@ -1,6 +1,5 @@
 """Text encoders: an ONNX sentence encoder, and one that needs no download."""
 
-import json
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -8,17 +7,24 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from tigon_models.arrays import Floats, unit_rows
+from tigon_models.text.coverage import coverage
+from tigon_models.text.pipeline import DENSE_FILE, Pipeline
 
 HASHED_WIDTH = 256
-MODEL_FILE, TOKENIZER_FILE, POOLING_FILE = "model.onnx", "tokenizer.json", "pooling.json"
+MODEL_FILE, TOKENIZER_FILE = "model.onnx", "tokenizer.json"
 TOKENS_PER_BATCH = 1024
 
 
 class TextEncoder(Protocol):
     def encode(self, texts: Sequence[str]) -> Floats:
         """Embed texts, none of them empty, as vectors of length one: -> [texts, width]."""
+        ...
+
+    def coverage(self, text: str) -> float:
+        """Return the share of a text's letters that the encoder can read."""
         ...
 
 
@@ -34,9 +40,12 @@ class HashedEncoder:
             np.add.at(vector, hashes % HASHED_WIDTH, (hashes >> 31) * 2 - 1)
         return unit_rows(vectors)
 
+    def coverage(self, text: str) -> float:
+        return 1.0
+
 
 class OnnxEncoder:
-    """A transformer's token states, pooled by their mean or as the model's own settings say."""
+    """A transformer's token states, pooled and transformed as its pipeline says."""
 
     def __init__(self, files: Mapping[str, Path], *, max_tokens: int, threads: int) -> None:
         from tokenizers import Tokenizer
@@ -44,17 +53,22 @@ class OnnxEncoder:
         from tigon_models.engines.sessions import open_session
 
         self._tokenizer = Tokenizer.from_file(str(files[TOKENIZER_FILE]))
-        self._tokenizer.enable_truncation(max_tokens)
+        self._pipeline = Pipeline.read(files)
+        self._weights = load_file(files[DENSE_FILE]) if DENSE_FILE in files else {}
+        self._tokenizer.enable_truncation(self._pipeline.max_tokens or max_tokens)
         self._tokenizer.no_padding()
         self._session = open_session(files[MODEL_FILE], device="cpu", threads=threads, arena=False)
         self._inputs = [node.name for node in self._session.get_inputs()]
         outputs = [node.name for node in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        self._takes_first_token = POOLING_FILE in files and bool(
-            json.loads(files[POOLING_FILE].read_bytes()).get("pooling_mode_cls_token")
-        )
+
+    def coverage(self, text: str) -> float:
+        return coverage(self._tokenizer, [text])
 
     def encode(self, texts: Sequence[str]) -> Floats:
+        texts = [self._pipeline.prefix + text for text in texts]
+        if self._pipeline.lower_case:
+            texts = [text.lower() for text in texts]
         tokens = [self._tokenizer.encode(text).ids for text in texts]
         order = sorted(range(len(texts)), key=lambda text: -len(tokens[text]))
         pooled = []
@@ -76,8 +90,7 @@ class OnnxEncoder:
             "token_type_ids": np.zeros_like(ids),
         }
         states: Floats = self._session.run([self._output], {n: inputs[n] for n in self._inputs})[0]
-        if states.ndim == 2:
+        if self._output == "sentence_embedding":  # the graph holds the whole pipeline
             return states
-        if self._takes_first_token:
-            return states[:, 0]
-        return np.asarray((states * mask[:, :, None]).sum(axis=1) / lengths[:, None], np.float32)
+        pooled = states if states.ndim == 2 else self._pipeline.pool(states, mask)
+        return self._pipeline.apply_layers(pooled, self._weights)

@@ -43,8 +43,10 @@ class SplitConfig(Settings):
 
 
 class TextConfig(Settings):
-    encoder: str = "Xenova/all-MiniLM-L6-v2"
-    """An ONNX sentence encoder, by hub name or folder, or `hashed`, which needs no download."""
+    encoder: str = "auto"
+    """A sentence encoder's hub name or folder, `auto` by language, or `hashed`: no download."""
+    prefix: str | None = None
+    """Put before each text, such as E5's "passage: ". Unset: the encoder's default prompt."""
     max_tokens: int = Field(64, ge=8)
     """Item text is cut to this length."""
 

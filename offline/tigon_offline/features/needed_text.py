@@ -29,8 +29,8 @@ def needed_embeddings(
             hashed = True
             reporter.say(
                 f"Embedding the text would take at least {late.seconds:.0f} s, too much of "
-                f"--max-minutes, so this model has hashed text instead of {config.text.encoder}"
-                ", which is less accurate. A longer run continues from what is now cached."
+                f"--max-minutes, so this model has hashed text instead of an encoder's, "
+                "which is less accurate. A longer run continues from what is now cached."
             )
     text = config.text.model_copy(update={"encoder": "hashed"}) if hashed else config.text
     return embed_catalogue(catalogue, text, threads, reporter)

@@ -9,19 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from tigon_models.arrays import Floats
-from tigon_models.attributes import item_text
 from tigon_models.bundle.files import file_checksum
 from tigon_models.bundle.manifest import EmbeddingSource
 from tigon_models.errors import InputError
 from tigon_models.text.encoders import HASHED_WIDTH, HashedEncoder, OnnxEncoder, TextEncoder
+from tigon_models.text.sentence import sentence, text_values
 from tigon_offline.config.schema import TextConfig
 from tigon_offline.data.dataset import Catalogue
 from tigon_offline.features.cache import EmbeddingCache
-from tigon_offline.features.encoder_files import REMEDY, find_encoder_files
+from tigon_offline.features.encoders.choice import choose_encoder
+from tigon_offline.features.encoders.files import find_encoder_files
+from tigon_offline.features.encoders.hub import REMEDY
 from tigon_offline.runtime.progress import Advance, Reporter
 from tigon_offline.runtime.time_budget import within
 
 TEXTS_PER_BLOCK = 256
+SAMPLED_TEXTS = 2000  # to see what the encoder can read
 BLANK_WIDTH = 64  # room for the tokenizer to place items by their neighbours alone
 
 
@@ -52,10 +55,13 @@ def embed_catalogue(
         )
         return Embeddings(catalogue.embeddings, source)
     columns = catalogue.text_columns
-    rows_by_text = defaultdict(list)
+    rows_by_text, sample = defaultdict(list), []
+    stride = len(catalogue) // SAMPLED_TEXTS + 1
     for row, attributes in enumerate(catalogue.iter_attributes()):
-        if text := item_text(attributes, columns):
-            rows_by_text[text].append(row)
+        if values := text_values(attributes, columns):
+            rows_by_text[sentence(values)].append(row)
+            if row % stride == 0:
+                sample.append(" ".join(values.values()))
     if not rows_by_text:
         return blank_embeddings(len(catalogue))
 
@@ -63,7 +69,8 @@ def embed_catalogue(
     if config.encoder == "hashed":
         files, encoder, identity, width = {}, HashedEncoder(), "hashed", HASHED_WIDTH
     else:
-        files = find_encoder_files(config.encoder)
+        config = choose_encoder(config, sample, reporter)
+        files = find_encoder_files(config)
         try:
             encoder = OnnxEncoder(files, max_tokens=config.max_tokens, threads=threads)
             width = encoder.encode(["width"]).shape[1]
@@ -84,10 +91,11 @@ def embed_catalogue(
     source = EmbeddingSource(
         kind="onnx" if files else "hashed",
         name=config.encoder,
-        fingerprint=_digest(identity, *columns),
+        fingerprint=_digest(identity, "without HTML", *columns),
         width=width,
         text_columns=columns,
         max_tokens=config.max_tokens,
+        strips_html=True,
     )
     return Embeddings(vectors, source, files)
 

@@ -19,6 +19,8 @@ from tigon_service.items.stores.encoding import decode
 
 logger = logging.getLogger(__name__)
 
+MIN_COVERAGE = 0.6  # of the letters in an item's text
+
 Records = dict[str, ItemRecord | None]
 STATE_FIELD = "_tigon"
 
@@ -211,8 +213,12 @@ def cold_item_warning(ranker: Ranker, item: Item) -> str | None:
     embedder, columns = ranker.embedder, ranker.bundle.manifest.embedding.text_columns
     if item.semantic_id is None:
         return f"never recommended: this model needs an `embedding` of {embedder.width} numbers"
-    if not item.cold or embedder.takes_vectors or embedder.text(item.attributes):
+    if not item.cold or embedder.takes_vectors:
         return None
+    if embedder.text(item.attributes):
+        if embedder.coverage(item.attributes) >= MIN_COVERAGE:
+            return None
+        return "placed poorly: this model's text encoder can't read much of its text (text.encoder)"
     if not columns:
         return "placed without text: this model was trained on none; retrain with a catalogue"
     return f"placed without text: give it one of {', '.join(columns)}"

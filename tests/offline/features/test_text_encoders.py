@@ -3,11 +3,13 @@
 import json
 import shutil
 
+import httpx
 import numpy as np
 import onnx
 import polars as pl
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.support.planted import (
@@ -26,7 +28,6 @@ from tigon_models.query import Selection
 from tigon_models.text.encoders import OnnxEncoder
 from tigon_offline.config.schema import TextConfig
 from tigon_offline.data.dataset import Catalogue
-from tigon_offline.features.encoder_files import find_encoder_files
 from tigon_offline.features.text import embed_catalogue
 from tigon_offline.runtime.progress import Reporter
 
@@ -105,7 +106,7 @@ def test_the_cache_spares_a_text_until_it_or_the_encoder_changes(folder, monkeyp
 def test_a_damaged_cache_is_named(folder, tmp_path):
     write_encoder(folder)
     embed(folder, "ink")
-    (path,) = (tmp_path / "cache").iterdir()
+    (path,) = (tmp_path / "cache").glob("*.sqlite")
     path.write_bytes(path.read_bytes()[:4096] + b"\xff" * 8192)
     with pytest.raises(InputError, match=r"embedding cache.*delete it"):
         embed(folder, "ink")
@@ -136,12 +137,101 @@ def test_a_bundle_carries_its_encoder_and_embeds_new_items_as_training_did(
     assert twin.score == pytest.approx(1 / ranker.bundle.manifest.network.temperature, abs=1e-3)
 
 
-def test_the_default_encoder_knows_what_words_mean():
-    name = TextConfig().encoder
-    try:
-        find_encoder_files(name)
-    except InputError as error:
-        pytest.skip(f"the hub can't be reached: {error}")
-    sofa, couch, drill = embed(name, "Leather sofa", "Comfy couch", "Leather drill bit case")
-    assert sofa.shape == (384,)
-    assert sofa @ couch > drill @ couch + 0.15
+def write_json(path, values):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(values))
+
+
+def write_modules(folder, *kinds):
+    modules = [
+        {"path": f"{n}_{kind}" if n else "", "type": f"sentence_transformers.models.{kind}"}
+        for n, kind in enumerate(["Transformer", "Pooling", *kinds])
+    ]
+    write_json(folder / "modules.json", modules)
+
+
+@pytest.mark.parametrize(
+    ("config", "pool"),
+    [
+        ({"pooling_mode": "cls"}, lambda states: states[0]),
+        ({"pooling_mode": "lasttoken"}, lambda states: states[-1]),
+        ({"pooling_mode_max_tokens": True}, lambda states: states.max(axis=0)),
+        ({"pooling_mode": "weightedmean"}, lambda states: [1, 2, 3, 4] @ states),
+        (
+            {"pooling_mode_mean_sqrt_len_tokens": True, "pooling_mode_cls_token": True},
+            lambda states: np.hstack([states[0], states.sum(axis=0) / 2]),
+        ),
+    ],
+)
+def test_each_pooling_leaves_out_the_padding(folder, config, pool):
+    states = write_encoder(folder)[[1, 2, WORDS.index("ink"), 3]]
+    write_json(folder / "1_Pooling" / "config.json", config)
+    found = embed(folder, "ink", "birch lens bag")[0]
+    np.testing.assert_allclose(found, unit_rows(pool(states)), atol=1e-6)
+
+
+def test_a_prompt_a_dense_layer_and_external_data_go_into_the_bundle(folder, stories, tmp_path):
+    table, graph = write_encoder(folder), folder / "onnx" / "model.onnx"
+    external = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    onnx.save(onnx.load(graph), graph, **external)
+    write_modules(folder, "Dense", "Normalize")
+    prompts = {"prompts": {"document": "bag "}, "default_prompt_name": "document"}
+    write_json(folder / "config_sentence_transformers.json", prompts)
+    write_json(folder / "2_Dense" / "config.json", {"activation_function": "torch.nn.Tanh"})
+    weight = np.random.default_rng(1).standard_normal((6, 8), dtype=np.float32)
+    layer = {"linear.weight": weight, "linear.bias": weight[:, 0].copy()}
+    save_file(layer, folder / "2_Dense" / "model.safetensors")
+    pooled = table[[WORDS.index(word) for word in ("bag", "title", ":", "ink", ".")]].mean(axis=0)
+    expected = unit_rows(np.tanh(weight @ pooled + weight[:, 0]))
+
+    settings = FEW_STEPS | {"text.encoder": str(folder)}
+    train_tiny(stories.events, stories.items, tmp_path / "model", settings)
+    shutil.rmtree(folder)
+    ranker = open_ranker(tmp_path / "model")
+    np.testing.assert_allclose(ranker.embedder.embed([{"title": "ink"}])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(embed(ranker.bundle.root / "encoder", "ink")[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "config", "cause"),
+    [
+        ("LSTM", "2_LSTM", {}, "2_LSTM"),
+        ("Dense", "2_Dense", {}, "no pickle"),
+        ("Dense", "2_Dense", {"activation_function": "torch.nn.Mish"}, "Mish"),
+        ("Normalize", "1_Pooling", {"pooling_mode": "median"}, "median"),
+        ("Normalize", "1_Pooling", {"include_prompt": False}, "prompt"),
+    ],
+)
+def test_an_encoder_that_would_give_other_vectors_is_refused(folder, kind, file, config, cause):
+    write_encoder(folder)
+    write_modules(folder, kind)
+    write_json(folder / file / "config.json", config)
+    with pytest.raises(InputError, match=cause):
+        embed(folder, "ink", prefix="passage: ")
+
+
+def test_a_bert_without_onnx_gives_what_transformers_gives(folder):
+    import torch
+    from transformers import BertConfig, BertModel
+
+    write_encoder(folder)
+    shutil.rmtree(folder / "onnx")
+    shape = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24}
+    torch.manual_seed(0)
+    config = BertConfig(vocab_size=len(WORDS), num_hidden_layers=2, initializer_range=0.3, **shape)
+    (bert := BertModel(config).eval()).save_pretrained(folder)
+    states = bert(torch.tensor([[1, 2, WORDS.index("ink"), 3]])).last_hidden_state
+    expected = unit_rows(states.mean(dim=1).numpy(force=True))[0]
+    np.testing.assert_allclose(embed(folder, "ink", "birch lens bag")[0], expected, atol=1e-3)
+    write_json(folder / "config.json", {"model_type": "mpnet"})
+    with pytest.raises(InputError, match="model_type is mpnet"):
+        embed(folder, "ink")
+
+
+def test_a_network_failure_is_one_line(monkeypatch):
+    def fail(*_):
+        raise httpx.ReadError("peer closed connection\nwithout sending the whole body")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    with pytest.raises(InputError, match=r"^can't get the encoder a/b \(peer closed connection\)"):
+        embed("a/b", "ink")
