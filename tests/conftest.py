@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 pytest_plugins = ["tests.support.redis_fixtures"]
 
@@ -12,7 +12,9 @@ pytest_plugins = ["tests.support.redis_fixtures"]
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# Shrinking can take minutes, which CI doesn't have.
+_PHASES = [phase for phase in Phase if phase is not Phase.shrink or "CI" not in os.environ]
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, phases=_PHASES)
 settings.load_profile("seeded")
 
 

@@ -18,10 +18,11 @@ from tests.support.planted import (
     registered,
     store,
 )
+from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import RequestError
 from tigon_models.query import Query, Selection
-from tigon_models.ranker import MAX_BATCH, STAGES
+from tigon_models.ranker import MAX_BATCH, STAGES, Ranker
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_offline.data.simulation import HABITS, product_id
 
@@ -121,14 +122,21 @@ def test_level_widths_shape_the_default_beam(trained_once, stories):
         assert listed(ranker.recommend(replace(query, k=len(expected)))) == expected
 
 
-def test_a_history_may_come_in_any_order_and_ties_keep_theirs(ranker):
+def test_a_history_may_come_in_any_order(ranker):
     ordered = query_after(TENT, PRINTER)
     shuffled = Query(item_ids=[PRINTER, "?", TENT], timestamps=[ordered.timestamps[1], 5, START])
     assert ranker.recommend(shuffled).items == ranker.recommend(ordered).items
-    tied = [
-        ranker.recommend(query_after(*ids, gap=0)) for ids in ([TENT, PRINTER], [PRINTER, TENT])
-    ]
-    assert listed(tied[0]) != listed(tied[1])
+
+
+@pytest.mark.parametrize("ties", ["basket", "sequence"])
+def test_ties_keep_their_order_only_if_the_logs_did(shop_model, ties):
+    bundle = ModelDirectory(shop_model).open()
+    bundle.manifest = replace(bundle.manifest, events=replace(bundle.manifest.events, ties=ties))
+    first, second = (
+        listed(Ranker(bundle).recommend(query_after(*ids, gap=0)))
+        for ids in ([TENT, PRINTER], [PRINTER, TENT])
+    )
+    assert (first != second) == (ties == "sequence")
 
 
 def test_exclude_seen_covers_events_that_the_network_no_longer_reads(ranker):

@@ -10,7 +10,7 @@ from tests.released.answers import assert_none, differences, replay_in_process
 from tests.released.redis_contents import write_contents
 from tests.released.release import MAIN_MODEL
 from tests.support.processes import RedisServer, Service
-from tests.support.shop import LATER, event, ok, record
+from tests.support.shop import LATER, event, ok, record, without_id
 
 
 @pytest.fixture
@@ -75,5 +75,5 @@ def test_a_released_model_takes_events_and_user_ids(release, models):
                 {"history": [{"item_id": item_id, "timestamp": LATER}]},
             )
         )
-    assert by_user == inline
+    assert without_id(by_user) == without_id(inline)
     assert not inline["fallback"]

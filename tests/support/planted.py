@@ -83,7 +83,7 @@ def event_frame(rows):
 
 def recipe_settings(recipe):
     """Enough for any recipe to learn the stories."""
-    steps = 320 if recipe == "chronosid" else 200  # from codes alone, gaps take longest to learn
+    steps = 450 if recipe == "chronosid" else 200  # from codes alone, gaps take longest to learn
     schedule = {"training.batch_size": 32, "training.steps": steps, "network.input_dropout": 0.0}
     # LIGER's text MLP would be most of a tiny model's work, so only `liger-chrono` keeps it.
     projection = {} if recipe == "liger-chrono" else {"network.projection": "linear"}

@@ -33,6 +33,11 @@ def ok(response):
     return response.json()
 
 
+def without_id(answer):
+    """Each showing of a list has an ID of its own."""
+    return {name: value for name, value in answer.items() if name != "recommendation_id"}
+
+
 def refused(response, status):
     """Return the message of an error that has the documented shape."""
     assert response.status_code == status, response.text

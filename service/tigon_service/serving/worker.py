@@ -159,6 +159,15 @@ class Worker:
 
         return await self.with_events(flushed)
 
+    async def erase(self, user_id: str) -> int:
+        """Erase a user, even from a store that is too full to take this worker's lists."""
+
+        def erase(store: EventStore) -> int:
+            self.ledger.try_flush(store.tallies)  # or it would name the user again afterwards
+            return store.erase(user_id)
+
+        return await self.with_events(erase)
+
     async def _queue_for_events(self, work: Callable[[], T]) -> T:
         def checked() -> T:
             self.feed.check()  # calls that queued up behind a hung store share one timeout

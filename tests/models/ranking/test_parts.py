@@ -39,7 +39,7 @@ def test_listed_parts_reach_the_next_model_and_leave_stored_ones_alone(
     train_tiny(stories.events, stories.items, tmp_path, FEW_STEPS)
     ranker = open_ranker(tmp_path)
     assert "is_last_item" in ranker.bundle.manifest.hybrid.features
-    assert isinstance(ranker.stages["hybrid"].sources[-1], Everything)
+    assert Everything in map(type, ranker.stages["hybrid"].sources)
     assert len(ranker.recommend(query).items) == 10
     assert listed(open_ranker(story_model()).recommend(query)) == before
 

@@ -1,6 +1,7 @@
 """Random catalogues, edits and queries, against a brute-force reference."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
 
@@ -24,6 +25,7 @@ from tests.support.planted import (
 )
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.items import ItemRecord
+from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.errors import RequestError
 from tigon_models.query import Query, Selection
 from tigon_models.ranker import Ranker
@@ -163,8 +165,19 @@ def exact_scores(query, eligible, plain, popularity):
     return None
 
 
-def check_recommend(ranker, plain, batch):
-    popularity = dict(zip(plain.warm, ranker.bundle.array("popularity").tolist(), strict=True))
+def popularity_in(events, bundle):
+    """Decayed counts. Those of each longer half-life break the ties of the one before."""
+    if (first := bundle.manifest.hybrid.popular_half_life) is None:
+        return dict(zip(bundle.document("item_ids"), bundle.array("popularity"), strict=False))
+    half_lives = list(HALF_LIVES.values())[list(HALF_LIVES).index(first) :]
+    counts, latest = Counter(), events["timestamp"].max()
+    for _, item_id, time in events.iter_rows():
+        for step, half_life in enumerate(half_lives):
+            counts[item_id] += 0.01**step * 0.5 ** ((latest - time) / half_life)
+    return counts
+
+
+def check_recommend(ranker, plain, batch, popularity):
     for query, answer in zip(batch, ranker.recommend_many(batch), strict=True):
         eligible = plain.eligible(query, query.item_ids if query.exclude_seen else ())
         unknown = [each for each in dict.fromkeys(query.item_ids) if each not in plain.items()]
@@ -188,9 +201,10 @@ def check_similar(ranker, plain, anchor, selection):
 
 @pytest.mark.parametrize(("recipe", "examples"), [("tigon", 60), ("tiger", 10)])
 def test_lists_are_full_distinct_eligible_and_exact_where_the_mode_is(
-    story_model, recipe, examples
+    story_model, stories, recipe, examples
 ):
     bundle = ModelDirectory(story_model(recipe)).open()
+    popularity = popularity_in(stories.events, bundle)
 
     @settings(max_examples=examples)
     @given(st.data())
@@ -203,7 +217,9 @@ def test_lists_are_full_distinct_eligible_and_exact_where_the_mode_is(
             assert ranker.catalogue.item_count == len(plain.items())
             shown = filter(None, map(ranker.catalogue.get, [*WARM, *COLD_ITEMS, *NEW]))
             assert {item.item_id: item.attributes for item in shown} == plain.items()
-            check_recommend(ranker, plain, [data.draw(queries(ranker)) for _ in range(3)])
+            check_recommend(
+                ranker, plain, [data.draw(queries(ranker)) for _ in range(3)], popularity
+            )
             if bundle.manifest.network.dense_head:
                 selection = Selection(**data.draw(selections(dense_head=True)))
                 check_similar(ranker, plain, data.draw(item_ids), selection)

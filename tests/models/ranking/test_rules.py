@@ -1,4 +1,4 @@
-"""Boosts, pins, caps and `only_seen`, alone and together with everything else that shapes a list."""
+"""Boosts, pins, caps and `only_seen`, alone and with all else that shapes a list."""
 
 import math
 from collections import Counter

@@ -11,7 +11,7 @@ from tigon_service.settings import Settings
 
 READER, ADMIN, WRONG = "reader-key-for-tests", "admin-key-for-tests", "wrong-key-for-tests"
 PUBLIC = {"/healthz", "/readyz", "/metrics"}
-READING_POSTS = {"/recommend", "/recommend/batch", "/similar"}
+READING_POSTS = {"/recommend", "/recommend/batch", "/similar", "/together"}
 EITHER_KEY = {*READING_POSTS, "/events", "/users/{user_id}/merge"}
 
 

@@ -18,6 +18,7 @@ from tests.support.shop import (
     record,
     refused,
     register,
+    without_id,
 )
 
 TENT = "corvid-eco-tent"
@@ -30,7 +31,7 @@ def service(shop_model):
 
 
 def ask(client, **fields):
-    return ok(client.post("/recommend", json={"now": LATER + 600} | fields))
+    return without_id(ok(client.post("/recommend", json={"now": LATER + 600} | fields)))
 
 
 def inline(*events):

@@ -14,6 +14,7 @@ from tests.support.shop import (
     ok,
     record,
     refused,
+    without_id,
     writable_copy,
 )
 from tigon_models.bundle.directory import ModelDirectory
@@ -33,7 +34,7 @@ def redis(needs_redis, tmp_path_factory):
 
 
 def ask(client, **fields):
-    return ok(client.post("/recommend", json=ANN | fields))
+    return without_id(ok(client.post("/recommend", json=ANN | fields)))
 
 
 def test_a_hung_store_holds_up_no_list(shop_model, redis):

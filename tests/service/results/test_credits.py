@@ -49,8 +49,14 @@ def test_clicks_purchases_and_returns_are_credited_once_and_outlast_a_restart(sh
     assert row == {
         "placement": "cart",
         "model_version": answers[0]["model_version"],
-        "lists": 4, "clicks": 1, "purchases": 1, "other_events": 2, "value": 20,
-        "clicks_per_list": 0.25, "purchases_per_list": 0.25, "value_per_list": 5,
+        "lists": 4,
+        "clicks": 1,
+        "purchases": 1,
+        "other_events": 2,
+        "value": 20,
+        "clicks_per_list": 0.25,
+        "purchases_per_list": 0.25,
+        "value_per_list": 5,
     }
 
 

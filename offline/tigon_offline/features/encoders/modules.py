@@ -33,7 +33,7 @@ def read_pipeline(locate: Locate, prefix: str | None) -> tuple[Pipeline, dict[st
     """Return the pipeline, and its dense layers' weights."""
     pooling = read_json(locate, "1_Pooling/config.json", POOLING_FILE)
     layers: list[str] = []
-    weights = {}
+    weights: dict[str, Floats] = {}
     for module in read_json(locate, "modules.json"):
         kind, folder = module["type"].rpartition(".")[2], module["path"]
         if kind == "Pooling":

@@ -63,7 +63,7 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
     @add_whole("DELETE", _ONE_USER, answer=Erasure)
     async def erase_user(user_id: Annotated[str, Depends(checked_id)]) -> Response:
         """Erase a user from the store, and so from later exports and training. Safe to retry."""
-        erased = await worker.with_results(lambda store: store.erase(user_id))
+        erased = await worker.erase(user_id)
         return json_response({"user_id": user_id, "erased": erased})
 
     return {"/events": record_events}

@@ -35,7 +35,7 @@ MUG = {"Title": "Mug", "Vendor": "Hearth", "Status": "active"}
 def test_variants_take_their_products_fields(read, write, content):
     reading = read(log("MUG-S", "MUG-L", "POT"), write(content))
     own = {"Handle": "mug", "Option1 Value": "Large", "Variant Price": 11}
-    assert reading.items["MUG-L"] == MUG | own
+    assert reading.items["MUG-L"] == MUG | {"Image Src": "a.jpg"} | own
     assert "Vendor" not in reading.items["POT"]
     assert list(reading.skipped) == ["a product's, but no variant"]
     assert "--product-column" in reading.decisions

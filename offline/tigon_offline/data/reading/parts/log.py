@@ -166,7 +166,7 @@ def _fill_blanks(part: LogPart, options: InputOptions, findings: Findings) -> Lo
         found = find_order_column(table, lines, list(columns.values()))
         if found is not None:
             findings.decide(table.name, f"{found.name!r} tells the orders apart", ORDER.flag)
-            columns[ORDER.meaning], details = found.name, details.hstack([found])
+            columns[ORDER.meaning], details = found.name, pl.DataFrame([*details, found])
     order = columns.get(ORDER.meaning)
     order_ids = read_ids(details[order], table, options) if order else pl.lit(None, pl.String)
     lines = fill_orders(lines.with_columns(order=order_ids), table, options, findings)

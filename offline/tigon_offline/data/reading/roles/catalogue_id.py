@@ -70,7 +70,7 @@ def better_id(
     if 2 * _shared(ids, sample) >= len(sample):
         return None
     # IDs that a spreadsheet damaged are still the right column, and are reported as damaged.
-    found = _matching(table, clues, 2 * _shared(loosely(ids), loosely(sample)), findings)
+    found = _matching(table, clues, 3 * _shared(loosely(ids), loosely(sample)) // 2, findings)
     return None if found == key else found
 
 
