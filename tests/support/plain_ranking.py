@@ -1,7 +1,7 @@
 """A slow, plain account of a catalogue and its scores, to hold the ranker against."""
 
 import operator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -88,20 +88,33 @@ class PlainCatalogue:
     def encode(self, query):
         items = self.items()
         events = [e for e in zip(query.item_ids, query.timestamps, strict=True) if e[0] in items]
-        events = sorted(events, key=lambda event: event[1])[-self._manifest.dimensions.history :]
-        item_ids, times = zip(*events, strict=True)
+        visits = self._visits(events)[-self._manifest.dimensions.history :]
+        times = [time for time, _ in visits]
 
         def token(earlier, later):
             return self._manifest.gaps.between(np.array([earlier]), np.array([later]))[0]
 
         histories = HistoryBatch(
-            vectors=np.array([[self.vector(each) for each in item_ids]]),
-            codes=np.array([[self._ranker.catalogue.get(each).semantic_id for each in item_ids]]),
+            vectors=np.array([[self._pooled(lines) for _, lines in visits]]),
+            codes=np.array([[self._ranker.catalogue.get(ids[0]).semantic_id for _, ids in visits]]),
             gaps=np.array([[START, *(token(*pair) for pair in pairwise(times))]]),
-            segments=np.ones((1, len(events)), dtype=np.int64),
+            segments=np.ones((1, len(visits)), dtype=np.int64),
             request=np.array([UNKNOWN if query.now is None else token(times[-1], query.now)]),
         )
         return self._ranker.engine.encode(histories)
+
+    def _visits(self, events):
+        """Return each position's time and items. Lines of a basket go by their rows."""
+        if self._manifest.events.ties == "basket":
+            events = sorted(events, key=lambda event: self._ranker.catalogue.rows_of(event[:1])[0])
+        events = sorted(events, key=lambda event: event[1])
+        if self._manifest.events.ties == "basket" and self._manifest.dimensions.pools_visits:
+            by_time = groupby(events, key=lambda event: event[1])
+            return [(time, [item_id for item_id, _ in lines]) for time, lines in by_time]
+        return [(time, [item_id]) for item_id, time in events]
+
+    def _pooled(self, item_ids):
+        return (sum(map(self.vector, item_ids)) / len(item_ids) ** 0.5).astype(np.float32)
 
     def dense_scores(self, target, item_ids):
         """Cosine over temperature."""

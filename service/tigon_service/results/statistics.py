@@ -11,6 +11,7 @@ _NORMAL = NormalDist()
 Z_LEVEL = _NORMAL.inv_cdf(0.975)  # two-sided, at 5%
 _Z_POWER = _NORMAL.inv_cdf(0.9)
 _Z_EARLIEST = 4.0
+_Z_PLANNING = 5.0
 # The normal approximation needs the smaller arm to expect this many users with an event.
 MIN_ACTIVE = 10
 
@@ -59,17 +60,22 @@ def compare(
         return None
     if np.count_nonzero(sums) * min(users) / total < MIN_ACTIVE:
         return None
-    rates, filled = sums.sum(axis=1) / served, np.count_nonzero(lists, axis=1)
-    squares = ((sums - rates[:, None] * lists) ** 2).sum(axis=1) * filled / (filled - 1).clip(1)
-    # Of one user's share in a rate. A small arm that lacks heavy users understates its own.
-    pooled = squares.sum() / total / (served.sum() / total) ** 2
-    variance = max((squares / served**2).sum(), pooled * (1 / users[0] + 1 / users[1]))
-    if variance <= 0:
+    rates, common = sums.sum(axis=1) / served, sums.sum() / served.sum()
+    squares = (sums - rates[:, None] * lists) ** 2
+    if (spread := squares.sum()) <= 0:
         return None
+    # A small arm that lacks heavy users understates its own variance, and one that has them
+    # understates the pooled one, which is a randomisation test's.
+    pooled = ((sums - common * lists) ** 2).sum() * users[0] * users[1] / total**2
+    error = math.sqrt(max(pooled * (1 / served).sum() ** 2, (squares.T / served**2).sum()))
     step, needed = lift * rates[0], None
     if step > 0:
-        needed = math.ceil(((Z_LEVEL + _Z_POWER) / step) ** 2 * pooled / (share * (1 - share)))
-    return Comparison(float(rates[1] - rates[0]), math.sqrt(variance), total, needed)
+        # With heavy tails a sample's variance is mostly too low, so plan for its upper bound.
+        variance = (
+            (spread + _Z_PLANNING * math.sqrt((squares**2).sum())) * total / served.sum() ** 2
+        )
+        needed = math.ceil(((Z_LEVEL + _Z_POWER) / step) ** 2 * variance / (share * (1 - share)))
+    return Comparison(float(rates[1] - rates[0]), error, total, needed)
 
 
 def split_p_value(control: int, variant: int, share: float) -> float:

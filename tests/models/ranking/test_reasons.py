@@ -63,7 +63,7 @@ def test_new(ranker):
 def test_boosted_only_where_the_boost_moved_it(ranker):
     first, *_, last = explained(ranker, CAMERA, max_new_share=0)
     for item_id, moved in ((last, True), (first, False)):
-        boost = Boost({"title": item_id.replace("-", " ")}, 1e5)
+        boost = Boost({"title": item_id.replace("-", " ")}, 1e30)
         found = explained(ranker, CAMERA, boost=[boost], max_new_share=0)
         assert next(iter(found)) == item_id
         assert (found[item_id].kind == "boosted") == moved

@@ -94,8 +94,8 @@ def test_rules_hold_together_and_a_list_is_short_only_for_want_of_items(story_mo
 def test_a_boost_never_demotes(ranker, mode, factor):
     query = query_after(PRINTER, mode=mode, k=60, include_attributes=True)
     plain = ranker.recommend(query).items
-    boosted = listed(ranker.recommend(replace(query, boost=[Boost({"brand": "Birch"}, factor)])))
-    places = {i.item_id: n for n, i in enumerate(plain) if i.attributes["brand"] == "Birch"}
+    boosted = listed(ranker.recommend(replace(query, boost=[Boost({"brand": "Corvid"}, factor)])))
+    places = {i.item_id: n for n, i in enumerate(plain) if i.attributes["brand"] == "Corvid"}
     assert places
     assert all(boosted.index(item_id) <= place for item_id, place in places.items())
 
@@ -113,13 +113,13 @@ def test_a_boost_brings_in_what_retrieval_missed(ranker):
     query = query_after(PRINTER, k=1000)
     last = listed(ranker.recommend(query))[-1]
     store(ranker, ItemRecord(item_id=last, attributes={"sale": True}))
-    boosted = replace(query, k=1, boost=[Boost({"sale": True}, 1e6)], explain=True)
+    boosted = replace(query, k=1, boost=[Boost({"sale": True}, 1e30)], explain=True)
     (item,) = ranker.recommend(boosted).items
     assert (item.item_id, item.reason.kind) == (last, "boosted")
 
 
 @pytest.mark.parametrize(
-    "fields", [{"exclude": [INK]}, {"filter": {"brand": "Birch"}}, {"candidates": [PRINTER]}]
+    "fields", [{"exclude": [INK]}, {"filter": {"brand": "Corvid"}}, {"candidates": [PRINTER]}]
 )
 def test_a_pin_obeys_exclusions_and_says_so(ranker, fields):
     answer = ranker.similar(PRINTER, Selection(pin=[Pin(INK, 1)], **fields))

@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 from tests.support.dashboard import assert_fits, go_to, press, visit
 from tests.support.processes import Service
 from tests.support.shop import INK, PRINTER, add_version, event, ok, record
-from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import start_experiment
 
 
@@ -39,12 +38,12 @@ def test_rules_shape_the_lists_and_the_cart_and_outlast_a_reload(page, service):
 
     page.get_by_label("Filter", exact=True).check()
     page.get_by_label("Attribute").first.fill("brand")
-    page.locator("#rule-form [name=value]").fill("Birch")
+    page.locator("#rule-form [name=value]").fill("Corvid")
     press(page, "Add rule")
     page.reload()
     for slot in ("for-you", "together"):
-        expect(rows(page, slot).locator(".name")).to_have_text([re.compile("^Birch")] * 8)
-    expect(page.locator("#rule-fields")).to_contain_text('"brand": "Birch"')
+        expect(rows(page, slot).locator(".name")).to_have_text([re.compile("^Corvid")] * 8)
+    expect(page.locator("#rule-fields")).to_contain_text('"brand": "Corvid"')
 
     page.get_by_label("Pin", exact=True).check()
     page.get_by_label("Find the item to pin").fill("alder classic ink")
@@ -61,8 +60,7 @@ def test_rules_shape_the_lists_and_the_cart_and_outlast_a_reload(page, service):
 
 
 def test_results_by_placement_and_the_running_experiment(page, model_dir):
-    variant = ModelDirectory(model_dir).current()
-    add_version(model_dir)
+    variant = add_version(model_dir)
     start_experiment(model_dir, variant, 0.25)
     with Service(model_dir) as service:
         body = {"user_id": "ann", "placement": "<b>home</b>"}

@@ -16,7 +16,7 @@ USERS = [f"user-{number}" for number in range(200)]
 @pytest.fixture
 def versions(model_dir):
     """The variant, and the current version."""
-    return ModelDirectory(model_dir).current(), add_version(model_dir)
+    return add_version(model_dir), ModelDirectory(model_dir).current()
 
 
 def ask_all(client):
