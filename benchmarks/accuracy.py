@@ -23,7 +23,6 @@ from tigon_offline.evaluation.intervals import mean_interval, paired_bootstrap
 from tigon_offline.evaluation.metrics import ndcg, recall, target_ranks
 
 LOGS = ("beauty", "sports", "electronics", "movietweetings")
-SEEDS = (0, 1, 2)
 SASREC_MINUTES = 20
 REMOVED, KEPT = QuerySettings(exclude_seen=True), QuerySettings(exclude_seen=False)
 WITH_NOW = QuerySettings(exclude_seen=True, gives_now=True)
@@ -52,8 +51,8 @@ def gain(evaluation_set: EvaluationSet, better: np.ndarray, base: np.ndarray) ->
 
 
 class Benchmark:
-    def __init__(self, data: Path, work: Path) -> None:
-        self._data, self._work = data, work
+    def __init__(self, data: Path, work: Path, seeds: int) -> None:
+        self._data, self._work, self._seeds = data, work, range(seeds)
 
     def train(self, log: str, name: str, split: str = "leave-one-out", **settings: object) -> Run:
         out = self._work / f"{log}-{name}"
@@ -61,7 +60,7 @@ class Benchmark:
 
     def beauty(self) -> None:
         evaluation_sets = [
-            evaluation_set_of(self.train("beauty", str(seed), seed=seed)) for seed in SEEDS
+            evaluation_set_of(self.train("beauty", str(seed), seed=seed)) for seed in self._seeds
         ]
         warm, cold = (evaluation_sets[0].groups[name] for name in ("warm", "cold"))
         removed = [evaluation_set.ranks(REMOVED) for evaluation_set in evaluation_sets]
@@ -87,11 +86,12 @@ class Benchmark:
                 f"{scores(*(ranks[cold] for ranks in unions))}; recall {interval}",
             ],
         ]
-        print_table([f"Beauty, mean of {len(SEEDS)} seeds", "Recall@10 / NDCG@10"], rows)
+        print_table([f"Beauty, mean of {len(self._seeds)} seeds", "Recall@10 / NDCG@10"], rows)
 
     def hidden(self) -> None:
         runs = (
-            self.train("beauty", f"hidden-{s}", seed=s, split__hidden_items=0.05) for s in SEEDS
+            self.train("beauty", f"hidden-{s}", seed=s, split__hidden_items=0.05)
+            for s in self._seeds
         )
         evaluation_sets = list(map(evaluation_set_of, runs))
         ranks = [evaluation_set.ranks(REMOVED) for evaluation_set in evaluation_sets]
@@ -183,12 +183,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help=f"a folder with {', '.join(LOGS)}")
     parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seeds", type=int, default=3, help="for `beauty` and `hidden`")
     parser.add_argument("--rectools-python", type=Path, help="an interpreter that has RecTools")
     options = parser.parse_args()
     if "race" in options.only and not options.rectools_python:
         parser.error("the race needs --rectools-python; or choose other parts with --only")
     options.work.mkdir(parents=True, exist_ok=True)
-    benchmark = Benchmark(options.data, options.work)
+    benchmark = Benchmark(options.data, options.work, options.seeds)
     for part in options.only:
         getattr(benchmark, part)(*([options.rectools_python] if part == "race" else []))
 

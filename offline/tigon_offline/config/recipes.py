@@ -79,6 +79,7 @@ _SMALL_T5 = {
     "network.dropout": 0.1,
     "training.steps": None,
     "training.epochs": 24,
+    "training.batch_size": 512,
     "training.learning_rate": 3e-3,
     "training.token_rate": 10,
     "training.weight_decay": 0.01,
@@ -90,7 +91,13 @@ _SMALL_LIGER = _SMALL_T5 | {
     "network.projection_widths": (256,),
     "training.negatives": 1024,
 }
-_SMALL_RESID = _SMALL_T5 | {"tokenizer.balance_second_level": True}
+_SMALL_RESID = _SMALL_T5 | {
+    "tokenizer.balance_second_level": True,
+    "tokenizer.famae_steps": 1500,
+    "training.epochs": 16,
+}
+# A run of a few minutes makes only a pass or two, and gains more from steps than from batches.
+_BRIEF_MINUTES, _BRIEF = 15, {"training.batch_size": 128}
 # What `size = "small"` changes. The method, inputs, losses and inference stay the paper's.
 SMALL_SIZES: dict[str, dict[str, Any]] = {
     "tiger": _SMALL_LIGER,
@@ -124,6 +131,11 @@ def build_config(
                 f"`small` is for {', '.join(SMALL_SIZES)}"
             )
         defaults |= SMALL_SIZES[recipe]
+        if (
+            isinstance(minutes := given.get("max_minutes"), int | float)
+            and minutes < _BRIEF_MINUTES
+        ):
+            defaults |= _BRIEF
     if "training.epochs" in given:
         defaults.pop("training.steps", None)
     if given.get("network.sid_head") is False or given.get("network.dense_head") is False:
