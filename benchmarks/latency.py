@@ -1,4 +1,4 @@
-"""Latency, throughput and memory on a real log, each against a baseline in the same run."""
+"""A lone request on a real log, against `transformers` in the same run."""
 
 import subprocess
 import sys
@@ -9,15 +9,15 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import psutil
 
-from benchmarks.load import HOST, closed_loop, open_loop, post
+from benchmarks.load import HOST, closed_loop, post
 from benchmarks.runs import Run, print_table, train_once
 from tests.support.processes import Service, free_port, wait_until
 from tigon_models.query import Query
 from tigon_models.ranker import STAGES, Ranker
 from tigon_models.ranking.history import read_history
 from tigon_models.ranking.network_input import network_input
+from tigon_offline.data.dataset import Catalogue
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.cases import Cases
 
@@ -112,9 +112,9 @@ def bare_service() -> Iterator[int]:
         process.wait()
 
 
-def registrations(run: Run, count: int) -> list[bytes]:
+def registrations(catalogue: Catalogue, count: int) -> list[bytes]:
     """Copies of real items under new IDs, so that the text encoder has real work."""
-    catalogue = read_dataset(run.events, run.items)[0].catalogue.take(np.arange(count))
+    catalogue = catalogue.take(np.arange(count))
     items = ({**row, "item_id": f"new-{n}"} for n, row in enumerate(catalogue.iter_attributes()))
     return [post("/items", {"items": [item]}) for item in items]
 
@@ -127,11 +127,11 @@ def measure_latency(data: Path, work: Path, seconds: float) -> list[list[str]]:
         data / "beauty", work / "liger-brief", "--recipe=liger", "--max-minutes=1", **untrained
     )
     queries = long_histories(model)
-    requests, writes = as_requests(queries), registrations(model, 2000)
+    requests = as_requests(queries)
     t5 = liger.ranker()
     generate = stock_generate(t5, few := queries[:10])
 
-    with bare_service() as bare, Service(model.directory) as service:
+    with Service(model.directory) as service:
         port = service.port
         lone = [
             (
@@ -143,17 +143,6 @@ def measure_latency(data: Path, work: Path, seconds: float) -> list[list[str]]:
         ]
         ours, theirs, round_trip = np.median(lone, axis=0)
         stages = [[stage, f"{_stage_ms(service, stage):.2f}"] for stage in STAGES]
-        rates, tails = [], []
-        for _ in range(ROUNDS):
-            rates.append(
-                [len(closed_loop(p, requests, CLIENTS, seconds)) / seconds for p in (bare, port)]
-            )
-            fresh, writes = writes[:200], writes[200:]
-            streams = [(requests, rates[-1][1] / 2), (fresh, ITEMS_A_SECOND)]
-            tails.append(open_loop(port, streams, 2 * seconds)[0])
-        bare_rate, rate = np.median(rates, axis=0)
-        p50, p99 = 1000 * np.quantile(np.concatenate(tails), [0.5, 0.99])
-        resident = psutil.Process(service.process.pid).memory_info().rss
     print_table(["Stage of a lone request", "ms"], stages)
     return [
         [
@@ -166,17 +155,6 @@ def measure_latency(data: Path, work: Path, seconds: float) -> list[list[str]]:
             f"{round_trip:.2f} ms against {theirs:.1f} ms",
             f"{theirs / round_trip:.0f}x faster",
         ],
-        [
-            "Requests a second against a bare FastAPI route",
-            f"{rate:,.0f} against {bare_rate:,.0f}",
-            f"{rate / bare_rate:.0%}",
-        ],
-        [
-            f"p99 against p50 at half load, registering {ITEMS_A_SECOND} items a second",
-            f"{p99:.1f} ms against {p50:.1f} ms",
-            f"{p99 / p50:.1f}x",
-        ],
-        ["Resident memory of that worker, text encoder loaded", f"{resident / 1e6:.0f} MB", ""],
     ]
 
 

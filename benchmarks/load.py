@@ -38,7 +38,8 @@ class Connection(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_message_complete(self) -> None:
-        if (status := self._parser.get_status_code()) >= 300:
+        self.status = status = self._parser.get_status_code()
+        if status >= 300:
             self._failures.append(status)
         self._on_answer(self)
 
@@ -65,15 +66,21 @@ def _finish(connections: Sequence[Connection], failures: list[int]) -> None:
         raise RuntimeError(f"{len(failures)} requests failed, the first with {failures[0]}")
 
 
-def closed_loop(port: int, requests: Sequence[bytes], clients: int, seconds: float) -> np.ndarray:
-    """Keep `clients` requests in flight, and return the latency of each that finished in time."""
+def closed_loop(
+    port: int, requests: Sequence[bytes], clients: int, seconds: float, *, may_refuse: bool = False
+) -> np.ndarray:
+    """Keep `clients` requests in flight, and return the latency of each that finished in time.
+
+    With `may_refuse`, a 503 is no failure: it is left out, and its client asks again at once.
+    """
 
     async def run() -> list[float]:
         latencies, failures, pending = [], [], cycle(requests)
 
         def on_answer(connection: Connection) -> None:
             if (now := time.perf_counter()) < end:
-                latencies.append(now - connection.due)
+                if connection.status < 300:
+                    latencies.append(now - connection.due)
                 connection.send(next(pending), time.perf_counter())
 
         connections = await _connect(port, clients, on_answer, failures)
@@ -81,7 +88,7 @@ def closed_loop(port: int, requests: Sequence[bytes], clients: int, seconds: flo
         for connection in connections:
             connection.send(next(pending), time.perf_counter())
         await asyncio.sleep(seconds + 0.2)
-        _finish(connections, failures)
+        _finish(connections, [each for each in failures if each != 503 or not may_refuse])
         return latencies
 
     return np.array(uvloop.run(run()))
@@ -115,8 +122,8 @@ def open_loop(
 ) -> list[np.ndarray]:
     """Send each stream at its Poisson rate, whatever the answers do, and return its latencies.
 
-    A latency counts from the moment that the request was released, and so includes any wait for
-    a free connection. The loop's timer releases requests in whole milliseconds.
+    A latency counts from when the request was due, so it includes any wait for a free connection,
+    and this generator's own lateness: its timer ticks in whole milliseconds.
     """
 
     async def drive(requests: Sequence[bytes], rate: float, seed: int) -> np.ndarray:
@@ -140,9 +147,9 @@ def open_loop(
             while (delay := moment - time.perf_counter()) > 0:
                 await asyncio.sleep(max(delay, 0.001))
             if idle:
-                idle.popleft().send(next(pending), time.perf_counter())
+                idle.popleft().send(next(pending), moment)
             else:
-                waiting.append(time.perf_counter())
+                waiting.append(moment)
         await asyncio.wait_for(done.wait(), PATIENCE_SECONDS)
         _finish(connections, failures)
         return np.array(latencies)

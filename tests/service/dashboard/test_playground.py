@@ -55,7 +55,7 @@ def test_dragging_the_request_time_turns_ink_into_paper(page, service):
     page.get_by_label("Request time").hover()
     box = page.get_by_label("Request time").bounding_box()
     page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * 0.8, box["y"] + box["height"] / 2, steps=5)
+    page.mouse.move(box["x"] + box["width"] * 0.775, box["y"] + box["height"] / 2, steps=5)
     expect(page.locator("#history output")).to_have_text("40 days later")
     expect(results(page).first).to_contain_text("Copy Paper")  # before the button is let go
 
@@ -115,10 +115,10 @@ def test_the_advice_after_adding_follows_the_ticked_modes(page, service):
     press(page, "Copy the top result")
     page.get_by_label("generative", exact=True).check()
     page.get_by_label("hybrid", exact=True).uncheck()
-    page.get_by_label("Keep places for new items").check()
     add_item(page, item_id="extra/ink?")
-    expect(said).to_contain_text("Generative never lists a new item. Tick")
+    expect(said).to_contain_text("Generative lists a new item only in a kept place. Tick")
     page.get_by_label("hybrid", exact=True).check()
+    page.get_by_label("Keep places for new items").check()
     expect(said).to_contain_text(re.compile(r"arrived as number \d+ in hybrid"))
     expect(page.locator("#lists .added .badge")).to_have_text("new")
     assert ok(service.client.get(path_of("extra/ink?")))["cold"]

@@ -146,7 +146,7 @@ export class NewItemForm {
     if (shown.some(({ error }) => error)) return "";
     if (shown.every(({ mode }) => mode === "generative")) {
       const others = this.#model.modes.filter((mode) => mode !== "generative");
-      const cause = shown.length ? "Generative never lists a new item. " : "";
+      const cause = shown.length ? "Generative lists a new item only in a kept place. " : "";
       return `${cause}Tick ${others.join(" or ")} to see where it arrives.`;
     }
     const remedy = byId("reserve").checked ? "" : ", or keep places for new items";
