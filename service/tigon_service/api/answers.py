@@ -14,7 +14,7 @@ from tigon_models.catalogue.items import Item
 from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import ReasonKind, Recommendation, Source
 from tigon_models.ranker import Ranker
-from tigon_service.errors import ApiError, ClientGone
+from tigon_service.errors import RETRY_SECONDS, ApiError, ClientGone
 from tigon_service.events.event import Event
 from tigon_service.items.editing import item_warning
 
@@ -178,6 +178,6 @@ def error_response(error: ApiError, headers: dict[str, str]) -> Response:
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     if error.status == 503:
-        headers["Retry-After"] = "1"
+        headers["Retry-After"] = str(RETRY_SECONDS)
     body: Error = {"error": {"code": error.code, "message": str(error)}}
     return json_response(body, error.status, headers)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
@@ -15,7 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from tigon_service.api.access import Access, need
 from tigon_service.api.answers import as_api_error, error_response
-from tigon_service.errors import ApiError
+from tigon_service.errors import OVERLOADED, ApiError, Overloaded
 from tigon_service.monitoring.metrics import DASHBOARD_HEADER
 from tigon_service.serving.worker import Worker
 
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 Handler = Callable[[Request], Awaitable[Response]]
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_OVERLOAD_LOG_SECONDS = 1
 _USABLE_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 
@@ -40,6 +42,7 @@ class RequestMiddleware:
         self._log_reads = worker.settings.access_log
         self._id_prefix = secrets.token_hex(6).encode()
         self._numbers = itertools.count(1)
+        self._overload_logged_at = -math.inf
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -75,6 +78,8 @@ class RequestMiddleware:
             if (api_error := as_api_error(error)) is None:
                 message = f"an internal error; look for {request_id.decode()} in the log"
                 api_error, bug = ApiError(500, "internal_error", message), error
+            if isinstance(error, Overloaded):
+                scope[OVERLOADED] = True
             if not status:
                 allow = {"Allow": self._allowed(scope)} if api_error.status == 405 else {}
                 await error_response(api_error, allow)(scope, receive, send_with_id)
@@ -85,6 +90,10 @@ class RequestMiddleware:
         code = api_error.code if api_error else None
         counted_as = "/dashboard" if DASHBOARD_HEADER in headers else route
         self._metrics.count_request(counted_as, method, status, seconds, code)
+        if OVERLOADED in scope:  # a line for each would cost more than its refusal
+            if started < self._overload_logged_at + _OVERLOAD_LOG_SECONDS:
+                return
+            self._overload_logged_at = started
         if api_error or needed == "write" or self._log_reads:
             fields = {
                 "request_id": request_id.decode(),

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import resource
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ import orjson
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from tigon_service.errors import ApiError
+from tigon_service.errors import OVERLOADED, RETRY_SECONDS, ApiError
 from tigon_service.monitoring.metrics import DropReason, Metrics
 from tigon_service.settings import Settings
 
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _LINGER_SECONDS = 2  # closing on unread data would reset the connection, and lose the answer
+_HOLD_SECONDS = 0.25  # after a refusal for overload, and up to a tick more
 _LOG_SECONDS = 10
 _OWN_FILES = 128  # for the store, the model and the metrics
 
@@ -26,13 +28,17 @@ _OWN_FILES = 128  # for the store, the model and the metrics
 class Clients:
     """One worker's connections. A single timer watches them all, so a request sets none."""
 
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics, is_busy: Callable[[], bool]) -> None:
         self.settings = settings
         self.now = 0.0  # counts ticks, so that a pause of this process isn't blamed on clients
         self.buffered = 0  # bytes of bodies and of unread answers
         # Those that a client has to act on next, by how long it has kept them waiting.
         self.stalled: dict[Client, None] = {}
         self.idle: dict[Client, None] = {}  # between two requests
+        # Those that were refused for overload, and aren't read from until this time. Or a client
+        # that asks again at once would use up the worker.
+        self.held_back: dict[Client, float] = {}
+        self._is_busy = is_busy
         self._all: set[Client] = set()
         self._metrics = metrics
         self._logged_at: dict[DropReason, float] = {}
@@ -43,6 +49,9 @@ class Clients:
         asyncio.get_running_loop().call_later(_TICK_SECONDS, self.watch)
         for client in [client for client in self._all if client.due_at <= self.now]:
             client.time_out()
+        over_at = self.now if self._is_busy() else math.inf
+        for client in [client for client, until in self.held_back.items() if until <= over_at]:
+            client.listen_again()
 
     def admit(self, client: "Client") -> None:
         """Make room at the cost of the larger kind, so that a flood displaces only its own."""
@@ -54,6 +63,7 @@ class Clients:
 
     def forget(self, client: "Client") -> None:
         self._all.discard(client)
+        self.held_back.pop(client, None)
         self.stalled.pop(client, None)
         self.idle.pop(client, None)
 
@@ -79,6 +89,8 @@ class Clients:
 
 
 class Client(HttpToolsProtocol):
+    flow: "_Flow"
+
     def __init__(self, clients: Clients, **options: Any) -> None:
         super().__init__(**options)
         self.due_at = math.inf
@@ -147,6 +159,10 @@ class Client(HttpToolsProtocol):
         self._rest()
 
     def on_response_complete(self) -> None:
+        if self.cycle.scope.get(OVERLOADED) and self._receiving is None:
+            self.flow.is_held = True
+            self.flow.pause_reading()
+            self._clients.held_back[self] = self._after(_HOLD_SECONDS)
         super().on_response_complete()
         if self._is_dropped:
             return
@@ -158,6 +174,12 @@ class Client(HttpToolsProtocol):
             self._rest()
         if self._unsent and self._clients.buffered > self._settings.max_buffered_bytes:
             self._clients.shed()
+
+    def listen_again(self) -> None:
+        del self._clients.held_back[self]
+        self.flow.is_held = False
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -254,15 +276,16 @@ class _Flow(FlowControl):
     def __init__(self, transport: asyncio.Transport, pipeline: Any) -> None:
         super().__init__(transport)
         self._pipeline = pipeline
+        self.is_held = False
 
     def resume_reading(self) -> None:
-        if not self._pipeline:
+        if not self._pipeline and not self.is_held:
             super().resume_reading()
 
 
 def _response(error: ApiError) -> bytes:
     body = orjson.dumps({"error": {"code": error.code, "message": str(error)}})
-    retry = b"retry-after: 1\r\n" if error.status == 503 else b""
+    retry = b"retry-after: %d\r\n" % RETRY_SECONDS if error.status == 503 else b""
     head = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d" % len(body)
     return b"%b%b%b\r\n\r\n%b" % (STATUS_LINE[error.status], retry, head, body)
 

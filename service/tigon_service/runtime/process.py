@@ -53,7 +53,9 @@ def run_worker(
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
     worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
     sys.setswitchinterval(_SWITCH_SECONDS)
-    clients = Clients(settings, worker.metrics)
+    clients = Clients(
+        settings, worker.metrics, lambda: worker.arms.depth > settings.queue_size // 2
+    )
     protocol: Any = partial(Client, clients)
     server = _Server(
         uvicorn.Config(

@@ -17,18 +17,19 @@ class Arms:
     ) -> None:
         self._model = model
         self._ledger = ledger
+        self.awaiting_histories = 0  # requests that will join a queue
         self._current = batcher(lambda: model.ranker)
         # What is still queued when an experiment ends goes to the current version.
         self._variant = batcher(lambda: model.served.rankers[-1])
 
     @property
     def depth(self) -> int:
-        return self._current.depth + self._variant.depth
+        return self._current.depth + self._variant.depth + self.awaiting_histories
 
     def check_room(self) -> None:
         """Either full queue refuses everyone, so that overload doesn't skew the split."""
-        self._current.check_room()
-        self._variant.check_room()
+        self._current.check_room(self.awaiting_histories)
+        self._variant.check_room(self.awaiting_histories)
 
     async def answer(
         self,

@@ -81,8 +81,8 @@ class Batcher:
     def depth(self) -> int:
         return len(self._queue)
 
-    def check_room(self) -> None:
-        if len(self._queue) >= self._queue_size:
+    def check_room(self, expected: int = 0) -> None:
+        if len(self._queue) + expected >= self._queue_size:
             raise Overloaded("ranking")
 
     def submit(

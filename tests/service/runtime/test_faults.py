@@ -196,7 +196,9 @@ def test_overload_is_refused_probes_answer_and_abandoned_work_is_dropped(shop_mo
         response = service.client.post("/recommend", json=AFTER_PRINTER)
         assert "queue is full" in refused(response, 503)
         assert response.headers["retry-after"]
-        ok(service.client.get("/healthz"))
+        ok(service.client.get("/healthz"))  # on a connection that was held back for a while
+        for _ in range(2):
+            refused(service.connect().post("/recommend", content="not parsed"), 503)
 
         for connection in slow:
             connection.close()

@@ -56,7 +56,11 @@ def add_ranking_routes(
             return await ask(request, queries)
         access.check("user", dict(request.scope["headers"]))
         reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
-        warnings = {place: join_history(queries[place], await it) for place, it in reads.items()}
+        arms.awaiting_histories += 1
+        try:
+            warnings = {at: join_history(queries[at], await it) for at, it in reads.items()}
+        finally:
+            arms.awaiting_histories -= 1
         answers = await ask(request, queries, users)
         for place, found in warnings.items():
             if isinstance(recommendation := answers[place], Recommendation):
