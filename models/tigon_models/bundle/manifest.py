@@ -19,6 +19,8 @@ class EmbeddingSource:
     width: int
     text_columns: Sequence[str] = ()
     max_tokens: int = 0
+    column_names: bool = True
+    with_hashed: bool = False
     strips_html: bool = False  # a bundle of format 1 was trained on the markup too
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tigon_models.arrays import Floats
 from tigon_models.bundle.manifest import EmbeddingSource
 from tigon_models.errors import RequestError
-from tigon_models.text.encoders import HashedEncoder, OnnxEncoder, TextEncoder
+from tigon_models.text.encoders import HashedEncoder, OnnxEncoder, TextEncoder, WithHashed
 from tigon_models.text.sentence import sentence, text_values
 
 ENCODER_FOLDER = "encoder"
@@ -33,15 +33,17 @@ class ItemEmbedder:
         with _loading:
             self._encoder = _loaded.get(self.fingerprint)
             if self._encoder is None:
-                self._encoder = _loaded[self.fingerprint] = (
-                    OnnxEncoder(self._files, max_tokens=self._source.max_tokens, threads=1)
-                    if self._source.kind == "onnx"
-                    else HashedEncoder()
-                )
+                self._encoder = _loaded[self.fingerprint] = self._open()
             return self._encoder
 
+    def _open(self) -> TextEncoder:
+        if self._source.kind != "onnx":
+            return HashedEncoder()
+        encoder = OnnxEncoder(self._files, max_tokens=self._source.max_tokens, threads=1)
+        return WithHashed(encoder) if self._source.with_hashed else encoder
+
     def text(self, attributes: Mapping[str, object]) -> str:
-        return sentence(self._values(attributes))
+        return sentence(self._values(attributes), column_names=self._source.column_names)
 
     def coverage(self, attributes: Mapping[str, object]) -> float:
         """Return the share of an item's text that the encoder can read."""

@@ -44,6 +44,19 @@ class HashedEncoder:
         return 1.0
 
 
+class WithHashed:
+    """An encoder's vector and the hashed words, side by side and of equal weight."""
+
+    def __init__(self, encoder: TextEncoder) -> None:
+        self._encoder = encoder
+
+    def encode(self, texts: Sequence[str]) -> Floats:
+        return unit_rows(np.hstack([self._encoder.encode(texts), HashedEncoder().encode(texts)]))
+
+    def coverage(self, text: str) -> float:
+        return self._encoder.coverage(text)
+
+
 class OnnxEncoder:
     """A transformer's token states, pooled and transformed as its pipeline says."""
 

@@ -18,7 +18,9 @@ def text_values(
     return texts
 
 
-def sentence(values: Mapping[str, str]) -> str:
+def sentence(values: Mapping[str, str], *, column_names: bool) -> str:
+    if not column_names:
+        return ". ".join(values.values())
     return " ".join(f"{name}: {value}." for name, value in values.items())
 
 

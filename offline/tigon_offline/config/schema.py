@@ -47,6 +47,10 @@ class TextConfig(Settings):
     """A sentence encoder's hub name or folder, `auto` by language, or `hashed`: no download."""
     prefix: str | None = None
     """Put before each text, such as E5's "passage: ". Unset: the encoder's default prompt."""
+    column_names: bool = True
+    """Whether the encoder reads each column's name before its value."""
+    with_hashed: bool = False
+    """Join the hashed words to the encoder's vector, so that exact matches count for more."""
     max_tokens: int = Field(64, ge=8)
     """Item text is cut to this length."""
 

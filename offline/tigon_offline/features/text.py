@@ -12,7 +12,13 @@ from tigon_models.arrays import Floats
 from tigon_models.bundle.files import file_checksum
 from tigon_models.bundle.manifest import EmbeddingSource
 from tigon_models.errors import InputError
-from tigon_models.text.encoders import HASHED_WIDTH, HashedEncoder, OnnxEncoder, TextEncoder
+from tigon_models.text.encoders import (
+    HASHED_WIDTH,
+    HashedEncoder,
+    OnnxEncoder,
+    TextEncoder,
+    WithHashed,
+)
 from tigon_models.text.sentence import sentence, text_values
 from tigon_offline.config.schema import TextConfig
 from tigon_offline.data.dataset import Catalogue
@@ -55,24 +61,25 @@ def embed_catalogue(
         )
         return Embeddings(catalogue.embeddings, source)
     columns = catalogue.text_columns
-    rows_by_text, sample = defaultdict(list), []
-    stride = len(catalogue) // SAMPLED_TEXTS + 1
-    for row, attributes in enumerate(catalogue.iter_attributes()):
-        if values := text_values(attributes, columns):
-            rows_by_text[sentence(values)].append(row)
-            if row % stride == 0:
-                sample.append(" ".join(values.values()))
-    if not rows_by_text:
+    values = [text_values(attributes, columns) for attributes in catalogue.iter_attributes()]
+    if not any(values):
         return blank_embeddings(len(catalogue))
+    if config.encoder != "hashed":
+        sample = values[:: len(values) // SAMPLED_TEXTS + 1]
+        config = choose_encoder(config, [" ".join(each.values()) for each in sample], reporter)
+    rows_by_text = defaultdict(list)
+    for row, each in enumerate(values):
+        if each:
+            rows_by_text[sentence(each, column_names=config.column_names)].append(row)
 
     encoder: TextEncoder
     if config.encoder == "hashed":
         files, encoder, identity, width = {}, HashedEncoder(), "hashed", HASHED_WIDTH
     else:
-        config = choose_encoder(config, sample, reporter)
         files = find_encoder_files(config)
         try:
             encoder = OnnxEncoder(files, max_tokens=config.max_tokens, threads=threads)
+            encoder = WithHashed(encoder) if config.with_hashed else encoder
             width = encoder.encode(["width"]).shape[1]
         except ImportError:
             raise
@@ -80,6 +87,7 @@ def embed_catalogue(
             cause = " ".join(str(error).split())
             raise InputError(f"the encoder {config.encoder} fails ({cause}): {REMEDY}") from error
         identity = _digest(*map(file_checksum, files.values()), str(config.max_tokens))
+        identity += "-with-hashed" * config.with_hashed
 
     vectors = np.zeros((len(catalogue), width), dtype=np.float32)
     with reporter.stage("Embedding text") as advance:
@@ -91,10 +99,12 @@ def embed_catalogue(
     source = EmbeddingSource(
         kind="onnx" if files else "hashed",
         name=config.encoder,
-        fingerprint=_digest(identity, "without HTML", *columns),
+        fingerprint=_digest(identity, f"no HTML, names {config.column_names}", *columns),
         width=width,
         text_columns=columns,
         max_tokens=config.max_tokens,
+        column_names=config.column_names,
+        with_hashed=config.with_hashed,
         strips_html=True,
     )
     return Embeddings(vectors, source, files)

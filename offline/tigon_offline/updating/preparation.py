@@ -101,7 +101,8 @@ def _embed(
 
     text = config.text
     if source.kind == "onnx":
-        text = text.model_copy(update={"encoder": str(parent.root / ENCODER_FOLDER)})
+        settled = {"column_names": source.column_names, "with_hashed": source.with_hashed}
+        text = text.model_copy(update=settled | {"encoder": str(parent.root / ENCODER_FOLDER)})
     if source.kind != "none":
         catalogue = replace(catalogue, text_columns=tuple(source.text_columns))
     embeddings = embed_catalogue(catalogue, text, threads, reporter)

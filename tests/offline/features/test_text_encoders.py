@@ -128,6 +128,7 @@ def test_a_bundle_carries_its_encoder_and_embeds_new_items_as_training_did(
 ):
     write_encoder(folder)
     settings = FEW_STEPS | {"text.encoder": str(folder)}
+    settings |= {"text.column_names": False, "text.with_hashed": True}
     train_tiny(stories.events, stories.items, tmp_path / "model", settings)
     shutil.rmtree(folder)
     ranker = open_ranker(tmp_path / "model")

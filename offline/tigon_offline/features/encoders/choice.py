@@ -28,7 +28,9 @@ def choose_encoder(config: TextConfig, sample: Sequence[str], reporter: Reporter
         return config
     finding = f"{config.encoder} reads only {read:.0%} of the catalogue's text"
     if is_auto:
-        other = config.model_copy(update={"encoder": MULTILINGUAL})
+        # English column names would drown a short title, and this encoder blurs short ones.
+        changes = {"encoder": MULTILINGUAL, "column_names": False, "with_hashed": True}
+        other = config.model_copy(update=changes)
         try:
             if (better := _coverage(other, sample)) > read:
                 find_encoder_files(other)
