@@ -76,7 +76,7 @@ class EventLedger:
         items = ranker.catalogue.numbers.of_ids([event.item_id for event in stored])
         times, zeros = np.array([event.timestamp for event in stored]), np.zeros_like(items)
         earlier = np.full((len(items), WINDOW), NO_ITEM)
-        ranker.count(CountedEvents(items, times, zeros, zeros > 0, earlier))
+        ranker.count(CountedEvents(items, times, zeros, zeros > 0, earlier, zeros > 0))
         asked = {"candidates": self._item_ids, "k": ITEMS}
         expected = ranker.recommend(Query(item_ids=[], timestamps=[], **asked)).items
         served = ok(client.post("/recommend", json={"history": [], **asked}))["items"]

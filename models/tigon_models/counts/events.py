@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 
 from tigon_models.arrays import Ints, Mask
+from tigon_models.timestamps import MINUTE
 
 WINDOW = 8  # an event pairs with this many of its user's events before it
 NO_ITEM = -1
+SESSION_GAP = 30 * MINUTE  # a longer pause ends a session
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class CountedEvents:
     types: Ints
     returns: Mask
     earlier: Ints  # [events, WINDOW]: its user's items before it, newest first, then NO_ITEM
+    in_session: Mask  # whether the newest of those is within SESSION_GAP
 
     def __len__(self) -> int:
         return len(self.items)

@@ -29,6 +29,7 @@ class Counts:
     def __init__(self, group: Callable[[str], Arrays]) -> None:
         """`group` returns the arrays of a name that `arrays` or `empty` gives."""
         self.trends = Trends(group("trends"))
+        self._session_trends = Trends(group("session_trends"))  # without sessions' first events
         self.recent_pairs = Pairs(group("recent_pairs"))
         items = group("items")
         self._first_times = GrowingArray(items["first_times"])
@@ -45,6 +46,7 @@ class Counts:
     ) -> dict[str, Arrays]:
         return {
             "trends": Trends.empty(),
+            "session_trends": Trends.empty(),
             "recent_pairs": Pairs.empty(recent_width, half_life),
             "items": {
                 "first_times": np.zeros(0, np.int64),
@@ -60,6 +62,7 @@ class Counts:
         items = {"first_times": self._first_times.values, "type_counts": self._type_counts.values}
         return {
             "trends": self.trends.arrays(),
+            "session_trends": self._session_trends.arrays(),
             "recent_pairs": self.recent_pairs.arrays(),
             "items": items,
         }
@@ -69,6 +72,7 @@ class Counts:
         own = {name: values[items] for name, values in self.arrays()["items"].items()}
         return {
             "trends": self.trends.take(items),
+            "session_trends": self._session_trends.take(items),
             "recent_pairs": self.recent_pairs.take(items),
             "items": own | {"numbers": items},
         }
@@ -77,6 +81,7 @@ class Counts:
         """Take on what another process took. `renumbered` has the number here of each of its."""
         items = renumbered[taken["items"]["numbers"]]
         self.trends.put(items, taken["trends"])
+        self._session_trends.put(items, taken["session_trends"])
         self.recent_pairs.put(items, taken["recent_pairs"], renumbered)
         for name, values in self.arrays()["items"].items():
             values[items] = taken["items"][name]
@@ -84,7 +89,8 @@ class Counts:
     def grow_to(self, item_count: int) -> None:
         if item_count > len(self._first_times.values):
             self._first_times.grow_to(item_count, LATEST)
-            for part in (self._type_counts, self.trends, self.pairs, self.recent_pairs):
+            trends = self.trends, self._session_trends
+            for part in (self._type_counts, *trends, self.pairs, self.recent_pairs):
                 part.grow_to(item_count)
 
     def update(self, events: CountedEvents, *, pairs: bool = True) -> None:
@@ -99,6 +105,8 @@ class Counts:
         np.add.at(self._type_counts.values, (events.items[typed], events.types[typed]), 1)
         np.minimum.at(self._first_times.values, events.items, events.timestamps)
         self.trends.update(events.items, events.timestamps)
+        if (later := events.in_session).any():
+            self._session_trends.update(events.items[later], events.timestamps[later])
         if pairs:
             self.recent_pairs.update(events)
 
@@ -114,6 +122,10 @@ class Counts:
         if self.is_past(moment):
             return self._timeline.read(items, moment)
         return self.trends.read(items)
+
+    def session_trend(self, items: Ints) -> Trend:
+        """Return the part of the latest trend that came later in a session than its start."""
+        return self._session_trends.read(items, self.trends.latest)
 
     def first_times(self, items: Ints) -> Ints:
         times: Ints = self._first_times.values.take(items)

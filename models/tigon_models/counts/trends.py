@@ -85,10 +85,10 @@ class Trends:
         if len(self._changed) > LEADERS:  # nobody has asked for a while
             self.leaders()
 
-    def read(self, items: Ints) -> Trend:
-        """Return the counts as of the latest event."""
+    def read(self, items: Ints, moment: int | None = None) -> Trend:
+        """Return the counts as of the latest event, or of a later moment."""
         slots = np.append(0, items + 1)
-        ages = self.latest - self._times.values.take(slots)
+        ages = (moment or self.latest) - self._times.values.take(slots)
         return _trend(self._counts.values.take(slots, axis=0), ages)
 
     def has_events(self, items: Ints) -> NDArray[np.bool_]:

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tigon_models.arrays import Ints, Mask
-from tigon_models.timestamps import MINUTE
+from tigon_models.counts.events import SESSION_GAP
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_half_life
 
-SESSION_GAP = 30 * MINUTE
 # An event type has baskets if so many of its visits hold several items. Chance ties are fewer.
 MIN_BASKETS, MIN_BASKET_SHARE = 50, 0.05
 MAX_PAIRED_LINES = 200  # of one basket, whose pairs grow as its square

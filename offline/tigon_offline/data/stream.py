@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from tigon_models.arrays import Ints
-from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents, line_order
+from tigon_models.counts.events import NO_ITEM, SESSION_GAP, WINDOW, CountedEvents, line_order
 from tigon_offline.data.dataset import Log
 
 BLOCK = 400_000  # events at a time, which bounds the memory that their pairs take
@@ -23,6 +23,8 @@ class EventStream:
         self._items, self._returns = numbers[log.items[lines]], log.returns[lines]
         self._types = np.zeros_like(lines) if log.types is None else types[log.types[lines]]
         self._positions = log.positions
+        gaps = np.diff(log.timestamps, prepend=0)
+        self._in_session = (gaps <= SESSION_GAP) & (log.positions > 0)
         self._order = log.timestamps.argsort(kind="stable")
         self.timestamps = log.timestamps[self._order]
 
@@ -40,4 +42,5 @@ class EventStream:
                 self._types[events],
                 self._returns[events],
                 np.where(pairs, self._items[before], NO_ITEM),
+                self._in_session[events],
             )

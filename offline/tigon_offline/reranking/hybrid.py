@@ -12,8 +12,8 @@ from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 from tigon_offline.reranking.prior import prior_weights
 from tigon_offline.runtime.time_budget import TimeBudget
 
-PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2000, 5000
-REFIT_SHARE = 0.1
+PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2000, 15_000
+REFIT_SHARE = 0.06
 
 
 def fit_hybrid(

@@ -189,7 +189,7 @@ class Follower:
                 self._changed.values[items] = True
 
     def _numbered(self, entries: Sequence[StreamEntry]) -> CountedEvents:
-        _, returns, timestamps, item_ids, types, windows = zip(*entries, strict=True)
+        _, returns, timestamps, item_ids, types, windows, in_session = zip(*entries, strict=True)
         numbers = self.ranker.catalogue.numbers
         earlier = np.full((len(entries), WINDOW), NO_ITEM, dtype=np.int64)
         filled = np.arange(WINDOW) < np.array(list(map(len, windows)))[:, None]
@@ -200,4 +200,5 @@ class Follower:
             types=self.ranker.model.type_numbers(types, len(entries)),
             returns=np.array(returns, dtype=np.bool_),
             earlier=earlier,
+            in_session=np.array(in_session, dtype=np.bool_),
         )

@@ -85,6 +85,7 @@ def test_popular_until_a_burst_of_events_makes_it_trend(shop_model):
             ranker.model.type_numbers(None, size),
             np.zeros(size, np.bool_),
             np.full((size, WINDOW), NO_ITEM),
+            np.zeros(size, np.bool_),
         )
     )
     assert reasons(ranker.recommend(query)) == {INK: Reason("trending")}

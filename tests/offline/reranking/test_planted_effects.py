@@ -61,6 +61,7 @@ def count_views(ranker, item_id, start):
             ranker.model.type_numbers(["view"] * size, size),
             np.zeros(size, np.bool_),
             np.full((size, WINDOW), NO_ITEM),
+            np.zeros(size, np.bool_),
         )
     )
 

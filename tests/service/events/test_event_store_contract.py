@@ -137,6 +137,9 @@ def test_a_log_posted_visit_by_visit_counts_as_its_file_does(connect, ties):
         (each.item_id, each.timestamp, each.is_return, *[*each.earlier, *[None] * WINDOW][:WINDOW])
         for each in store.read(START, 10**6).entries
     )
+    assert Counter(zip(block.timestamps, block.in_session, strict=True)) == Counter(
+        (each.timestamp, each.in_session) for each in store.read(START, 10**6).entries
+    )
 
 
 def test_a_late_event_pairs_with_what_came_before_its_time(connect):

@@ -9,7 +9,7 @@ import pytest
 from tests.support.shop import INK, LATER, PRINTER, add_version
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.items import ItemRecord
-from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
+from tigon_models.counts.events import NO_ITEM, SESSION_GAP, WINDOW, CountedEvents
 from tigon_models.ranker import Ranker
 from tigon_service.events import follower as follower_module
 from tigon_service.events.event import Event
@@ -70,11 +70,13 @@ def traffic(count, start=0):
 
 
 def counted_directly(model_dir, events):
-    ranker, windows = open_ranker(model_dir), {}
+    ranker, windows, last_times = open_ranker(model_dir), {}, {}
     for event in events:
         (number,) = ranker.catalogue.numbers.of_ids([event.item_id])
         window = windows.setdefault(event.user_id, [NO_ITEM] * WINDOW)
-        columns = number, event.timestamp, 0, event.is_return, window[:WINDOW]
+        in_session = event.timestamp - last_times.get(event.user_id, 0) <= SESSION_GAP
+        last_times[event.user_id] = event.timestamp
+        columns = number, event.timestamp, 0, event.is_return, window[:WINDOW], in_session
         ranker.count(CountedEvents(*(np.array([cell]) for cell in columns)))
         window.insert(0, NO_ITEM if event.is_return else number)
     return ranker
@@ -87,7 +89,8 @@ def readings(ranker):
     neighbours, weights = counts.recent_pairs.read(items, counts.trends.latest)
     pairs = (weights[:, :, None] * (neighbours[:, :, None] == items)[..., None]).sum(axis=1)
     ages = counts.first_times(items) - LATER
-    parts = *counts.trends.read(items), ages, counts.type_counts(items), pairs
+    trends = *counts.trends.read(items), counts.session_trend(items).counts
+    parts = *trends, ages, counts.type_counts(items), pairs
     return pytest.approx(np.concatenate([np.ravel(part) for part in parts]), rel=1e-3, abs=1e-3)
 
 

@@ -9,6 +9,7 @@ from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.ranking.model import Model
 from tigon_models.timestamps import DAY
 
+_SHORT = 4  # of the half-lives
 SMOOTHING = 0.05  # of an event, which is about what one is worth after four half-lives
 
 
@@ -41,6 +42,25 @@ class Trends(Feature):
             counts.is_past(moment),
             *np.sqrt(np.minimum(rates, 1)),
         ]
+
+
+class SessionTrends(Feature):
+    """People arrive at some items, and go on to others. These are the short trends of each."""
+
+    names = tuple(
+        f"trend_{part}_{name}" for part in ("later", "first") for name in [*HALF_LIVES][:_SHORT]
+    )
+
+    def __call__(self, table: Candidates) -> Columns:
+        counts = self.model.counts
+        if counts.is_past(table.request.history.moment):  # they can't be read as of then
+            return [0] * len(self.names)
+        whole, later = counts.trends.read(table.numbers), counts.session_trend(table.numbers)
+        events, totals = (
+            np.concatenate([part[:_SHORT], np.maximum(both[:_SHORT] - part[:_SHORT], 0)])
+            for both, part in ((whole.counts, later.counts), (whole.totals, later.totals))
+        )
+        return list(np.log((events + SMOOTHING) / (totals + 1)))
 
 
 class PredictedType(Feature):

@@ -19,6 +19,7 @@ HYBRID_FEATURES: tuple[type[Feature], ...] = (
     history.User,
     history.UserAndItem,
     items.Trends,
+    items.SessionTrends,
     items.PredictedType,
     items.Habits,
     pairs.TrainingPairs,

@@ -34,6 +34,7 @@ class StreamEntry(NamedTuple):
     item_id: str
     event_type: str | None  # case-folded
     earlier: Sequence[str | None]  # up to WINDOW items, newest first; None in a return's place
+    in_session: int  # 0 or 1
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ import struct
 
 from orjson import dumps
 
-from tigon_models.counts.events import WINDOW
+from tigon_models.counts.events import SESSION_GAP, WINDOW
 from tigon_service.connections.redis import DESPITE_MAXMEMORY
 from tigon_service.events.event import Event
 from tigon_service.events.stores.base import EVENTS_FORMAT, KEPT_BLOBS
@@ -110,13 +110,15 @@ while at <= #events do
         local credit = is_kept and next(credits) and credits[tostring(#new)]
         if credit then increment(credit, ARGV[6]) end
         if is_kept and call('HINCRBY', KEYS[4], repeat_key, '1') <= limit then
+            local in_session = earlier[1] and time - time_of(earlier[1]) <= {SESSION_GAP}
             for i = 1, #earlier do
                 local other = earlier[i]
                 earlier[i] = string.byte(other, 15) == 49 and 'null'
                     or sub(other, 39, find(other, '\\t', 39, true) - 1)
             end
             entries[#entries + 1] = '[' .. stamp .. sub(record, 14, 16) .. time .. ','
-                .. item_and_type(record) .. ',[' .. table.concat(earlier, ',') .. ']]'
+                .. item_and_type(record) .. ',[' .. table.concat(earlier, ',')
+                .. (in_session and '],1]' or '],0]')
         else
             entries[#entries + 1] = '[' .. stamp .. ']'
         end

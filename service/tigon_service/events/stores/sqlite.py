@@ -8,7 +8,7 @@ from sqlite3 import Connection
 
 import orjson
 
-from tigon_models.counts.events import WINDOW
+from tigon_models.counts.events import SESSION_GAP, WINDOW
 from tigon_models.counts.visits import Ties
 from tigon_service.connections.sqlite import SqliteFile
 from tigon_service.events.event import Event, StoredHistory
@@ -59,7 +59,7 @@ _HISTORY = """
     FROM events WHERE owner = ? AND received_at > ? ORDER BY timestamp, sequence
 """
 _EARLIER = f"""
-    SELECT CASE WHEN quantity < 0 THEN NULL ELSE item_id END FROM events
+    SELECT CASE WHEN quantity < 0 THEN NULL ELSE item_id END, timestamp FROM events
     WHERE owner = ? AND timestamp <= ? ORDER BY timestamp DESC, sequence DESC
     LIMIT {WINDOW} OFFSET 1
 """
@@ -317,10 +317,10 @@ def _insert(database: Connection, owner: str, sequence: int, event: Event, recei
 
 def _entry(database: Connection, owner: str, event: Event) -> bytes:
     """Return the stream's entry for the event that was just inserted."""
-    earlier = [item_id for (item_id,) in database.execute(_EARLIER, (owner, event.timestamp))]
-    return orjson.dumps(
-        (int(event.is_return), event.timestamp, event.item_id, event.folded_type or None, earlier)
-    )
+    earlier = database.execute(_EARLIER, (owner, event.timestamp)).fetchall()
+    in_session = bool(earlier) and event.timestamp - earlier[0][1] <= SESSION_GAP
+    own = int(event.is_return), event.timestamp, event.item_id, event.folded_type or None
+    return orjson.dumps((*own, [item_id for item_id, _ in earlier], int(in_session)))
 
 
 def _count_repeat(database: Connection, key: int) -> int:
