@@ -13,7 +13,9 @@ QUICK_TESTS := tests/cli/test_commands.py tests/cli/test_python_api.py tests/mod
 demo: $(VENV)/.installed
 	$(BIN)/tigon demo
 
+# Tests start hundreds of processes, which need not each compile the source.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q tigon models offline service
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-lowest: $(LOWEST)/.installed

@@ -55,7 +55,9 @@ def trained_once(shared_folder, shop):
 
 @pytest.fixture(scope="session")
 def shop_model(trained_once):
-    return trained_once("shop-model")
+    from tests.support.planted import FITTED
+
+    return trained_once("shop-model", FITTED)
 
 
 @pytest.fixture(scope="session")
@@ -68,10 +70,10 @@ def stories():
 @pytest.fixture(scope="session")
 def story_model(trained_once, stories):
     """Return the directory of a recipe's tiny model of the stories."""
-    from tests.support.planted import recipe_settings
+    from tests.support.planted import FITTED, recipe_settings
 
     def directory(recipe="tigon"):
-        return trained_once(f"stories-{recipe}", recipe_settings(recipe), data=stories)
+        return trained_once(f"stories-{recipe}", recipe_settings(recipe) | FITTED, data=stories)
 
     return directory
 

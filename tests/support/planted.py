@@ -26,7 +26,10 @@ TINY = {
     "training.batch_size": 256,
     "training.steps": 200,
     "training.learning_rate": 0.01,
+    "ranking.examples": 100,
+    "ranking.gate_visits": 60,
 }
+FITTED = {"ranking.examples": 6000, "ranking.gate_visits": 300}  # where the lists matter
 TINY_TOKENIZERS = {
     "tokenizer.rqvae_steps": 20,
     "tokenizer.rqvae_hidden": [32],

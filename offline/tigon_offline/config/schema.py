@@ -102,6 +102,10 @@ class RankingConfig(Settings):
     """Unset: true, unless the log is rich in repeats."""
     without: tuple[str, ...] = ()
     """Candidate sources and features, by name, that the hybrid mode does without."""
+    examples: PositiveInt = 23_000
+    """The most lists that the re-ranker is fitted on."""
+    gate_visits: PositiveInt = 2000
+    """The most visits on which a new model is compared with counting."""
     exact_search_limit: int = Field(40_000, ge=16)  # the index's 4-bit codes need 16 items
     """With more warm items than this, dense search is approximate."""
 

@@ -15,7 +15,6 @@ from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.evaluation.results import Counting, verdict
 from tigon_offline.evaluation.scores import MODEL
 
-MAX_VISITS, MAX_VISITS_OF_AN_UPDATE = 2000, 400
 MIN_VISITS = 256  # scored however late the run is
 
 
@@ -85,16 +84,18 @@ def run_gate(
     *,
     live: bool,
     out_of_time: Callable[[], bool],
+    most: int,
     replaced: Replaced | None = None,
 ) -> GateResult:
     """Score the visits of the `targets` events. The ranker's counts hold the `counted` events."""
     visits = Visits(dataset)
     if not len(available := visits.among(targets)):
         return GateResult(0, {}, {})
-    most = MAX_VISITS_OF_AN_UPDATE if replaced else MAX_VISITS
+    if replaced:  # it is scored four times over, and must stay brief
+        most = max(most // 5, min(most, MIN_VISITS))
     replay = Replay(visits, whole_visits(visits, sample(available, most)))
     # To stop early would score only the oldest visits, so a late run keeps to a smaller sample.
-    few = set(sample(available, MIN_VISITS).tolist())
+    few = set(sample(available, min(most, MIN_VISITS)).tolist())
     served = replay.serve(
         ranker,
         since=int(dataset.log.timestamps[counted].max()),

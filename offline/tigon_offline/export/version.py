@@ -73,8 +73,16 @@ class Exporter:
             taken = np.full(len(unfitted), bool(tail)) | (log.users[unfitted] % 3 > 0)
             visits, seed = Visits(self._dataset), self._prepared.config.seed
             refit = self._take_over_reranker(writer, manifest)
+            questions = self._prepared.config.ranking.examples
             hybrid, arrays = fit_hybrid(
-                self._open(writer), visits, unfitted[taken], tail, seed, self._budget, refit=refit
+                self._open(writer),
+                visits,
+                unfitted[taken],
+                tail,
+                seed,
+                self._budget,
+                questions=questions,
+                refit=refit,
             )
             hybrid = replace(hybrid, popular_half_life=manifest.hybrid.popular_half_life)
             writer.arrays("reranker", arrays)
@@ -130,6 +138,7 @@ class Exporter:
             live=bool(split.tail),
             out_of_time=self._budget.alarm(0.5),
             replaced=replaced,
+            most=self._prepared.config.ranking.gate_visits,
         )
 
     def _write_counts(self, writer: BundleWriter, manifest: Manifest, events: Mask) -> Manifest:

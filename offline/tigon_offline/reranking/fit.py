@@ -51,7 +51,7 @@ def fit_reranker(
 
     torch.manual_seed(seed)
     network = _Network(torch.from_numpy((weights * scale)[used]))
-    steps = max(EPOCHS * len(examples) // BATCH, MIN_STEPS)
+    steps = max(EPOCHS * len(examples) // BATCH, min(len(examples), MIN_STEPS))
     inputs = torch.from_numpy(values.take(used, axis=1))
     _train(network, inputs, examples, steps, LEARNING_RATE, seed, out_of_time)
     parts = {name: each.numpy() for name, each in network.state_dict().items()}

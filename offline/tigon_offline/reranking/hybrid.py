@@ -12,7 +12,8 @@ from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 from tigon_offline.reranking.prior import prior_weights
 from tigon_offline.runtime.time_budget import TimeBudget
 
-PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6000, 2000, 15_000
+PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6, 2, 15  # in parts of 23
+_PARTS = PAST_QUESTIONS + FROZEN_QUESTIONS + LIVE_QUESTIONS
 REFIT_SHARE = 0.06
 
 
@@ -24,6 +25,7 @@ def fit_hybrid(
     seed: int,
     budget: TimeBudget,
     *,
+    questions: int,
     refit: bool = False,
 ) -> tuple[Hybrid, dict[str, Floats]]:
     """Return the mode and its re-ranker's arrays. The ranker's counts are left changed.
@@ -35,8 +37,8 @@ def fit_hybrid(
     manifest, log = ranker.bundle.manifest, visits.dataset.log
     repeats, since = not manifest.defaults.exclude_seen, tail.start if tail else 0
 
-    def collect(chosen: Ints, most: int, now: float, live: bool, share: float) -> list[Example]:
-        most = round(most * REFIT_SHARE) if refit else most
+    def collect(chosen: Ints, parts: int, now: float, live: bool, share: float) -> list[Example]:
+        most = round(questions * parts / _PARTS * (REFIT_SHARE if refit else 1))
         asked = draw_questions(
             visits, chosen, most, now_share=now, repeats=repeats, seed=seed + most
         )

@@ -142,12 +142,17 @@ def test_a_late_gate_scores_a_smaller_fair_sample(dataset, earlier, monkeypatch)
     counted = dataset.log.timestamps <= earlier.manifest.trained_on["last_timestamp"]
 
     def run(most, checks_in_time):
-        monkeypatch.setattr(gate, "MAX_VISITS", most)
         monkeypatch.setattr(gate, "MIN_VISITS", 20)
         late = (check >= checks_in_time for check in range(1000))
         targets = np.flatnonzero(~counted)
         return gate.run_gate(
-            Ranker(earlier), dataset, targets, counted, live=True, out_of_time=late.__next__
+            Ranker(earlier),
+            dataset,
+            targets,
+            counted,
+            live=True,
+            out_of_time=late.__next__,
+            most=most,
         )
 
     assert run(60, 10) == run(20, math.inf)
