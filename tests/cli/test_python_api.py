@@ -60,7 +60,9 @@ def test_every_form_of_a_history_gets_the_rankers_answer(recommender, form):
 def test_now_is_given_or_else_the_clock(recommender):
     def best(bought, **fields):
         history = [("alder-camera", bought)]
-        return listed(recommender.recommend(history, 1, new_item_share={"max": 0}, **fields))
+        return listed(
+            recommender.recommend(history, 1, mode="dense", new_item_share={"max": 0}, **fields)
+        )
 
     assert best(START, now=START + SOON) == ["alder-card"]
     assert best(START, now=datetime.fromtimestamp(START + LATE, UTC)) == ["alder-lens"]

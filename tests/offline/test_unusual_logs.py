@@ -22,7 +22,7 @@ from tigon_models.errors import InputError, RequestError
 from tigon_models.query import Selection
 from tigon_models.timestamps import DAY
 
-SHORT = {"training.steps": 50, "training.batch_size": 64}
+SHORT = {"training.steps": 50, "training.batch_size": 64, "ranking.gate_visits": 150}
 
 
 def trained(events, items, out, settings=SHORT, **options):

@@ -17,6 +17,7 @@ from tigon.cli.errors import exiting_on_errors
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import InputError
 from tigon_models.timestamps import DAY, HOUR, MINUTE
+from tigon_offline.runtime.cores import usable_cores
 
 NICENESS = 10  # a tenth of a contested core, so that a run on a busy machine still ends
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
@@ -69,6 +70,8 @@ def _in_own_process(run: Callable[[], int]) -> int:
 
 def _at_low_priority(run: Callable[[], int]) -> None:
     os.nice(NICENESS)
+    # All of a run's threads wait for the one that a worker has pushed aside, so leave it room.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(usable_cores() // 2, 1)))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the scheduler gets Ctrl-C too, and ends this
     with exiting_on_errors():
         sys.exit(run())

@@ -51,9 +51,8 @@ class Candidates:
         return len(self) - countOf(self.sources.values(), "boosted")
 
     def add(self, rows: Ints, source: Source) -> None:
-        keep = self.sources.setdefault
-        for row in rows.tolist():
-            keep(row, source)
+        if len(rows):  # an earlier row keeps its place and its source
+            self.sources = self.sources | dict.fromkeys(rows.tolist(), source) | self.sources
 
     def first(self, count: int) -> "Candidates":
         """Return the table as it would be without its later rows."""

@@ -118,6 +118,8 @@ def build_config(
     An earlier run's `inherited` settings stand in for the recipe, unless another is asked for.
     """
     given = _flatten(_read_toml(Path(file)) if file else {}) | _flatten(settings or {})
+    if "text.encoder" in given:
+        given = {"text.multilingual": False} | given
     if inherited and given.get("recipe", inherited["recipe"]) == inherited["recipe"]:
         given = _flatten(inherited) | given
     recipe = given.get("recipe", "tigon")

@@ -43,8 +43,10 @@ class SplitConfig(Settings):
 
 
 class TextConfig(Settings):
-    encoder: str = "auto"
-    """A sentence encoder's hub name or folder, `auto` by language, or `hashed`: no download."""
+    encoder: str = "Xenova/all-MiniLM-L6-v2"
+    """A sentence encoder, by hub name or folder, or `hashed`, which needs no download."""
+    multilingual: bool = True
+    """Change to a multilingual encoder if this one reads little. Off once an encoder is named."""
     prefix: str | None = None
     """Put before each text, such as E5's "passage: ". Unset: the encoder's default prompt."""
     column_names: bool = True

@@ -1,7 +1,6 @@
 """The processes that train together under `torchrun`; usually there is just one."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from torch import Tensor, distributed
 
 from tigon_models.engines.base import DeviceName
 from tigon_models.engines.pytorch import naming_gpu_faults, torch_device
+from tigon_offline.runtime.cores import usable_cores
 
 T = TypeVar("T")
 
@@ -76,12 +76,12 @@ class ProcessGroup:
 
 def thread_counts(asked: int | None) -> tuple[int, int]:
     """Return the main process's threads while it works alone, and each process's in training."""
-    threads = asked or torch.get_num_threads()
+    cores = usable_cores()
+    threads = asked or min(torch.get_num_threads(), cores)
     processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if asked or threads > 1 or processes == 1:
         return threads, threads
     # That one thread is torchrun's doing: it sets OMP_NUM_THREADS=1.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return cores, max(1, cores // processes)
 
 

@@ -102,7 +102,8 @@ def _embed(
     text = config.text
     if source.kind == "onnx":
         settled = {"column_names": source.column_names, "with_hashed": source.with_hashed}
-        text = text.model_copy(update=settled | {"encoder": str(parent.root / ENCODER_FOLDER)})
+        own = {"encoder": str(parent.root / ENCODER_FOLDER), "multilingual": False}
+        text = text.model_copy(update=settled | own)
     if source.kind != "none":
         catalogue = replace(catalogue, text_columns=tuple(source.text_columns))
     embeddings = embed_catalogue(catalogue, text, threads, reporter)

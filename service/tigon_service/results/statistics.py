@@ -65,9 +65,9 @@ def compare(
     if (spread := squares.sum()) <= 0:
         return None
     # A small arm that lacks heavy users understates its own variance, and one that has them
-    # understates the pooled one, which is a randomisation test's.
+    # understates the pooled one, which is a randomisation test's. Their mean keeps to 5%.
     pooled = ((sums - common * lists) ** 2).sum() * users[0] * users[1] / total**2
-    error = math.sqrt(max(pooled * (1 / served).sum() ** 2, (squares.T / served**2).sum()))
+    error = math.sqrt((pooled * (1 / served).sum() ** 2 + (squares.T / served**2).sum()) / 2)
     step, needed = lift * rates[0], None
     if step > 0:
         # With heavy tails a sample's variance is mostly too low, so plan for its upper bound.

@@ -8,6 +8,7 @@ from tests.offline.features.test_text_encoders import embed, write_encoder
 from tests.support.planted import FEW_STEPS, open_ranker, registered, store, train_tiny
 from tigon_models.text.coverage import coverage
 from tigon_models.text.markup import plain_text
+from tigon_offline.config.recipes import build_config
 from tigon_offline.config.schema import TextConfig
 from tigon_offline.features.encoders import choice
 from tigon_offline.features.encoders.files import ENGLISH, find_tokenizer
@@ -24,7 +25,7 @@ def english():
 
 
 def test_the_default_encoder_knows_what_words_mean(english):
-    sofa, couch, drill = embed("auto", "Leather sofa", "Comfy couch", "Leather drill bit case")
+    sofa, couch, drill = embed(ENGLISH, "Leather sofa", "Comfy couch", "Leather drill bit case")
     assert sofa.shape == (384,)
     assert sofa @ couch > drill @ couch + 0.15
 
@@ -48,29 +49,30 @@ class Listener(list):
 
 
 @pytest.mark.parametrize(
-    ("setting", "is_there", "chosen", "said"),
+    ("may_change", "is_there", "chosen", "said"),
     [
-        ("auto", True, "wide", "so this model uses"),
-        ("auto", False, "narrow", "can't be had (no route)"),
-        ("narrow", True, "narrow", "set text.encoder"),
+        (True, True, "wide", "so this model uses"),
+        (True, False, "narrow", "can't be had (no route)"),
+        (False, True, "narrow", "set text.encoder"),
     ],
 )
 def test_an_unread_catalogue_gets_the_multilingual_encoder_or_a_warning(
-    tmp_path, monkeypatch, setting, is_there, chosen, said
+    tmp_path, monkeypatch, may_change, is_there, chosen, said
 ):
     def fail(*_):
         raise OSError("no route")
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
-    monkeypatch.setattr(choice, "ENGLISH", "narrow")
     monkeypatch.setattr(choice, "MULTILINGUAL", "wide")
     write_encoder(tmp_path / "narrow")
     if is_there:
         write_encoder(tmp_path / "wide")
         vocabulary = tmp_path / "wide" / "tokenizer.json"
         vocabulary.write_text(vocabulary.read_text().replace("camera", "камера"), "utf-8")
-    config = choice.choose_encoder(TextConfig(encoder=setting), ["камера ink"], heard := Listener())
+    config = choice.choose_encoder(
+        TextConfig(encoder="narrow", multilingual=may_change), ["камера ink"], heard := Listener()
+    )
     assert config.encoder == chosen
     assert said in heard[0]
     assert "reads only 33%" in heard[0]
@@ -109,3 +111,8 @@ def test_markup_changes_no_vector_and_is_served_as_it_came_and_unread_text_is_wa
     assert catalogue.get("novel-lens").attributes == {"title": markup.format("novel lens")}
     assert cold_item_warning(ranker, catalogue.get("marked")) is None
     assert cold_item_warning(ranker, catalogue.get("russian")).startswith("placed poorly")
+
+
+def test_a_named_encoder_is_kept():
+    assert build_config().text.multilingual
+    assert not build_config({"text.encoder": ENGLISH}).text.multilingual

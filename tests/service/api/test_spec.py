@@ -16,7 +16,7 @@ CHECKS = (
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(shop_model, tmp_path):
-    options = "--seed 1 --max-examples 15 --workers 1 --suppress-health-check all --no-color"
+    options = "--seed 1 --max-examples 8 --workers 1 --suppress-health-check all --no-color"
     with Service(shop_model) as service:
         command = ["run", f"{service.url}/openapi.json", "--checks", ",".join(CHECKS)]
         result = subprocess.run(

@@ -8,7 +8,6 @@ from tigon_models.errors import InputError
 from tigon_models.text.coverage import coverage
 from tigon_offline.config.schema import TextConfig
 from tigon_offline.features.encoders.files import (
-    ENGLISH,
     MULTILINGUAL,
     find_encoder_files,
     find_tokenizer,
@@ -20,14 +19,11 @@ ENOUGH = 0.85  # of the letters
 
 
 def choose_encoder(config: TextConfig, sample: Sequence[str], reporter: Reporter) -> TextConfig:
-    """Settle `auto`, and warn if the encoder reads little of the sample's text."""
-    is_auto = config.encoder == "auto"
-    if is_auto:
-        config = config.model_copy(update={"encoder": ENGLISH})
+    """If the encoder reads little of the sample's text, change it or else warn."""
     if all(map(str.isascii, sample)) or (read := _coverage(config, sample)) >= ENOUGH:
         return config
     finding = f"{config.encoder} reads only {read:.0%} of the catalogue's text"
-    if is_auto:
+    if config.multilingual:
         # English column names would drown a short title, and this encoder blurs short ones.
         changes = {"encoder": MULTILINGUAL, "column_names": False, "with_hashed": True}
         other = config.model_copy(update=changes)
