@@ -14,6 +14,7 @@ from tigon_models.ranking.candidates import Candidates
 CONTENT_FEATURES = ("cosine", "text", "seen")  # those that a cold item has too
 TEXT_WEIGHT = 2.0  # beside the cosine, for an item without events
 LEADERS = 10
+LONG_SILENCE = 4.0  # the logarithm of the events that an item's old rate promised, and none came
 MAX_COLD_SHARE = 0.05  # of the warm items; a larger cold set shares the room that this one gets
 
 
@@ -57,13 +58,15 @@ class Reranker:
         self._manifest = bundle.manifest
         inputs = bundle.manifest.hybrid.features
         self._inputs = len(inputs)
-        others = ("cosine", "text_recent", "own", "untried", "blank")
+        others = ("cosine", "text_recent", "own", "silence", "untried", "blank")
         self.features = list(dict.fromkeys([*inputs, *others]))
         self._arrays = {name: np.array(each) for name, each in bundle.arrays("reranker").items()}
 
     def __call__(self, table: Candidates) -> Floats:
         features = table.features
         scores = rerank(self._arrays, features.values[: self._inputs])
+        # A log has too few discontinued favourites to learn this from.
+        scores -= 2 * np.maximum(features["silence"] - LONG_SILENCE, 0)
         if not len(untried := features["untried"].nonzero()[0]):
             return scores
         content = features["cosine"] + TEXT_WEIGHT * features["text_recent"]

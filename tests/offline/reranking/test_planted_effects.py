@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.support.planted import START, listed, open_ranker, registered, store
+from tests.support.planted import FITTED, START, listed, open_ranker, registered, store
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.query import Query
 from tigon_models.timestamps import DAY, HOUR, MINUTE, WEEK
@@ -44,9 +44,7 @@ def simulate():
 @pytest.fixture
 def ranker(trained_once):
     return open_ranker(
-        trained_once(
-            "planted-effects", {"training.steps": 60, "ranking.examples": 23_000}, data=simulate()
-        )
+        trained_once("planted-effects", FITTED | {"training.steps": 60}, data=simulate())
     )
 
 

@@ -20,5 +20,7 @@ class Feature(ABC):
     def __call__(self, table: Candidates) -> Columns:
         """Return a column for each name: a value for each of `table.rows`, or one for all.
 
+        One array, [names, rows] or [names, 1], is quicker than a list.
+
         The scorer is a neural network, so counts and times do best as logarithms.
         """

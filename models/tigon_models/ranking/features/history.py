@@ -31,7 +31,7 @@ class User(Feature):
         opening = int(history.visits.searchsorted(history.visits[-1]))
         last, last_type = int(times[-1]), int(history.types[opening:].max())
         spans = history.moment - last, last - int(times[opening - 1]), last - int(times[0])
-        return [
+        values = [
             *map(math.log, (events, history.visits[-1] + 1, events - opening)),
             1 - len(set(history.rows.tolist())) / events,
             history.now is not None,
@@ -39,6 +39,7 @@ class User(Feature):
             *(last_type == number for number in _TYPES[1:]),
             *(predict == number for number in _TYPES),
         ]
+        return np.array(values, dtype=np.float32)[:, None]
 
 
 class UserAndItem(Feature):
@@ -56,11 +57,11 @@ class UserAndItem(Feature):
     def __call__(self, table: Candidates) -> Columns:
         history, size = table.request.history, len(table)
         if not table.request.constraints.eligible[history.rows].any():
-            return [0] * len(self.names)
+            return np.zeros((len(self.names), 1))
         numbers = self.model.catalogue.numbers.of_rows(history.rows)
         places = self.model.places(numbers, table.numbers)
         if not len(events := places.nonzero()[0]):
-            return [0] * len(self.names)
+            return np.zeros((len(self.names), 1))
         # Each candidate's events, together and in time order.
         events = events[places[events].argsort(kind="stable")]
         places = places[events]
@@ -101,7 +102,7 @@ class UserAndItem(Feature):
             returned[lasts],
             *types[1:, lasts],
         ]
-        return list(columns)
+        return columns
 
 
 def _shares(amounts: Floats | None, events: int) -> Floats:

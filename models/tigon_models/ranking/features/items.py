@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tigon_models.arrays import Floats
 from tigon_models.counts.live import COUNTED_TYPES
 from tigon_models.counts.trends import HALF_LIVES, RATES
 from tigon_models.ranking.candidates import Candidates
@@ -54,13 +55,14 @@ class SessionTrends(Feature):
     def __call__(self, table: Candidates) -> Columns:
         counts = self.model.counts
         if counts.is_past(table.request.history.moment):  # they can't be read as of then
-            return [0] * len(self.names)
+            return np.zeros((len(self.names), 1))
         whole, later = counts.trends.read(table.numbers), counts.session_trend(table.numbers)
         events, totals = (
             np.concatenate([part[:_SHORT], np.maximum(both[:_SHORT] - part[:_SHORT], 0)])
             for both, part in ((whole.counts, later.counts), (whole.totals, later.totals))
         )
-        return list(np.log((events + SMOOTHING) / (totals + 1)))
+        columns: Floats = np.log((events + SMOOTHING) / (totals + 1))
+        return columns
 
 
 class PredictedType(Feature):
@@ -90,7 +92,7 @@ class Habits(Feature):
         self._habits = model.bundle.array("habits")  # [items, then one for any other; names]
 
     def __call__(self, table: Candidates) -> Columns:
-        return list(self._habits.take(table.numbers, axis=0, mode="clip").T)
+        return self._habits.take(table.numbers, axis=0, mode="clip").T
 
 
 class TrainingPopularity(Feature):

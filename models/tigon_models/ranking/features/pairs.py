@@ -21,7 +21,7 @@ class TrainingPairs(Feature):
     names = _names("pairs")
 
     def __call__(self, table: Candidates) -> Columns:
-        return list(_evidence(self.model.counts.pairs, table, self.model))
+        return _evidence(self.model.counts.pairs, table, self.model)
 
 
 class RecentPairs(Feature):
@@ -30,8 +30,8 @@ class RecentPairs(Feature):
     def __call__(self, table: Candidates) -> Columns:
         counts = self.model.counts
         if counts.is_past(table.request.history.moment):  # they can't be read as of then
-            return [0] * len(self.names)
-        return list(_evidence(counts.recent_pairs, table, self.model))
+            return np.zeros((len(self.names), 1))
+        return _evidence(counts.recent_pairs, table, self.model)
 
 
 def _evidence(pairs: Pairs, table: Candidates, model: Model) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tigon_models.arrays import Ints
 from tigon_models.errors import BundleError
 from tigon_models.ranking.candidates import Candidates, FeatureTable
 from tigon_models.ranking.features import baskets, format_1, history, items, network, pairs, text
@@ -48,15 +49,27 @@ class Features:
         if unknown := set(names).difference(*(kind.names for kind in kinds)):
             raise BundleError(f"the feature {min(unknown)!r} is unknown to this release: upgrade")
         self._features = [
-            (kind(model), list(map(self._columns.get, kind.names)))
+            (kind(model), *self._places(kind.names))
             for kind in kinds
             if not self._columns.keys().isdisjoint(kind.names)
         ]
 
+    def _places(self, names: Sequence[str]) -> tuple[Ints, Ints]:
+        """Return which of a feature's columns are wanted, and where they go."""
+        wanted = [
+            (at, self._columns[name]) for at, name in enumerate(names) if name in self._columns
+        ]
+        own, columns = np.array(wanted).T
+        return own, columns
+
     def __call__(self, table: Candidates) -> FeatureTable:
         values = np.empty((len(self._columns), len(table)), dtype=np.float32)
-        for feature, columns in self._features:
-            for column, computed in zip(columns, feature(table), strict=True):
-                if column is not None:
-                    values[column] = computed
+        for feature, own, columns in self._features:
+            computed = feature(table)
+            if isinstance(computed, np.ndarray):
+                values[columns] = computed if len(own) == len(computed) else computed[own]
+            else:
+                each = list(computed)
+                for at, column in zip(own.tolist(), columns.tolist(), strict=True):
+                    values[column] = each[at]
         return FeatureTable(self._columns, values)
