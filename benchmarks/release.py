@@ -61,6 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path, help="a folder with events and items")
     parser.add_argument("--commit", default="a92b979", help="the release")
+    parser.add_argument("--cache", type=Path, help="embedded text for both; else each embeds it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as services:
         work = Path(folder)
@@ -69,8 +70,8 @@ def main() -> None:
             files.extractall(work / "release", filter="data")
         sources, runs, ports = (work / "release", ROOT), [], []
         for number, source in enumerate(sources):
-            # Each run embeds the text itself, as a first run does.
-            with running(source), patch.dict(os.environ, TIGON_CACHE=str(work / f"cache-{number}")):
+            cache = options.cache or work / f"cache-{number}"
+            with running(source), patch.dict(os.environ, TIGON_CACHE=str(cache)):
                 runs.append(train_once(options.log, work / f"model-{number}"))
         for source, run in zip(sources, runs, strict=True):
             with running(source):

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 import redis
 import yaml
+from typer.main import get_command
 
 from tests.support.processes import RedisServer, Service, clean_environment
+from tigon.cli.main import app
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -80,6 +82,16 @@ def test_secrets_reach_the_service(service, entrypoint, tmp_path):
     assert f"TIGON_API_KEY={secrets['tigon/api-key']}" in lines
     assert f"TIGON_ADMIN_KEY={secrets['tigon/admin-key']}" in lines
     assert f"TIGON_STORE=redis://:{secrets['redis/password']}@redis:6379/0" in lines
+
+
+def test_the_retraining_job_has_the_store_and_flags_that_train_takes(entrypoint, tmp_path):
+    secrets, _ = generate_secrets(tmp_path)
+    job = SERVICES["retrain"]
+    variables = {k: as_seen_by("retrain", v, tmp_path) for k, v in job["environment"].items()}
+    assert f"TIGON_STORE={secrets['tigon/store']}" in entrypoint(**variables).stdout.splitlines()
+    name, *arguments = job["command"]
+    given = get_command(app).commands[name].make_context(name, arguments).params
+    assert (given["update"], given["keep"], given["every"]) == (True, 5, "${RETRAIN_EVERY:-1h}")
 
 
 def test_the_secret_reaches_grafana(tmp_path):
