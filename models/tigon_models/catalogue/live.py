@@ -20,7 +20,7 @@ from tigon_models.catalogue.attribute_kinds import AttributeKinds
 from tigon_models.catalogue.attribute_table import AttributeTable, catalogue_reading
 from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
 from tigon_models.catalogue.filters import Condition, index_entries
-from tigon_models.catalogue.growing import GrowingArray, RowTable
+from tigon_models.catalogue.growing import CompactUnitRows, GrowingArray, RowTable
 from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.search.isolated import open_index
@@ -44,7 +44,8 @@ class LiveCatalogue:
         self.unit_vectors = RowTable(bundle.array("directions"))
         self.norms = RowTable(bundle.array("lengths"))
         self.codes = RowTable(bundle.array("codes"))
-        self.texts = RowTable(bundle.array("texts"))
+        is_format_1 = manifest.hybrid.scorer == "linear"  # whose lists must stay what they were
+        self.texts = (RowTable if is_format_1 else CompactUnitRows)(bundle.array("texts"))
 
         self._bundle = bundle
         self._cold_item_encoder = cold_item_encoder

@@ -8,6 +8,8 @@ import pytest
 
 from tests.released.release import MAIN_MODEL, RELEASES, Release
 from tests.support.planted import START, listed, open_ranker, query_after, registered, store
+from tigon_models.arrays import unit_rows
+from tigon_models.catalogue.growing import CompactUnitRows
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.query import Selection
 from tigon_models.search import registered_index, vector_index
@@ -178,3 +180,12 @@ def test_approximate_search_follows_edits(indexed, shop, additions):
     assert "twin" in shown
     assert not set(shown) & {*gone, "odd"}
     assert listed(ranker.similar("odd-twin", Selection(k=1))) == ["odd"]
+
+
+def test_compact_rows_keep_cosines_and_zeros():
+    vectors = unit_rows(np.random.default_rng(0).standard_normal((50, 256), np.float32))
+    vectors[7] = 0
+    (table := CompactUnitRows(vectors[:5])).put(np.arange(5, 50), list(vectors[5:]))
+    kept = table.take(np.arange(50))
+    np.testing.assert_allclose(kept @ vectors.T, vectors @ vectors.T, atol=0.002)
+    assert not kept[7].any()
