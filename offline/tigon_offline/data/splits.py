@@ -16,7 +16,7 @@ from tigon_offline.data.k_core import k_core
 VALIDATION_SHARE = 0.05
 MAX_VALIDATION_EVENTS = 3000
 MAX_VALIDATION_VISITS_IF_CAUGHT_UP = 6000  # the served model loses nothing by them
-TAIL_SHARE, MAX_TAIL_SHARE, MAX_TAIL_EVENTS = 0.15, 0.35, 300_000
+TAIL_SHARE, MAX_TAIL_EVENTS = 0.15, 300_000
 GATE_SHARE = 0.3  # of the tail
 
 
@@ -114,8 +114,7 @@ def visits_around(log: Log) -> tuple[Ints, Ints]:
 def _choose_tail(log: Log, known: Mask) -> Tail | None:
     """Return None where the log's times leave a part without a visit to predict."""
     times = log.timestamps[known]
-    lines = len(log) / (len(log.visit_offsets) - 1)  # large baskets leave few visits to fit on
-    share = min(TAIL_SHARE * math.sqrt(lines), MAX_TAIL_SHARE, MAX_TAIL_EVENTS / len(times))
+    share = min(TAIL_SHARE, MAX_TAIL_EVENTS / len(times))
     start, gate = np.quantile(times, [1 - share, 1 - share * GATE_SHARE], method="lower").tolist()
     targets = log.timestamps[known & log.has_history & ~log.returns]
     earlier, fitted, gated = np.bincount(np.searchsorted([start, gate], targets), minlength=3)
