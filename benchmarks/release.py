@@ -62,9 +62,10 @@ def main() -> None:
     parser.add_argument("log", type=Path, help="a folder with events and items")
     parser.add_argument("--commit", default="a92b979", help="the release")
     parser.add_argument("--cache", type=Path, help="embedded text for both; else each embeds it")
+    parser.add_argument("--work", type=Path, help="keep the two models here")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as services:
-        work = Path(folder)
+        work = options.work or Path(folder)
         archive = subprocess.check_output(["git", "archive", options.commit], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(work / "release", filter="data")
