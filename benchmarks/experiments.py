@@ -49,11 +49,12 @@ def power(rng: np.random.Generator, share: float, rate: str, tests: int) -> tupl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tests", type=int, default=200)
-    tests, rng, rows = parser.parse_args().tests, np.random.default_rng(0), []
+    parser.add_argument("--tests", type=int, default=200, help="A/A tests")
+    parser.add_argument("--lifts", type=int, default=60, help="tests with a lift")
+    options, rng, rows = parser.parse_args(), np.random.default_rng(0), []
     for share in (0.5, 0.1):
-        for rate, alarms in false_alarms(rng, share, tests).items():
-            users, found = power(rng, share, rate, tests)
+        for rate, alarms in false_alarms(rng, share, options.tests).items():
+            users, found = power(rng, share, rate, options.lifts)
             rows.append([f"{share:.0%}", rate, f"{alarms:.1%}", f"{users:,}", f"{found:.0%}"])
     header = ["Share", "Rate", "A/A called significant", "Users asked for", "A 10% lift found"]
     print_table(header, rows)
