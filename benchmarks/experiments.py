@@ -12,6 +12,7 @@ from tigon_service.results.report import Rate, build_report
 from tigon_service.results.tables import RATES
 
 LIFT, USERS = 0.1, 5000
+MAX_USERS = 1_000_000  # one extreme user can make a report ask for far more than fit in memory
 
 
 def simulate(
@@ -43,7 +44,10 @@ def false_alarms(rng: np.random.Generator, share: float, tests: int) -> dict[str
 def power(rng: np.random.Generator, share: float, rate: str, tests: int) -> tuple[int, float]:
     """How often the lift is found, each time with as many users as an early report asked for."""
     sizes = [simulate(rng, USERS, share, LIFT)[rate]["users_needed"] or 0 for _ in range(tests)]
-    found = [simulate(rng, size, share, LIFT)[rate]["verdict"] == "better" for size in sizes]
+    found = [
+        simulate(rng, min(size, MAX_USERS), share, LIFT)[rate]["verdict"] == "better"
+        for size in sizes
+    ]
     return int(np.median(sizes)), float(np.mean(found))
 
 
