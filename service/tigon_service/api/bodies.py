@@ -1,19 +1,19 @@
 """From a request's bytes to checked values, or to an error that names the field."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails, from_json, to_json
+from pydantic_core import ErrorDetails, from_json
 from starlette.requests import Request
 
 from tigon_models.errors import RequestError
-from tigon_service.api.schemas import RequiredField
+from tigon_service.api.schemas import PastLimit, RequiredField
 from tigon_service.api.sizes import without_excess_fields
 from tigon_service.errors import ApiError, ClientGone
 
 _PARSED_ON_THE_LOOP = 32 * 2**10
+_PREVIEW = 256 * 2**10  # enough to show that a list or an object is too long
 _LONGEST_NAME = 80
 _NAMED_FIELDS = 3
 # The setting that bounds each list.
@@ -59,7 +59,7 @@ async def read_body(
     body = b"".join(chunks)
     if size <= _PARSED_ON_THE_LOOP:
         return _parse(schema, body)
-    return await asyncio.to_thread(_parse_large if closed else _parse, schema, body)
+    return await asyncio.to_thread(_parse_large, schema, body, closed)
 
 
 async def until_gone(request: Request) -> None:
@@ -108,16 +108,44 @@ def _parse(schema: TypeAdapter[Any], body: bytes) -> Any:
         raise first_errors(error) from None
 
 
-def _parse_large(schema: TypeAdapter[Any], body: bytes) -> Any:
-    with suppress(ValueError, RecursionError):  # `_parse` names the fault
-        if cut := without_excess_fields(from_json(body, cache_strings=False)):
-            body = to_json(cut)
-    return _parse(schema, body)
+def _parse_large(schema: TypeAdapter[Any], body: bytes, closed: bool) -> Any:
+    """Parsing holds the GIL, so a body whose start is already past a limit is read no further."""
+    if len(body) > 2 * _PREVIEW:
+        try:
+            _check(schema, from_json(body[:_PREVIEW], allow_partial=True), closed)
+        except ValidationError as error:
+            if problems := list(filter(_is_excess, _problems(error))):
+                raise _refusal(*problems) from None
+        except (ValueError, RecursionError):
+            pass  # the whole body's error names the fault
+    try:
+        return _check(schema, from_json(body, cache_strings="keys"), closed)
+    except ValidationError as error:
+        raise first_errors(error) from None
+    except (ValueError, RecursionError):
+        return _parse(schema, body)  # which names the fault
+
+
+def _check(schema: TypeAdapter[Any], parsed: Any, closed: bool) -> Any:
+    return schema.validate_python((closed and without_excess_fields(parsed)) or parsed, strict=True)
+
+
+def _problems(error: ValidationError) -> list[ErrorDetails]:
+    return error.errors(include_url=False, include_input=False)
+
+
+def _is_excess(problem: ErrorDetails) -> bool:
+    """Whether the rest of a body can't mend this."""
+    cause = problem.get("ctx", {}).get("error")
+    return problem["type"] in ("extra_forbidden", "too_long") or isinstance(cause, PastLimit)
 
 
 def first_errors(error: ValidationError) -> RequestError:
+    return _refusal(*_problems(error))
+
+
+def _refusal(first: ErrorDetails, *rest: ErrorDetails) -> RequestError:
     """Describe the first error and, if that is an unknown field, name the next few too."""
-    first, *rest = error.errors(include_url=False, include_input=False)
     refusal = invalid(first)
     others = [
         each["loc"][-1] for each in rest if each["type"] == first["type"] == "extra_forbidden"

@@ -78,11 +78,11 @@ def _has_more_values(value: Any, most: int) -> bool:
 
 def _check_filter(conditions: dict[str, Any], limits: RequestLimits) -> dict[str, Any]:
     if len(conditions) > limits.max_conditions:
-        raise ValueError(
+        raise PastLimit(
             f"at most {limits.max_conditions} conditions; use fewer, or raise TIGON_MAX_CONDITIONS"
         )
     if _has_more_values(conditions, limits.max_filter_values):
-        raise ValueError(
+        raise PastLimit(
             f"names more than {limits.max_filter_values} values; use fewer, "
             "or raise TIGON_MAX_FILTER_VALUES"
         )
@@ -93,7 +93,7 @@ def _check_filter(conditions: dict[str, Any], limits: RequestLimits) -> dict[str
 def _check_item(item: dict[str, Any], limits: RequestLimits) -> dict[str, Any]:
     attributes = {key: value for key, value in item.items() if key != "embedding"}
     if _has_more_values(attributes, limits.max_item_bytes):
-        raise ValueError(
+        raise PastLimit(
             f"has over {limits.max_item_bytes} bytes; send less, or raise TIGON_MAX_ITEM_BYTES"
         )
     check_json(attributes, limits.max_depth - _LEVELS_ABOVE_ITEM)
@@ -110,6 +110,10 @@ def _check_subject(request: dict[str, Any]) -> dict[str, Any]:
     if request.get("history") is None and request.get("user_id") is None:
         raise RequiredField("history", "required, unless there is a user_id")
     return request
+
+
+class PastLimit(ValueError):
+    """Too much of something."""
 
 
 class RequiredField(ValueError):

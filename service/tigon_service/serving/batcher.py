@@ -16,7 +16,7 @@ from tigon_service.monitoring.metrics import DASHBOARD_PLACEMENT, Metrics
 # A thread hop costs about a tenth of a quick query, so quick work runs on the event loop.
 _QUICK_QUERY_SECONDS = 0.005
 _LOOP_BUDGET_SECONDS = 0.015
-_SLOW_BATCH_SECONDS = 0.5
+_SLOW_BATCH_SECONDS = 0.05  # other requests wait this long
 _KINDS_REMEMBERED = 1024
 
 

@@ -1,5 +1,6 @@
 """Requests that are far too large are refused within a cap on memory and CPU time."""
 
+import json
 import re
 
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 from benchmarks.item_memory import bytes_an_item
 from tests.support.processes import Service
-from tests.support.rough_clients import capped, repeated
+from tests.support.rough_clients import BODY_BYTES, capped, repeated
 from tests.support.shop import ok, recommended, refused, register
 
 START = '{"history": [], '
@@ -32,12 +33,28 @@ def service(shop_model):
         ("/items", ('{"items": [{"item_id": 1, "a": [', "%d", "]}]}"), "TIGON_MAX_ITEM_BYTES"),
     ],
 )
-def test_a_huge_body_is_refused_briefly(service, path, parts, named):
-    body = repeated(*parts)
+@pytest.mark.parametrize("blanks", [0, 2**20])
+def test_a_huge_body_is_refused_briefly(service, path, parts, named, blanks):
+    body = b" " * blanks + repeated(*parts, size=BODY_BYTES - blanks)
     with capped(service, megabytes=600, seconds=3):
         message = refused(service.client.post(path, content=body), 422)
     assert re.search(named, message)
     assert len(message) < 500
+
+
+def test_a_body_that_starts_past_a_limit_is_parsed_no_further(service):
+    body = repeated(START + '"filter": {', '"x%d": 1', " and no JSON from here on")
+    assert "TIGON_MAX_CONDITIONS" in refused(service.client.post("/recommend", content=body), 422)
+
+
+@pytest.mark.parametrize("shift", range(0, 70, 7))
+def test_a_large_body_gets_the_answer_of_a_small_one_wherever_its_preview_ends(service, shift):
+    item_id = recommended(service.client)[0]
+    event = {"item_id": item_id, "timestamp": "2026-03-01T09:30:00Z", "quantity": 2}
+    small = json.dumps({"history": [event] * 3, "now": 1_800_000_000})
+    large = " " * (2**18 - 90 - shift) + small + " " * 2**19
+    first, second = (ok(service.client.post("/recommend", content=it)) for it in (small, large))
+    assert first["items"] == second["items"]
 
 
 def test_a_filter_at_the_limits_is_served(service):
