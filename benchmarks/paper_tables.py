@@ -60,7 +60,7 @@ def print_all(results: dict[str, Runs]) -> None:
         cost = f"{runs.mean('passes'):.1f}", f"{runs.mean('seconds'):.0f}"
         each = ", ".join(f"{mean:.4f}" for mean in runs.values(runs.mode)[:, ~runs.cold].mean(1))
         rows.append([name, *cost, runs.scores(runs.mode), each, runs.scores("most popular")])
-    print_table(["Run", "Passes", "Seconds", "Warm", "Each seed's recall", "Most popular"], rows)
+    print_table(["Run", "Passes", "CPU s", "Warm", "Each seed's recall", "Most popular"], rows)
     for name, runs in results.items():
         if runs.mode != "generative":
             print_modes(name, runs)

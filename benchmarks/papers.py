@@ -5,6 +5,7 @@ WORK keeps each finished run's ranks, so a repeated command trains only what is 
 
 import argparse
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -43,9 +44,10 @@ def run(data: Path, out: Path, variant: Variant, settings: dict[str, object]) ->
     files = (next((data / variant.log).glob(f"{name}.*")) for name in ("events", "items"))
     dataset, _ = read_dataset(*files)
     shape = {"recipe": variant.recipe, "size": "small", "split.kind": "leave-one-out"}
+    started = time.process_time()
     prepared, trainer = paper_runs.train(dataset, build_config(shape | variant.settings | settings))
     passes = trainer.state.examples / prepared.training_log.has_history.sum()
-    saved = {"passes": passes, "seconds": trainer.state.seconds}
+    saved = {"passes": passes, "seconds": time.process_time() - started}
     for part in ("validation", "test"):
         cases = Cases(prepared.dataset, events := getattr(prepared.split, part))
         popular = baseline_lists(
