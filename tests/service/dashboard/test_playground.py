@@ -120,7 +120,7 @@ def test_the_advice_after_adding_follows_the_ticked_modes(page, service):
     page.get_by_label("hybrid", exact=True).check()
     page.get_by_label("Keep places for new items").check()
     expect(said).to_contain_text(re.compile(r"arrived as number \d+ in hybrid"))
-    expect(page.locator("#lists .added .badge")).to_have_text("new")
+    expect(page.locator("#lists .added .badge")).to_have_text(["new", "new"])  # in both lists
     assert ok(service.client.get(path_of("extra/ink?")))["cold"]
 
 
