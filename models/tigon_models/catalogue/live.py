@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, repeat
 
 import numpy as np
 import orjson
@@ -77,7 +77,8 @@ class LiveCatalogue:
     def rows_of(self, item_ids: Sequence[str]) -> Ints:
         """Return each item's row; NO_ROW if it is unknown, deleted or can't be placed."""
         bundled, moved = self._bundle_rows.get, self._moved.get
-        return np.array([moved(i, bundled(i, NO_ROW)) for i in item_ids], dtype=np.int64)
+        rows = map(moved, item_ids, map(bundled, item_ids, repeat(NO_ROW)))
+        return np.fromiter(rows, np.int64, len(item_ids))
 
     def eligible(self, conditions: tuple[Condition, ...] = ()) -> Mask:
         """Return a fresh mask of the rows that may be recommended."""

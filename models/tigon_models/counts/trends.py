@@ -23,6 +23,7 @@ RATES = np.array([1 / seconds for seconds in HALF_LIVES.values()], dtype=np.floa
 LEADERS = 256  # kept in order for each half-life
 TIME_BITS = 34  # a timeline's key is a slot, then a timestamp
 MOST_HALVINGS = 100  # smaller numbers than that are slow to work with
+_NEGATIVE_RATES, _ALL_ITEMS = -RATES[:, None], np.array([-1])
 
 
 class Trend(NamedTuple):
@@ -32,10 +33,13 @@ class Trend(NamedTuple):
 
 
 def decay(seconds: Ints) -> Floats:
-    """Return what is left of an event after so long: [n] -> [n, half-lives]."""
-    halvings = np.minimum(seconds.astype(np.float32)[:, None] * RATES, MOST_HALVINGS)
-    left: Floats = np.exp2(-halvings)
-    return left
+    """Return what is left of an event after so long: [n] -> [half-lives, n]."""
+    left: Floats = _NEGATIVE_RATES * seconds.astype(np.float32)
+    return np.exp2(np.maximum(left, -MOST_HALVINGS, out=left), out=left)
+
+
+def _slots(items: Ints) -> Ints:
+    return np.concatenate((_ALL_ITEMS, items)) + 1
 
 
 class Trends:
@@ -55,11 +59,11 @@ class Trends:
         return {"counts": self._counts.values, "times": self._times.values}
 
     def take(self, items: Ints) -> dict[str, NDArray[Any]]:
-        slots = np.append(0, items + 1)
+        slots = _slots(items)
         return {"counts": self._counts.values[slots], "times": self._times.values[slots]}
 
     def put(self, items: Ints, taken: Mapping[str, NDArray[Any]]) -> None:
-        slots = np.append(0, items + 1)
+        slots = _slots(items)
         self._counts.values[slots], self._times.values[slots] = taken["counts"], taken["times"]
         self._changed.append(items)
 
@@ -78,8 +82,8 @@ class Trends:
         timestamps, latest = np.tile(timestamps, 2), times[slots]
         np.maximum.at(latest, places, timestamps)
         left = decay(latest[places] - timestamps)
-        added = np.stack([np.bincount(places, column) for column in left.T], axis=1)
-        counts[slots] = counts[slots] * decay(latest - times[slots]) + added
+        added = np.array([np.bincount(places, each) for each in left])
+        counts[slots] = (counts[slots].T * decay(latest - times[slots]) + added).T
         times[slots] = latest
         self._changed.append(slots[1:] - 1)
         if len(self._changed) > LEADERS:  # nobody has asked for a while
@@ -87,7 +91,7 @@ class Trends:
 
     def read(self, items: Ints, moment: int | None = None) -> Trend:
         """Return the counts as of the latest event, or of a later moment."""
-        slots = np.append(0, items + 1)
+        slots = _slots(items)
         ages = (moment or self.latest) - self._times.values.take(slots)
         return _trend(self._counts.values.take(slots, axis=0), ages)
 
@@ -133,7 +137,7 @@ class Timeline:
         return {"keys": np.append(-1, keys), "counts": counts}
 
     def read(self, items: Ints, moment: int) -> Trend:
-        slots = np.append(0, items + 1)
+        slots = _slots(items)
         entries = self._keys.searchsorted((slots << TIME_BITS) + moment, "right") - 1
         keys = self._keys.take(entries)
         own = keys >> TIME_BITS == slots
@@ -142,5 +146,6 @@ class Timeline:
 
 
 def _trend(counts: Floats, ages: Ints) -> Trend:
-    counts = (counts * decay(ages)).T
-    return Trend(counts[:, 1:], counts[:, :1], ages[1:])
+    left = decay(ages)
+    left *= counts.T
+    return Trend(left[:, 1:], left[:, :1], ages[1:])

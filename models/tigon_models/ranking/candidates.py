@@ -1,9 +1,10 @@
 """The table that passes from stage to stage, with a row for each candidate."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import filterfalse, islice
 from operator import countOf
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from tigon_models.arrays import NO_FLOATS, NO_INTS, Floats, Ints
 from tigon_models.catalogue.numbers import ItemNumbers
 from tigon_models.engines.base import Encoding
 from tigon_models.query import Source
+from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -41,6 +45,7 @@ class Candidates:
     numbers: Ints = field(default_factory=lambda: NO_INTS)  # of those items, in the counts
     features: FeatureTable = field(default_factory=lambda: NO_FEATURES)
     scores: Floats = field(default_factory=lambda: NO_FLOATS)
+    _read: dict[object, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -51,8 +56,18 @@ class Candidates:
         return len(self) - countOf(self.sources.values(), "boosted")
 
     def add(self, rows: Ints, source: Source) -> None:
-        if len(rows):  # an earlier row keeps its place and its source
-            self.sources = self.sources | dict.fromkeys(rows.tolist(), source) | self.sources
+        """An earlier row keeps its place and its source."""
+        if len(rows):
+            self.sources |= dict.fromkeys(
+                filterfalse(self.sources.__contains__, rows.tolist()), source
+            )
+
+    def once(self, read: Callable[["Candidates", Model], T], model: Model) -> T:
+        """Return what several features need of a closed table, reading it only once."""
+        if read not in self._read:
+            self._read[read] = read(self, model)
+        found: T = self._read[read]
+        return found
 
     def first(self, count: int) -> "Candidates":
         """Return the table as it would be without its later rows."""

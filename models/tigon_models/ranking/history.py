@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.live import NO_ROW
@@ -27,6 +28,15 @@ class RecentItems(NamedTuple):
     weights: Floats  # [RECENCY, rows], each summing to one
 
 
+class HistoryPairs(NamedTuple):
+    """Each recent item's neighbours in the live table, and then in the training log's."""
+
+    neighbours: NDArray[np.integer[Any]]  # [recent items, width]
+    weights: Floats  # [recent items, width, kinds]
+    live_width: int
+    tables: Floats  # [width, 2], with a one for each column's table
+
+
 @dataclass(kw_only=True)
 class History:
     """The events of known items, oldest first. A basket's lines are in one fixed order."""
@@ -39,6 +49,7 @@ class History:
     values: Floats | None = None
     now: int | None = None
     unknown_items: list[str] = field(default_factory=list)
+    pairs: HistoryPairs | None = field(default=None, init=False)  # once they have been read
 
     @property
     def moment(self) -> int:

@@ -9,7 +9,7 @@ from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.baskets import Baskets
 from tigon_models.ranking.features.items import Trends
 from tigon_models.ranking.features.network import Cosine
-from tigon_models.ranking.features.pairs import RecentPairs
+from tigon_models.ranking.features.pairs import CoOccurrence
 from tigon_models.ranking.history import History
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.scorers import crowding, rerank, weighted_sum
@@ -20,8 +20,7 @@ FEATURES = (
     *Baskets.names,
     *Trends.names,
     *Cosine.names,
-    *(name for name in RecentPairs.names if name.endswith("_last")),
-    *(f"pairs_{kind}_last" for kind in ("after", "before", "next", "share")),
+    *(name for name in CoOccurrence.names if name.endswith("_last")),
     *("text_last", "text_best", "repeat_rate"),
 )
 # Where a fit starts, and what a model without a fit gets.

@@ -1,16 +1,18 @@
 """What all users' events say about an item."""
 
+import math
+
 import numpy as np
 
 from tigon_models.arrays import Floats
 from tigon_models.counts.live import COUNTED_TYPES
-from tigon_models.counts.trends import HALF_LIVES, RATES
+from tigon_models.counts.trends import HALF_LIVES, RATES, Trend
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.ranking.model import Model
 from tigon_models.timestamps import DAY
 
-_SHORT = 4  # of the half-lives
+_SPANS, _SHORT = len(HALF_LIVES), 4  # the half-lives, and the short ones
 SMOOTHING = 0.05  # of an event, which is about what one is worth after four half-lives
 
 
@@ -27,22 +29,21 @@ class Trends(Feature):
 
     def __call__(self, table: Candidates) -> Columns:
         counts, moment = self.model.counts, table.request.history.moment
-        trend, as_of = counts.trend(table.numbers, moment), counts.as_of(moment)
+        trend, as_of = table.once(_trend, self.model), counts.as_of(moment)
         first_ages = np.maximum(as_of - counts.first_times(table.numbers), 0)
         # An item without events is as new as can be.
         ages = np.array([np.minimum(trend.ages, first_ages), first_ages], dtype=np.float32)
-        traffic = np.log(trend.totals + 1)
-        rates = counts.type_counts(table.numbers) / (trend.counts[-1] + 10)
-        return [
-            *(np.log(trend.counts + SMOOTHING) - traffic),
-            *traffic[:, 0].tolist(),
-            *np.log(ages + 60),
-            # The events that its old rate promised since its last one: many, if it stopped selling.
-            np.log1p(ages[0] * trend.counts[-1] / (ages[1] - ages[0] + DAY)),
-            np.log(max(moment - as_of, 0) + 60),
-            counts.is_past(moment),
-            *np.sqrt(np.minimum(rates, 1)),
-        ]
+        traffic, events = np.log(trend.totals + 1), trend.counts[-1]
+        columns = np.empty((len(self.names), len(table)), dtype=np.float32)
+        shares, totals, rest = columns[:_SPANS], columns[_SPANS : 2 * _SPANS], columns[2 * _SPANS :]
+        np.subtract(np.log(trend.counts + SMOOTHING), traffic, out=shares)
+        totals[:] = traffic
+        np.log(ages + 60, out=rest[:2])
+        # The events that its old rate promised since its last one: many, if it stopped selling.
+        np.log1p(ages[0] * events / (ages[1] - ages[0] + DAY), out=rest[2])
+        rest[3], rest[4] = math.log(max(moment - as_of, 0) + 60), counts.is_past(moment)
+        np.sqrt(np.minimum(counts.type_counts(table.numbers) / (events + 10), 1), out=rest[5:])
+        return columns
 
 
 class SessionTrends(Feature):
@@ -56,13 +57,17 @@ class SessionTrends(Feature):
         counts = self.model.counts
         if counts.is_past(table.request.history.moment):  # they can't be read as of then
             return np.zeros((len(self.names), 1))
-        whole, later = counts.trends.read(table.numbers), counts.session_trend(table.numbers)
+        whole, later = table.once(_trend, self.model), counts.session_trend(table.numbers)
         events, totals = (
             np.concatenate([part[:_SHORT], np.maximum(both[:_SHORT] - part[:_SHORT], 0)])
             for both, part in ((whole.counts, later.counts), (whole.totals, later.totals))
         )
         columns: Floats = np.log((events + SMOOTHING) / (totals + 1))
         return columns
+
+
+def _trend(table: Candidates, model: Model) -> Trend:
+    return model.counts.trend(table.numbers, table.request.history.moment)
 
 
 class PredictedType(Feature):

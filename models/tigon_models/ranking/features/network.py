@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tigon_models.arrays import Floats
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.ranking.model import Model
@@ -16,7 +17,7 @@ class Cosine(Feature):
     names = ("cosine",)
 
     def __call__(self, table: Candidates) -> Columns:
-        cosines = self.model.catalogue.unit_vectors.take(table.rows) @ table.query
+        cosines = table.once(_vectors, self.model) @ table.query
         return [cosines / np.float32(self.model.manifest.network.temperature)]
 
 
@@ -60,10 +61,14 @@ class NetworkView(Feature):
     def __call__(self, table: Candidates) -> Columns:
         vectors, recent = self.model.catalogue.unit_vectors, table.request.history.recent
         last_visit = recent.weights[0] @ vectors.take(recent.rows)
-        cosines, likeness = np.array([table.query, last_visit]) @ vectors.take(table.rows).T
+        cosines, likeness = np.array([table.query, last_visit]) @ table.once(_vectors, self.model).T
         return [
             cosines - cosines.max(initial=-1),
             np.arange(len(table)) < len(table.beam_log_probabilities),
             likeness,
             self._trained.take(table.rows, mode="clip"),
         ]
+
+
+def _vectors(table: Candidates, model: Model) -> Floats:
+    return model.catalogue.unit_vectors.take(table.rows)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tigon_models.arrays import Ints
 from tigon_models.errors import BundleError
 from tigon_models.ranking.candidates import Candidates, FeatureTable
 from tigon_models.ranking.features import baskets, format_1, history, items, network, pairs, text
@@ -23,8 +22,7 @@ HYBRID_FEATURES: tuple[type[Feature], ...] = (
     items.SessionTrends,
     items.PredictedType,
     items.Habits,
-    pairs.TrainingPairs,
-    pairs.RecentPairs,
+    pairs.CoOccurrence,
 )
 OTHER_FEATURES: tuple[type[Feature], ...] = (
     network.LogProbability,
@@ -48,28 +46,19 @@ class Features:
         kinds = HYBRID_FEATURES + OTHER_FEATURES
         if unknown := set(names).difference(*(kind.names for kind in kinds)):
             raise BundleError(f"the feature {min(unknown)!r} is unknown to this release: upgrade")
-        self._features = [
-            (kind(model), *self._places(kind.names))
-            for kind in kinds
-            if not self._columns.keys().isdisjoint(kind.names)
-        ]
-
-    def _places(self, names: Sequence[str]) -> tuple[Ints, Ints]:
-        """Return which of a feature's columns are wanted, and where they go."""
-        wanted = [
-            (at, self._columns[name]) for at, name in enumerate(names) if name in self._columns
-        ]
-        own, columns = np.array(wanted).T
-        return own, columns
+        kinds = tuple(kind for kind in kinds if not self._columns.keys().isdisjoint(kind.names))
+        computed = [name for kind in kinds for name in kind.names]
+        self._features = [(kind(model), computed.index(kind.names[0])) for kind in kinds]
+        self._computed = len(computed)
+        self._wanted = np.array([computed.index(name) for name in names])
 
     def __call__(self, table: Candidates) -> FeatureTable:
-        values = np.empty((len(self._columns), len(table)), dtype=np.float32)
-        for feature, own, columns in self._features:
+        values = np.empty((self._computed, len(table)), dtype=np.float32)
+        for feature, first in self._features:
             computed = feature(table)
             if isinstance(computed, np.ndarray):
-                values[columns] = computed if len(own) == len(computed) else computed[own]
+                values[first : first + len(feature.names)] = computed
             else:
-                each = list(computed)
-                for at, column in zip(own.tolist(), columns.tolist(), strict=True):
-                    values[column] = each[at]
-        return FeatureTable(self._columns, values)
+                for place, column in enumerate(computed, first):
+                    values[place] = column
+        return FeatureTable(self._columns, values.take(self._wanted, axis=0))

@@ -10,8 +10,8 @@ from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.query import Reason, ReasonKind
 from tigon_models.ranking.candidates import Candidates, FeatureTable
 from tigon_models.ranking.features.baskets import basket_shares
-from tigon_models.ranking.features.pairs import pair_evidence
 from tigon_models.ranking.history import History
+from tigon_models.ranking.history_pairs import pair_evidence
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.scorers import Scorer
 
@@ -31,13 +31,7 @@ _RECENT = [list(HALF_LIVES).index(name) for name in ("3h", "1d", "7d")]
 
 
 def history_pairs(history: History, numbers: Ints, model: Model) -> Floats:
-    counts = model.counts
-    tables = (
-        [counts.pairs] if counts.is_past(history.moment) else [counts.pairs, counts.recent_pairs]
-    )
-    shares: Floats = np.max(
-        [pair_evidence(each, history, numbers, model)[-1] for each in tables], 0
-    )
+    shares: Floats = pair_evidence(history, numbers, model)[-1].max(axis=1)
     return shares
 
 

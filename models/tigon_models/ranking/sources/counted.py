@@ -6,9 +6,10 @@ from tigon_models.arrays import NO_INTS, Ints, Mask
 from tigon_models.catalogue.numbers import NO_ROW
 from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.history_pairs import read_pairs
 from tigon_models.ranking.sources.base import CandidateSource
 
-NEIGHBOURS, DEPTH = 45, 48  # how many in all, and how many of each item's own vote
+NEIGHBOURS, DEPTH = 45, 48  # how many in all, and how many of an item's from the log vote
 WEAKEST_VOTE = 0.1  # of the newest item's
 KIND_WEIGHTS = np.array([1, 0.5, 1], dtype=np.float32)  # after, before, next
 TRENDING = np.array([[8], [15], [15], [10], [15], [8], [0]])  # for each half-life
@@ -27,22 +28,15 @@ class Neighbours(CountedSource):
     label = "co_occurrence"
 
     def find(self, table: Candidates) -> Ints:
-        history, counts = table.request.history, self.model.counts
-        voting = history.recent.weights[1] > history.recent.weights[1].max() * WEAKEST_VOTE
-        items = self.model.catalogue.numbers.of_rows(history.recent.rows[voting])
-        tables = (
-            [counts.pairs]
-            if counts.is_past(history.moment)
-            else [counts.pairs, counts.recent_pairs]
-        )
-        read = [pairs.read(items, counts.trends.latest) for pairs in tables]
-        numbers = np.concatenate(
-            [each[:, :DEPTH] for each, _ in read], axis=1, dtype=np.int64
-        ).ravel()
+        history = table.request.history
+        pairs, recency = read_pairs(history, self.model), history.recent.weights[1]
+        voting = (recency > recency.max() * WEAKEST_VOTE).nonzero()[0]
+        depth = pairs.live_width + DEPTH
+        numbers, tables = pairs.neighbours[voting, :depth].ravel(), pairs.tables[:depth]
+        votes = pairs.weights[voting, :depth].reshape(-1, len(KIND_WEIGHTS)) @ KIND_WEIGHTS
+        votes = votes.reshape(len(voting), -1)
         # A recent pair is one among few, so each table's votes are shares of an item's own.
-        weights = [each[:, :DEPTH] @ KIND_WEIGHTS for _, each in read]
-        shares = [each / (each.sum(axis=1, keepdims=True) + 5) for each in weights]
-        votes = np.concatenate(shares, axis=1) * history.recent.weights[1, voting, None]
+        votes *= recency[voting, None] / (votes @ tables + 5) @ tables.T
         # An item's votes all go to one of its places.
         sums = np.bincount(self.model.places(numbers, numbers) - 1, votes.ravel())
         rows, eligible = self.rows_of(numbers.take(voted := sums.nonzero()[0]), table)
