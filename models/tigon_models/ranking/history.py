@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.live import NO_ROW
@@ -31,7 +30,7 @@ class RecentItems(NamedTuple):
 class HistoryPairs(NamedTuple):
     """Each recent item's neighbours in the live table, and then in the training log's."""
 
-    neighbours: NDArray[np.integer[Any]]  # [recent items, width]
+    neighbours: Ints  # [recent items, width]
     weights: Floats  # [recent items, width, kinds]
     live_width: int
     tables: Floats  # [width, 2], with a one for each column's table

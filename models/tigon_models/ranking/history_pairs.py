@@ -17,13 +17,12 @@ _ALL_KINDS = np.ones(len(KINDS), dtype=np.float32)
 def read_pairs(history: History, model: Model) -> HistoryPairs:
     if history.pairs is None:
         counts, items = model.counts, model.catalogue.numbers.of_rows(history.recent.rows)
-        neighbours, weights = counts.pairs.read(items, counts.trends.latest)
-        width = neighbours.shape[1]
+        read = [counts.pairs.read(items, counts.trends.latest)]
         if not counts.is_past(history.moment):  # the live table can't be read as of then
-            live = counts.recent_pairs.read(items, counts.trends.latest)
-            neighbours = np.concatenate((live[0], neighbours), axis=1, dtype=np.int64)
-            weights = np.concatenate((live[1], weights), axis=1)
-        live_width = neighbours.shape[1] - width
+            read.insert(0, counts.recent_pairs.read(items, counts.trends.latest))
+        neighbours = np.concatenate([each for each, _ in read], axis=1, dtype=np.int64)
+        weights = np.concatenate([each for _, each in read], axis=1)
+        live_width = neighbours.shape[1] - (width := read[-1][0].shape[1])
         history.pairs = HistoryPairs(neighbours, weights, live_width, _tables(live_width, width))
     return history.pairs
 

@@ -14,7 +14,7 @@ from tigon_offline.reranking.examples import Example
 
 WIDTHS = (64, 32)
 BATCH, EPOCHS, MIN_STEPS = 64, 6, 200
-LEARNING_RATE, WEIGHT_DECAY = 6e-3, 1.0
+LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.5
 MIN_EXAMPLES = 30
 REFIT_EPOCHS, REFIT_RATE = 3, 1e-3
 

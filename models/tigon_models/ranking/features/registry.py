@@ -6,7 +6,16 @@ import numpy as np
 
 from tigon_models.errors import BundleError
 from tigon_models.ranking.candidates import Candidates, FeatureTable
-from tigon_models.ranking.features import baskets, format_1, history, items, network, pairs, text
+from tigon_models.ranking.features import (
+    baskets,
+    format_1,
+    freshness,
+    history,
+    items,
+    network,
+    pairs,
+    text,
+)
 from tigon_models.ranking.features.base import Feature
 from tigon_models.ranking.model import Model
 
@@ -18,6 +27,7 @@ HYBRID_FEATURES: tuple[type[Feature], ...] = (
     text.TextLikeness,
     history.User,
     history.UserAndItem,
+    freshness.Freshness,
     items.Trends,
     items.SessionTrends,
     items.PredictedType,
