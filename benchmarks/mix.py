@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +26,7 @@ USERS, ROUNDS, CROWD = 300, 5, 1000
 EVENTS_A_SECOND, EVENTS_A_CALL = 500, 10
 BOOSTS = 8
 Row = list[str]
+Stream = tuple[Sequence[bytes], float]  # requests, and how many a second
 
 
 def compared(name: str, ours: float, base: float, unit: str = "ms") -> Row:
@@ -90,26 +92,41 @@ class Shop:
             compared(f"Answered with {CROWD:,} connections, against {CLIENTS}", crowded, peak, ""),
         ]
 
+    def _writes(self, causes: Sequence[str], seconds: float) -> list[Stream]:
+        streams = []
+        if "events" in causes:
+            rate = EVENTS_A_SECOND / EVENTS_A_CALL
+            calls = (list(islice(self._events, EVENTS_A_CALL)) for _ in range(int(seconds * rate)))
+            streams.append(([post("/events", {"events": call}) for call in calls], rate))
+        if "items" in causes:
+            streams.append(([*islice(self._items, int(seconds * ITEMS_A_SECOND))], ITEMS_A_SECOND))
+        return streams
+
+    def _peak(self, causes: Sequence[str]) -> float:
+        """Requests a second beside some writes."""
+        port, seconds = self._service.port, 3 * self._seconds
+        with ThreadPoolExecutor(1) as writer:
+            writing = writer.submit(open_loop, port, self._writes(causes, seconds), seconds)
+            answered = len(closed_loop(port, self._mix, CLIENTS, seconds))
+            writing.result()
+        return answered / seconds
+
     def tail(self) -> list[Row]:
-        """Each cause alone, and then all at once."""
+        """Each cause alone, and then all at once, at half of the peak beside events and items."""
         service, seconds = self._service, 5 * self._seconds
-        events = iter(new_traffic(self._dataset, self._model, round(2 * seconds * EVENTS_A_SECOND)))
-        count = round(seconds * ITEMS_A_SECOND)
-        items = iter(registrations(self._dataset.catalogue, 2 * count + 1))
-        open_loop(service.port, [([next(items)], 1)], 1)  # loads the encoder
+        count = round(3 * seconds * EVENTS_A_SECOND)
+        self._events = iter(new_traffic(self._dataset, self._model, count))
+        count = round(3 * seconds * ITEMS_A_SECOND) + 1
+        self._items = iter(registrations(self._dataset.catalogue, count))
+        open_loop(service.port, [([next(self._items)], 1)], 1)  # the encoder's first run is slow
         (lone,) = self._lone(self._mix)
-        rate = np.median([self._rate(service.port, self._mix, CLIENTS) for _ in range(3)]) / 2
-        rows = []
+        alone, peak = self._peak([]), self._peak(["events", "items"])
+        rows = [
+            compared("Requests a second beside events and items, against alone", peak, alone, "")
+        ]
+        rate = peak / 2
         for causes in ([], ["events"], ["items"], ["a swap"], ["events", "items", "a swap"]):
-            streams = [(self._mix, rate)]
-            if "events" in causes:
-                calls = range(round(seconds * EVENTS_A_SECOND / EVENTS_A_CALL))
-                bodies = [
-                    post("/events", {"events": [*islice(events, EVENTS_A_CALL)]}) for _ in calls
-                ]
-                streams.append((bodies, EVENTS_A_SECOND / EVENTS_A_CALL))
-            if "items" in causes:
-                streams.append(([*islice(items, count)], ITEMS_A_SECOND))
+            streams = [(self._mix, rate), *self._writes(causes, seconds)]
             directory = ModelDirectory(self._model)
             version = add_version(self._model) if "a swap" in causes else directory.current()
             threading.Timer(1, directory.activate, [version]).start()

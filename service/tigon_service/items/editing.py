@@ -16,6 +16,7 @@ from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.errors import RequestError
 from tigon_models.ranker import Ranker
 from tigon_service.items.stores.encoding import decode
+from tigon_service.priority import at_low_priority
 
 logger = logging.getLogger(__name__)
 
@@ -164,7 +165,8 @@ class Editor:
         new = {text: items[key] for key, text in texts.items() if text not in self._embedded}
         if new:
             started = perf_counter()
-            self._embedded.update(zip(new, self._embedder.embed(list(new.values())), strict=True))
+            embeddings = at_low_priority(lambda: self._embedder.embed(list(new.values())))
+            self._embedded.update(zip(new, embeddings, strict=True))
             self.embedding_seconds += perf_counter() - started
         return {key: self._embedded[text] for key, text in texts.items()}
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from tigon_models.errors import RequestError
 from tigon_models.query import Query, Recommendation, Selection
@@ -18,6 +18,9 @@ _QUICK_QUERY_SECONDS = 0.005
 _LOOP_BUDGET_SECONDS = 0.015
 _SLOW_BATCH_SECONDS = 0.05  # other requests wait this long
 _KINDS_REMEMBERED = 1024
+# Reading a request and its history takes the loop several turns, each of which could otherwise
+# wait for a whole batch.
+_TURNS_BETWEEN_BATCHES = 8
 
 
 @dataclass(slots=True)
@@ -107,6 +110,8 @@ class Batcher:
         try:
             while self._queue:
                 await self._run_next_batch()
+                for _ in range(_TURNS_BETWEEN_BATCHES):
+                    await asyncio.sleep(0)
         finally:
             self._draining = None
 
@@ -215,14 +220,14 @@ def _kind(question: Question) -> Hashable:
 def _answer(
     ranker: Ranker, questions: list[Question], timings: dict[str, float]
 ) -> tuple[list[Answer], float]:
-    started = perf_counter()
+    started = thread_time()  # waiting for other threads says nothing about a kind's cost
     queries = [question for question in questions if isinstance(question, Query)]
     ranked = iter(ranker.recommend_many(queries, timings) if queries else ())
     answers = [
         next(ranked) if isinstance(question, Query) else _about_items(ranker, question)
         for question in questions
     ]
-    return answers, perf_counter() - started
+    return answers, thread_time() - started
 
 
 def _about_items(ranker: Ranker, question: Similar | Together) -> Answer:

@@ -18,6 +18,7 @@ from tigon_service.items.editing import load_records, summarise_warnings
 from tigon_service.items.replica import Replica, difference
 from tigon_service.items.stores.encoding import decode
 from tigon_service.monitoring.metrics import Metrics
+from tigon_service.priority import at_low_priority
 from tigon_service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -131,7 +132,7 @@ class LiveModel:
     def _load(self, version: str) -> _Loaded:
         settings, replica = self._settings, self._replica
         ranker = Ranker(
-            self._directory.load(version),
+            at_low_priority(lambda: self._directory.load(version)),
             engine=settings.engine,
             device=settings.device,
             threads=settings.threads,

@@ -45,7 +45,7 @@ class Rig:
     async def learn(self):
         await self.submit("_")
         await self.submit("_", SLOW_BEAM)
-        await asyncio.sleep(0)
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
         self.batches, self.on_loop = [], []
 
     async def block(self):
@@ -60,7 +60,7 @@ class Rig:
 @pytest.fixture
 def run(monkeypatch):
     rig = Rig()
-    monkeypatch.setattr(batcher, "perf_counter", lambda: rig.clock)
+    monkeypatch.setattr(batcher, "thread_time", lambda: rig.clock)
 
     async def after_learning(scenario):
         await rig.learn()
@@ -142,5 +142,18 @@ def test_a_crash_in_the_ranker_fails_one_batch_only(run):
             await crashed
         await spared
         assert rig.batches == ["!bcd", "g"]
+
+    run(scenario)
+
+
+def test_a_request_that_takes_several_turns_of_the_loop_waits_for_one_batch_only(run):
+    async def after_turns(rig):
+        for _ in range(6):
+            await asyncio.sleep(0)
+        await rig.submit("x")
+
+    async def scenario(rig):
+        await asyncio.gather(rig.submit("abcdefghijklmnop"), after_turns(rig))
+        assert "x" in rig.batches[1] + rig.batches[2]
 
     run(scenario)
