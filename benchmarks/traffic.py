@@ -15,6 +15,7 @@ from tigon_models.ranking.features.registry import HYBRID_FEATURES
 from tigon_offline.data.held_out import later_targets
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.intervals import Estimate
+from tigon_offline.evaluation.replay.baselines import BLENDED
 from tigon_offline.evaluation.replay.evaluate import DEFAULT_VISITS
 from tigon_offline.evaluation.replay.questions import NEW, WHOLE, draw_questions
 from tigon_offline.evaluation.replay.run import Replay
@@ -75,13 +76,16 @@ class Benchmark:
                     ndcg = (f"{group.systems[each][NDCG].value:.3f}" for each in systems)
                     row = [log, counts, name, f"{group.visits:,}", *ndcg, group.best_baseline]
                     table = accuracy if name in (WHOLE, NEW) else by_type
-                    table.append([*row, times(group.ratio)])
+                    scores = {system: each[NDCG].value for system, each in group.systems.items()}
+                    plain = max(scores[each] for each in scores.keys() - {MODEL, BLENDED})
+                    table.append([*row, times(group.ratio), f"{plain:.3f}"])
                 whole = groups[WHOLE]
                 for system in (MODEL, whole.best_baseline):
                     precision, dead = (whole.systems[system][m] for m in (PRECISION, DEAD_STOCK))
                     shares = f"{whole.coverage[system]:.1%}", f"{dead.value:.1%}"
                     lists.append([log, counts, system, f"{precision.value:.3f}", *shares])
         header = ["NDCG@10", "counts", "targets", "visits", "Tigon", "best count", "which", "ratio"]
+        header.append("best but for the blend")
         print_table(header, accuracy)
         print_table(header, by_type)
         header = ["Whole visits", "counts", "system", "precision@10", "coverage", "dead stock"]
