@@ -8,7 +8,7 @@ from tigon_models.query import Query
 def test_staples_are_recommended_from_beyond_what_the_network_reads(tmp_path):
     rng = np.random.default_rng(0)
     rows = []
-    for user in range(150):
+    for user in range(400):
         staples = rng.choice(400, 8, replace=False)
         bought = np.where(rng.random(40) < 0.8, rng.choice(staples, 40), rng.integers(400, size=40))
         rows += [
@@ -21,4 +21,4 @@ def test_staples_are_recommended_from_beyond_what_the_network_reads(tmp_path):
     staples = ranker.catalogue.item_ids[:400:60]
     history = staples * 5
     answer = ranker.recommend(Query(item_ids=history, timestamps=range(len(history))))
-    assert set(staples) <= {item.item_id for item in answer.items}
+    assert {item.item_id for item in answer.items[: len(staples)]} == set(staples)

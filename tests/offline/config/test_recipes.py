@@ -19,6 +19,7 @@ from tests.support.planted import (
     train_tiny,
 )
 from tests.support.processes import Service
+from tigon_models.catalogue import live
 from tigon_models.errors import RequestError
 from tigon_models.query import Selection
 from tigon_offline.config.recipes import RECIPES
@@ -96,7 +97,11 @@ def test_both_engines_and_the_service_give_the_same_list(story_model, recipe):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_a_new_item_gets_a_code_moves_no_other_and_counts_in_a_history(story_model, recipe):
+def test_a_new_item_gets_a_code_moves_no_other_and_counts_in_a_history(
+    story_model, recipe, monkeypatch
+):
+    # Rounding a registered item's text to 8 bits has its own test, and would blur this one.
+    monkeypatch.setattr(live, "CompactUnitRows", live.RowTable)
     ranker = open_ranker(story_model(recipe))
     known = list(ranker.catalogue.item_ids)
     before = [ranker.catalogue.get(item_id).semantic_id for item_id in known]
@@ -109,7 +114,7 @@ def test_a_new_item_gets_a_code_moves_no_other_and_counts_in_a_history(story_mod
     )
     assert not ours.fallback
     assert [item.score for item in ours.items] == pytest.approx(
-        [item.score for item in theirs.items], abs=5e-3
+        [item.score for item in theirs.items], abs=1e-5
     )
 
 
