@@ -75,6 +75,11 @@ class Manifest:
     metrics: dict[str, Any]
     together_features: Sequence[str] = ()  # of `/together`'s scorer, if one was fitted
 
+    @property
+    def is_format_1(self) -> bool:
+        """Whether the first release trained it, so that its lists must stay what they were."""
+        return self.hybrid.scorer == "linear"
+
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Manifest":
         parts = {

@@ -1,11 +1,19 @@
 """Arrays that grow by rows."""
 
+import math
+import mmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints, unit_rows
+
+
+def _mapped(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """On the heap, each outgrown buffer would leave a hole that stays resident."""
+    pages = mmap.mmap(-1, max(math.prod(shape) * dtype.itemsize, 1), access=mmap.ACCESS_COPY)
+    return np.ndarray(shape, dtype, pages)
 
 
 class GrowingArray:
@@ -24,7 +32,7 @@ class GrowingArray:
         needed = used + len(rows)
         if needed > len(self._buffer):
             shape = (needed + needed // 4 + 64, *self._buffer.shape[1:])
-            self._buffer = np.empty(shape, dtype=self._buffer.dtype)
+            self._buffer = _mapped(shape, self._buffer.dtype)
             self._buffer[:used] = self.values
         self._buffer[used:needed] = rows
         self.values = self._buffer[:needed]

@@ -44,8 +44,7 @@ class LiveCatalogue:
         self.unit_vectors = RowTable(bundle.array("directions"))
         self.norms = RowTable(bundle.array("lengths"))
         self.codes = RowTable(bundle.array("codes"))
-        is_format_1 = manifest.hybrid.scorer == "linear"  # whose lists must stay what they were
-        self.texts = (RowTable if is_format_1 else CompactUnitRows)(bundle.array("texts"))
+        self.texts = (RowTable if manifest.is_format_1 else CompactUnitRows)(bundle.array("texts"))
 
         self._bundle = bundle
         self._cold_item_encoder = cold_item_encoder

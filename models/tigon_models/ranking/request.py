@@ -137,7 +137,7 @@ def _read_constraints(
     if not ranks_cold or selection.max_new_share == 0:
         eligible[catalogue.warm_count :] = False
     # A share depends on k anyway, and format 1's lists must stay what they were.
-    by_page = selection.has_share or model.manifest.hybrid.scorer == "linear"
+    by_page = selection.has_share or model.manifest.is_format_1
     return Constraints(
         selection=selection,
         eligible=eligible,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from time import perf_counter
 
+import numpy as np
 import orjson
 
 from tigon_models.arrays import Floats
@@ -55,6 +56,7 @@ class Editor:
     """Turns stored records into new ones, for `Replica.update`. One serves one request."""
 
     def __init__(self, ranker: Ranker, *, max_item_bytes: int) -> None:
+        self._ranker = ranker
         self._catalogue = ranker.catalogue
         self._embedder = ranker.embedder
         self._max_item_bytes = max_item_bytes
@@ -165,10 +167,20 @@ class Editor:
         new = {text: items[key] for key, text in texts.items() if text not in self._embedded}
         if new:
             started = perf_counter()
-            embeddings = at_low_priority(lambda: self._embedder.embed(list(new.values())))
+            embeddings = at_low_priority(
+                lambda: _embed_for_storing(self._ranker, list(new.values()))
+            )
             self._embedded.update(zip(new, embeddings, strict=True))
             self.embedding_seconds += perf_counter() - started
         return {key: self._embedded[text] for key, text in texts.items()}
+
+
+def _embed_for_storing(ranker: Ranker, items: Sequence[Attributes]) -> Floats:
+    """Rounded to 16 bits, so that a replica can pack them."""
+    embeddings = ranker.embedder.embed(items)
+    if ranker.bundle.manifest.is_format_1:
+        return embeddings
+    return embeddings.astype(np.float16).astype(np.float32)
 
 
 def has_given_vector(record: ItemRecord) -> bool:
@@ -190,7 +202,9 @@ def embed_again(ranker: Ranker, records: Sequence[ItemRecord]) -> dict[str, Item
     if embedder.takes_vectors or not stale:
         return {}
     logger.info("Embedding %d stored items with this model's text encoder", len(stale))
-    embeddings = embedder.embed([item.merged(catalogue.bundled(item.item_id)) for item in stale])
+    embeddings = _embed_for_storing(
+        ranker, [item.merged(catalogue.bundled(item.item_id)) for item in stale]
+    )
     return {
         record.item_id: replace(record, embedding=embedding, encoder=embedder.fingerprint)
         for record, embedding in zip(stale, embeddings, strict=True)

@@ -11,8 +11,16 @@ from typing import Literal
 
 from tigon_models.catalogue.items import ItemRecord
 from tigon_service.errors import StoreError, WritesRefused
-from tigon_service.items.stores.base import Delta, HistoryLost, LogTrimmed, Store, Write, fold
-from tigon_service.items.stores.encoding import decode, encode, is_withdrawn, revision
+from tigon_service.items.stores.base import (
+    Delta,
+    HistoryLost,
+    LogTrimmed,
+    Store,
+    StoreSnapshot,
+    Write,
+    fold,
+)
+from tigon_service.items.stores.encoding import decode, encode, is_withdrawn, pack, revision, unpack
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +50,7 @@ class Replica:
         self.synced_at = time.monotonic()
         self.failure: StoreError | None = None
         self._failed_at = 0.0
-        snapshot = store.snapshot()
+        snapshot = self._snapshot()
         self.records, self.position = snapshot.records, snapshot.position
 
     @property
@@ -136,9 +144,16 @@ class Replica:
         if (failure := self.failure) is not None and self._failed_at > moment:
             raise StoreError(str(failure))
 
+    def _snapshot(self) -> StoreSnapshot:
+        snapshot = self.store.snapshot()
+        for key, encoded in snapshot.records.items():  # in place, so that each frees its room
+            snapshot.records[key] = pack(encoded)
+        return snapshot
+
     def _fetch(self) -> Delta:
         try:
-            return self.store.changes(self.position)
+            delta = self.store.changes(self.position)
+            return Delta(delta.position, {k: new and pack(new) for k, new in delta.records.items()})
         except LogTrimmed:
             logger.warning("The store's log was trimmed past this worker; reading all items again")
             self.on_resync("trimmed")
@@ -159,12 +174,12 @@ class Replica:
         known, is_reported = dict(self.records), False
         fold(known, self._backlog)
         for _ in range(_ATTEMPTS):
-            snapshot = self.store.snapshot()
+            snapshot = self._snapshot()
             stored = snapshot.records
             # A missing record that is no later than a pruned one may have gone on purpose.
             pruned = snapshot.pruned if reason == "trimmed" else 0
             newer = [
-                Write(key, stored.get(key), mine)
+                Write(key, stored.get(key), unpack(mine))
                 for key, mine in known.items()
                 if revision(mine) > (revision(stored[key]) if key in stored else pruned)
             ]

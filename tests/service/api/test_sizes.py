@@ -75,4 +75,4 @@ def test_a_huge_answer_is_refused_before_it_is_built(service):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="other systems count memory differently")
 def test_an_ordinary_item_takes_at_most_4_kb(shop_model):
-    assert bytes_an_item(shop_model, 4000) < 4096
+    assert bytes_an_item(shop_model, 6000) < 4096

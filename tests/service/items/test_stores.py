@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 from filelock import FileLock
 
@@ -74,6 +75,28 @@ def test_replicas_refill_a_wiped_redis_with_the_newest_records(redis_url, shared
     for replica in (behind, current, behind):
         replica.sync()
     assert behind.records == current.records == replicate(redis_url).records == expected
+
+
+def test_a_replica_packs_embeddings_and_restores_them_bit_for_bit(redis_url, shared_redis):
+    exact = np.random.default_rng(0).normal(size=65).astype(np.float32)
+    vectors = {"exact": exact, "halved": exact.astype(np.float16).astype(np.float32)}
+    vectors["too large"] = np.full(65, 1e6, np.float32)
+    replica = replicate(redis_url)
+    for item_id, vector in vectors.items():
+        put(replica, item_id, embedding=vector)
+    stored = replica.store.snapshot().records
+    assert {key: len(stored[key]) - len(replica.records[key]) for key in vectors} == {
+        "exact": 0,
+        "halved": 129,
+        "too large": 0,
+    }
+    assert replicate(redis_url).records == replica.records
+
+    shared_redis.client.delete(*keys_of(redis_url))
+    replica.sync()
+    assert replica.store.snapshot().records == stored
+    for item_id, record in replica.read(vectors).items():
+        assert record.embedding.tobytes() == vectors[item_id].tobytes()
 
 
 def test_a_redis_that_went_back_in_time_and_moved_on_is_repaired(needs_redis, tmp_path):

@@ -119,7 +119,7 @@ def _notes(bundles: Mapping[str, Bundle], dataset: Dataset) -> Iterator[str]:
                 f"{manifest.trained_on['events']:,}, so histories are shorter and baselines weaker "
                 "than they should be: give the whole log, with the same input flags."
             )
-        if manifest.hybrid.scorer == "linear" and manifest.defaults.mode == "hybrid":
+        if manifest.is_format_1 and manifest.defaults.mode == "hybrid":
             notes.append("An earlier release trained this model, so it ignores live counts.")
         if len(log.type_names) > 1 and not set(log.type_names) <= set(manifest.events.types):
             notes.append("Event types that the model never saw are asked for without `predict`.")

@@ -1,4 +1,8 @@
-"""An item record as bytes: a header, JSON, then the embedding as little-endian float32."""
+"""An item record as bytes: a header, JSON, then the embedding as little-endian float32.
+
+A replica keeps records packed, which is never stored: where nothing is lost by it, the embedding
+is float16, and one more byte, which makes its length odd, says so.
+"""
 
 import struct
 
@@ -34,16 +38,35 @@ def decode(item_id: str, encoded: bytes) -> ItemRecord:
             f"item {item_id!r} is stored in format {encoded[0]}, and this release reads "
             f"format {RECORD_FORMAT}; upgrade Tigon"
         )
-    end = HEADER_BYTES + _HEADER.unpack_from(encoded)[2]
+    encoded, end = unpack(encoded), _json_end(encoded)
     embedding = np.frombuffer(encoded, "<f4", offset=end) if end < len(encoded) else None
     return ItemRecord(
         item_id=item_id, embedding=embedding, **orjson.loads(encoded[HEADER_BYTES:end])
     )
 
 
+def pack(encoded: bytes) -> bytes:
+    if encoded[0] != RECORD_FORMAT or (end := _json_end(encoded)) == len(encoded):
+        return encoded
+    embedding = np.frombuffer(encoded, "<f4", offset=end)
+    with np.errstate(over="ignore"):
+        halved = embedding.astype("<f2")
+    return encoded[:end] + halved.tobytes() + b"\0" if (halved == embedding).all() else encoded
+
+
+def unpack(packed: bytes) -> bytes:
+    if packed[0] != RECORD_FORMAT or (len(packed) - (end := _json_end(packed))) % 2 == 0:
+        return packed
+    return packed[:end] + np.frombuffer(packed[end:-1], "<f2").astype("<f4").tobytes()
+
+
+def _json_end(encoded: bytes) -> int:
+    return HEADER_BYTES + int(_HEADER.unpack_from(encoded)[2])
+
+
 def is_withdrawn(encoded: bytes) -> bool:
     """Tell, without decoding it, whether a record is hidden or deleted."""
-    start = encoded.rfind(b'"hidden":', 0, HEADER_BYTES + _HEADER.unpack_from(encoded)[2])
+    start = encoded.rfind(b'"hidden":', 0, _json_end(encoded))
     return not encoded.startswith(b'"hidden":false,"deleted":false', start)
 
 
