@@ -26,6 +26,7 @@ from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.metrics import MISSED
 from tigon_offline.runtime.checkpoints import Checkpoints
 from tigon_offline.runtime.distributed import join_process_group
+from tigon_offline.runtime.precision import flushing_denormals
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.batches import Examples
@@ -37,6 +38,7 @@ BEAMS = (10, 20, 40, 80)
 BATCH_SIZES = {"cpu": 64, "cuda": 1024}
 
 
+@flushing_denormals()
 def train(dataset: Dataset, config: Config) -> tuple[Prepared, Trainer]:
     """`tigon train` up to the export."""
     budget, reporter = TimeBudget(config.max_minutes), Reporter(quiet=True)

@@ -22,6 +22,7 @@ from tigon_offline.export.version import Exporter
 from tigon_offline.reranking.prior import unfitted_hybrid
 from tigon_offline.runtime.checkpoints import Checkpoints
 from tigon_offline.runtime.distributed import join_process_group, thread_counts, using_threads
+from tigon_offline.runtime.precision import flushing_denormals
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.forecast import with_size_advice
@@ -67,7 +68,11 @@ def train(
     threads, training_threads = thread_counts(config.threads)
     torch.set_num_threads(threads)
     try:
-        with join_process_group(config.device) as process_group, threadpool_limits(threads):
+        with (
+            flushing_denormals(),
+            join_process_group(config.device) as process_group,
+            threadpool_limits(threads),
+        ):
             reporter = reporter if reporter and process_group.is_main else Reporter(quiet=True)
             reporter.say(
                 f"Recipe {config.recipe}, on {process_group.device.type} with {threads} threads."

@@ -1,5 +1,8 @@
 """The precision that networks train in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -10,3 +13,16 @@ def autocast(device: torch.device) -> torch.autocast:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """A confident softmax has denormal gradients, on which Intel's CPUs are several times slower.
+
+    Enter it before PyTorch starts its threads, which inherit the setting.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
