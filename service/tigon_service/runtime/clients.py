@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _LINGER_SECONDS = 2  # closing on unread data would reset the connection, and lose the answer
-_HOLD_SECONDS = 0.25  # after a refusal for overload, and up to a tick more
+_HOLD_SECONDS = RETRY_SECONDS  # after a refusal for overload, which asked for that wait
 _LOG_SECONDS = 10
 _OWN_FILES = 128  # for the store, the model and the metrics
 

@@ -13,8 +13,7 @@ from tigon_models.ranker import Ranker
 from tigon_service.errors import ClientGone, Overloaded
 from tigon_service.monitoring.metrics import DASHBOARD_PLACEMENT, Metrics
 
-# A thread hop costs about a tenth of a quick query, so quick work runs on the event loop.
-_QUICK_QUERY_SECONDS = 0.005
+# A thread hop costs about a tenth of a query, so work that fits this runs on the event loop.
 _LOOP_BUDGET_SECONDS = 0.015
 _SLOW_BATCH_SECONDS = 0.05  # other requests wait this long
 _KINDS_REMEMBERED = 1024
@@ -158,7 +157,7 @@ class Batcher:
             job = self._queue[0]
             kind = _kind(job.questions[0])
             cost = self._costs.get(kind, _SLOW_BATCH_SECONDS)
-            quick = cost < _QUICK_QUERY_SECONDS
+            quick = cost < _LOOP_BUDGET_SECONDS
             seconds += cost
             if not batch.questions:
                 batch.quick = quick
