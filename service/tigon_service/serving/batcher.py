@@ -13,7 +13,8 @@ from tigon_models.ranker import Ranker
 from tigon_service.errors import ClientGone, Overloaded
 from tigon_service.monitoring.metrics import DASHBOARD_PLACEMENT, Metrics
 
-# A thread hop costs about a tenth of a query, so work that fits this runs on the event loop.
+# A thread hop costs about a tenth of a quick query, so quick work runs on the event loop.
+_QUICK_QUERY_SECONDS = 0.005
 _LOOP_BUDGET_SECONDS = 0.015
 _SLOW_BATCH_SECONDS = 0.05  # other requests wait this long
 _KINDS_REMEMBERED = 1024
@@ -153,11 +154,14 @@ class Batcher:
         """Take quick questions of any kind, or else questions of one kind, to learn its cost."""
         batch = _Batch([], [], set(), quick=True)
         seconds = 0.0
+        # Slower questions gain more from a thread's larger batches, but not one that is alone.
+        alone = len(self._queue) == 1 and len(self._queue[0].questions) == 1
+        longest = _LOOP_BUDGET_SECONDS if alone else _QUICK_QUERY_SECONDS
         while self._queue and len(batch.questions) < self._batch_size:
             job = self._queue[0]
             kind = _kind(job.questions[0])
             cost = self._costs.get(kind, _SLOW_BATCH_SECONDS)
-            quick = cost < _LOOP_BUDGET_SECONDS
+            quick = cost < longest
             seconds += cost
             if not batch.questions:
                 batch.quick = quick
