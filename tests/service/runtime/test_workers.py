@@ -151,7 +151,11 @@ def test_items_are_embedded_again_when_the_encoder_changes(clients, directory, s
 
     def check_against_a_fresh_embedding():
         ranker = open_ranker(directory.path)
-        ranker.catalogue.apply(ranker.catalogue.prepare([registered("re-embedded", item)]))
+        (fresh,) = ranker.embedder.embed([item]).astype("float16").astype("float32")  # as stored
+        stored = registered(
+            "re-embedded", item, embedding=fresh, encoder=ranker.embedder.fingerprint
+        )
+        ranker.catalogue.apply(ranker.catalogue.prepare([stored]))
         warm = ranker.catalogue.item_ids[:10]
         expected = ranker.similar("re-embedded", Selection(k=3, candidates=warm)).items
         wait_until(lambda: serving(clients, directory.current()))
