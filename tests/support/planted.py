@@ -86,8 +86,10 @@ def event_frame(rows):
 
 def recipe_settings(recipe):
     """Enough for any recipe to learn the stories."""
-    steps = 450 if recipe == "chronosid" else 200  # from codes alone, gaps take longest to learn
-    schedule = {"training.batch_size": 32, "training.steps": steps, "network.input_dropout": 0.0}
+    schedule = {"training.batch_size": 32, "training.steps": 200, "network.input_dropout": 0.0}
+    if recipe == "chronosid":  # from codes alone, gaps take longest to learn
+        schedule |= {"training.steps": 300, "training.token_rate": 10}
+        schedule |= {"training.learning_rate": 0.005}
     # LIGER's text MLP would be most of a tiny model's work, so only `liger-chrono` keeps it.
     projection = {} if recipe == "liger-chrono" else {"network.projection": "linear"}
     return {"recipe": recipe, **TINY_TOKENIZERS, **schedule, **projection}

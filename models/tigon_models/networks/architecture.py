@@ -12,6 +12,7 @@ class NetworkConfig:
     backbone: Literal["causal", "t5"] = "causal"
     width: int = 128
     layers: int = 2
+    decoder_layers: int | None = None  # a T5's, if not as many as its encoder's
     heads: int = 2
     head_width: int = 64
     feed_forward: int = 256

@@ -35,9 +35,8 @@ class Stack(nn.Module):
 
     def __init__(self, config: NetworkConfig, length: int, *, decodes: bool) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
-            Block(config, reads_memory=decodes) for _ in range(config.layers)
-        )
+        depth = (decodes and config.decoder_layers) or config.layers
+        self.layers = nn.ModuleList(Block(config, reads_memory=decodes) for _ in range(depth))
         self.position_bias = nn.Embedding(BUCKETS, config.heads)
         nn.init.normal_(self.position_bias.weight, std=config.width**-0.5)
         self.norm = RmsNorm(config.width)

@@ -9,9 +9,10 @@ import numpy as np
 from tigon_models.arrays import Floats
 from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import Manifest
-from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.candidates import Candidates, FeatureTable
 
 CONTENT_FEATURES = ("cosine", "text", "seen")  # those that a cold item has too
+BURST_FEATURES = ("trend_1d", "trend_3h", "traffic_1d")
 TEXT_WEIGHT = 2.0  # beside the cosine, for an item without events
 LEADERS = 10
 LONG_SILENCE = 4.0  # the logarithm of the events that an item's old rate promised, and none came
@@ -58,15 +59,19 @@ class Reranker:
         self._manifest = bundle.manifest
         inputs = bundle.manifest.hybrid.features
         self._inputs = len(inputs)
-        others = ("cosine", "text_recent", "own", "silence", "untried", "blank")
+        others = ("cosine", "text_recent", "own", "silence", "untried", "blank", *BURST_FEATURES)
         self.features = list(dict.fromkeys([*inputs, *others]))
         self._arrays = {name: np.array(each) for name, each in bundle.arrays("reranker").items()}
+        highest = dict(zip(inputs, self._arrays["highest"][:, 0].tolist(), strict=True))
+        self._highest_share = highest.get("trend_1d", math.inf)
 
     def __call__(self, table: Candidates) -> Floats:
         features = table.features
         scores = rerank(self._arrays, features.values[: self._inputs])
         # A log has too few discontinued favourites to learn this from.
         scores -= 2 * np.maximum(features["silence"] - LONG_SILENCE, 0)
+        if features["trend_1d"].max(initial=-math.inf) > self._highest_share:
+            scores += 2 * self._burst(features)
         if not len(untried := features["untried"].nonzero()[0]):
             return scores
         content = features["cosine"] + TEXT_WEIGHT * features["text_recent"]
@@ -77,6 +82,14 @@ class Reranker:
             worth = np.interp(worth, ladder, np.sort(scores[tried])).astype(np.float32) + beyond
         scores[untried] = np.where(features["blank"][untried], scores.min() - 1, worth)
         return scores
+
+    def _burst(self, features: FeatureTable) -> Floats:
+        """How far an item's share of the day's events is beyond any that the log had to teach.
+
+        It must still be selling, and it gains no more than the logarithm of its events.
+        """
+        daily, lately, traffic = (features[name] for name in BURST_FEATURES)
+        return np.maximum(np.minimum(daily, lately) - np.maximum(self._highest_share, -traffic), 0)
 
 
 def rerank(arrays: Mapping[str, Floats], values: Floats) -> Floats:

@@ -67,7 +67,6 @@ class Exporter:
     def _fit(self, writer: BundleWriter, manifest: Manifest) -> tuple[Manifest, Ints]:
         """Return the manifest, and the validation events that the re-ranker didn't take."""
         tail, log, unfitted = self._split.tail, self._dataset.log, self._validation
-        hybrid = manifest.hybrid
         if manifest.defaults.mode == "hybrid":
             # Without a tail, the gate needs some of these users for itself.
             taken = np.full(len(unfitted), bool(tail)) | (log.users[unfitted] % 3 > 0)
@@ -86,6 +85,7 @@ class Exporter:
             )
             hybrid = replace(hybrid, popular_half_life=manifest.hybrid.popular_half_life)
             writer.arrays("reranker", arrays)
+            writer.manifest(manifest := replace(manifest, hybrid=hybrid))
             unfitted = unfitted[~taken]
             if tail:
                 features, arrays = self._take_over_together() or fit_together(
@@ -93,7 +93,7 @@ class Exporter:
                 )
                 writer.arrays("together", arrays)
                 manifest = replace(manifest, together_features=features)
-        writer.manifest(manifest := replace(manifest, hybrid=hybrid))
+        writer.manifest(manifest)
         return manifest, unfitted
 
     def _take_over_reranker(self, writer: BundleWriter, manifest: Manifest) -> bool:

@@ -1,20 +1,27 @@
 """Each cause is planted, and `explain` must name it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from tests.support.planted import (
+    BRANDS,
     START,
+    USUAL,
     described,
+    event_frame,
     listed,
     open_ranker,
     query_after,
+    recipe_settings,
     registered,
     store,
 )
 from tests.support.shop import INK, LATER, PRINTER
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.query import Boost, Pin, Query, Reason, Selection
+from tigon_models.timestamps import DAY
 
 CAMERA = "birch-camera"
 
@@ -36,8 +43,24 @@ def test_bought_before(ranker):
     assert explained(ranker, CAMERA, only_seen=True) == {CAMERA: Reason("bought_before", CAMERA)}
 
 
+def interleaved_stories(items):
+    """A printer's cable and a camera's card follow in any order, so an older item counts too."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(480):
+        first, second = rng.choice(BRANDS, 2)
+        stories = [f"{first}-printer", f"{first}-cable"], [f"{second}-camera", f"{second}-card"]
+        start = START + int(rng.integers(100 * DAY))
+        for step, story in enumerate(rng.permutation([0, 0, 1, 1])):
+            rows.append((user, stories[story].pop(0), start + step * USUAL))
+    return SimpleNamespace(events=event_frame(rows), items=items)
+
+
 @pytest.mark.parametrize("order", [1, -1])
-def test_often_with_names_the_item_without_which_it_would_fall(ranker, order):
+def test_often_with_names_the_item_without_which_it_would_fall(trained_once, stories, order):
+    data, settings = interleaved_stories(stories.items), {"ranking.examples": 600}
+    ranker = open_ranker(
+        trained_once("interleaved", recipe_settings("tigon") | settings, data=data)
+    )
     history, asked = ["alder-printer", CAMERA][::order], {"k": 26, "max_new_share": 0}
     found = explained(ranker, *history, **asked)
     for item_id, cause in (("alder-cable", "alder-printer"), ("birch-card", CAMERA)):

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from tests.support.planted import FITTED, START, listed, open_ranker, registered, store
+from tests.support.shop import LATER, PRINTER
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.query import Query
 from tigon_models.timestamps import DAY, HOUR, MINUTE, WEEK
@@ -54,8 +55,7 @@ def ask(ranker, history, now, **fields):
     return listed(ranker.recommend(query))
 
 
-def count_views(ranker, item_id, start):
-    size = USERS // 4
+def count_views(ranker, item_id, start, size=USERS // 4):
     ranker.count(
         CountedEvents(
             ranker.catalogue.numbers.of_ids([item_id] * size),
@@ -121,3 +121,12 @@ def test_the_served_model_has_seen_the_whole_log(ranker):
     earlier = ranker.bundle.before_catch_up()
     row = ranker.catalogue.rows_of([newest])[0]
     assert earlier.array("trained_events")[row] == 0 < ranker.bundle.array("trained_events")[row]
+
+
+def test_a_burst_lifts_an_item_though_the_log_had_none(shop_model):
+    ranker, history = open_ranker(shop_model), [(PRINTER, None, LATER - DAY)]
+    store(ranker, registered("fad", {}))
+    count_views(ranker, "fad", LATER, size=1)
+    assert "fad" not in ask(ranker, history, LATER + MINUTE)
+    count_views(ranker, "fad", LATER + HOUR, size=100)
+    assert "fad" in ask(ranker, history, LATER + 18 * HOUR)
