@@ -16,6 +16,7 @@ def reference_t5(network) -> T5ForConditionalGeneration:
             d_kv=config.head_width,
             d_ff=config.feed_forward,
             num_layers=config.layers,
+            num_decoder_layers=config.decoder_layers,
             num_heads=config.heads,
             relative_attention_num_buckets=BUCKETS,
             relative_attention_max_distance=MAX_DISTANCE,

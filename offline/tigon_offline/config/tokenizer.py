@@ -26,6 +26,8 @@ class TokenizerConfig(Settings):
     balance_second_level: bool = False
     """GAOQ: balance the sub-clusters too, as ReSID does."""
 
+    rqvae_levels: int = Field(3, ge=1, le=4)
+    """How many codebooks there are, unless `sizes` is set."""
     rqvae_steps: PositiveInt | None = None
     """Unset: 200 passes over the items, between 200 and 5,000 steps."""
     rqvae_batch_size: PositiveInt = 1024

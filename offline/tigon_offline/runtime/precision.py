@@ -21,8 +21,9 @@ def flushing_denormals() -> Iterator[None]:
 
     Enter it before PyTorch starts its threads, which inherit the setting.
     """
+    was_flushing = not torch.tensor(1e-30) * 1e-10  # PyTorch has no getter
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(was_flushing)

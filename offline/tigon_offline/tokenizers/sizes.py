@@ -1,6 +1,7 @@
 """How many codes each level of a prefix gets."""
 
 import math
+from functools import partial
 
 from tigon_models.errors import InputError
 from tigon_offline.config.tokenizer import TokenizerConfig
@@ -8,7 +9,8 @@ from tigon_offline.config.tokenizer import TokenizerConfig
 
 def prefix_sizes(config: TokenizerConfig, items: int, late: int = 0) -> tuple[int, ...]:
     """Return the configured sizes, or those that suit these items. `late` more must fit too."""
-    default = {"kmeans": _kmeans_sizes, "rqvae": _rqvae_sizes, "gaoq": _gaoq_sizes}[config.kind]
+    rqvae = partial(_rqvae_sizes, levels=config.rqvae_levels)
+    default = {"kmeans": _kmeans_sizes, "rqvae": rqvae, "gaoq": _gaoq_sizes}[config.kind]
     sizes = config.sizes or default(items)
     items += late
     if (room := math.prod(sizes) * config.max_per_prefix) < items:
@@ -27,10 +29,10 @@ def _kmeans_sizes(items: int) -> tuple[int, ...]:
     return tuple(min(2**share, _most_clusters(items)) for share in shares)
 
 
-def _rqvae_sizes(items: int) -> tuple[int, ...]:
-    """LIGER's 3 x 256, from about a thousand items to a million."""
+def _rqvae_sizes(items: int, levels: int) -> tuple[int, ...]:
+    """LIGER's 256 a level, from about a thousand items to a million."""
     size = 256 if items <= 2**20 else 512 if items <= 2**23 else 1024
-    return (min(size, _most_clusters(items)),) * 3
+    return (min(size, _most_clusters(items)),) * levels
 
 
 def _gaoq_sizes(items: int) -> tuple[int, ...]:

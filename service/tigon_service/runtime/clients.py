@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
 _LINGER_SECONDS = 2  # closing on unread data would reset the connection, and lose the answer
-_HOLD_SECONDS = RETRY_SECONDS  # after a refusal for overload, which asked for that wait
 _LOG_SECONDS = 10
 _OWN_FILES = 128  # for the store, the model and the metrics
 
@@ -162,7 +161,7 @@ class Client(HttpToolsProtocol):
         if self.cycle.scope.get(OVERLOADED) and self._receiving is None:
             self.flow.is_held = True
             self.flow.pause_reading()
-            self._clients.held_back[self] = self._after(_HOLD_SECONDS)
+            self._clients.held_back[self] = self._after(RETRY_SECONDS)  # as it was asked to wait
         super().on_response_complete()
         if self._is_dropped:
             return

@@ -13,11 +13,11 @@ from tigon_service.monitoring.metrics import Metrics
 from tigon_service.serving import batcher
 from tigon_service.serving.batcher import Batcher
 
-SLOW_BEAM = 1000
+SLOW_BEAM, MIDDLING_BEAM = 1000, 100
 
 
 class Rig:
-    """Records each batch. A query with SLOW_BEAM takes 0.1 s on the batcher's clock."""
+    """Records each batch. On the batcher's clock, a query takes 0.1 ms for each beam."""
 
     def __init__(self):
         self.bundle = SimpleNamespace(version="1")
@@ -31,7 +31,7 @@ class Rig:
         names = [query.item_ids[0] for query in queries]
         self.batches.append("".join(names))
         self.on_loop.append(threading.current_thread() is threading.main_thread())
-        self.clock += 0.1 * sum(query.beam == SLOW_BEAM for query in queries)
+        self.clock += 1e-4 * sum(query.beam or 0 for query in queries)
         self.entered.set()
         assert self.gate.wait(30)
         if "!" in names:
@@ -94,6 +94,15 @@ def test_only_work_known_to_be_quick_runs_on_the_loop(run):
         rig.bundle.version = "2"
         await rig.submit("a")
         assert rig.on_loop == [True, False, False, True, False]
+
+    run(scenario)
+
+
+def test_a_middling_question_runs_on_the_loop_only_when_it_is_alone(run):
+    async def scenario(rig):
+        for names in ("a", "b", "cd"):
+            await rig.submit(names, MIDDLING_BEAM)
+        assert (rig.batches, rig.on_loop) == (["a", "b", "cd"], [False, True, False])
 
     run(scenario)
 

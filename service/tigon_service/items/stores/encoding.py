@@ -9,6 +9,7 @@ import struct
 import numpy as np
 import orjson
 
+from tigon_models.arrays import Floats
 from tigon_models.catalogue.items import ItemRecord
 from tigon_service.errors import StoreError
 
@@ -38,8 +39,8 @@ def decode(item_id: str, encoded: bytes) -> ItemRecord:
             f"item {item_id!r} is stored in format {encoded[0]}, and this release reads "
             f"format {RECORD_FORMAT}; upgrade Tigon"
         )
-    encoded, end = unpack(encoded), _json_end(encoded)
-    embedding = np.frombuffer(encoded, "<f4", offset=end) if end < len(encoded) else None
+    end = _json_end(encoded)
+    embedding = _embedding(encoded, end) if end < len(encoded) else None
     return ItemRecord(
         item_id=item_id, embedding=embedding, **orjson.loads(encoded[HEADER_BYTES:end])
     )
@@ -57,7 +58,14 @@ def pack(encoded: bytes) -> bytes:
 def unpack(packed: bytes) -> bytes:
     if packed[0] != RECORD_FORMAT or (len(packed) - (end := _json_end(packed))) % 2 == 0:
         return packed
-    return packed[:end] + np.frombuffer(packed[end:-1], "<f2").astype("<f4").tobytes()
+    return packed[:end] + _embedding(packed, end).tobytes()
+
+
+def _embedding(encoded: bytes, start: int) -> Floats:
+    halves, is_packed = divmod(len(encoded) - start, 2)
+    if is_packed:
+        return np.frombuffer(encoded, "<f2", halves, start).astype("<f4")
+    return np.frombuffer(encoded, "<f4", offset=start)
 
 
 def _json_end(encoded: bytes) -> int:
