@@ -19,7 +19,8 @@ def graph_path(folder: Path, program: str) -> Path:
 
 class Graph:
     def __init__(self, path: Path, device: str, threads: int, *, binds: bool) -> None:
-        self._session = open_session(path, device=device, threads=threads)
+        few_shapes = path.stem in ("encode", "generate")  # batches and histories are bounded
+        self._session = open_session(path, device=device, threads=threads, few_shapes=few_shapes)
         # The exporter drops the inputs that a recipe doesn't read.
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._outputs = [node.name for node in self._session.get_outputs()]

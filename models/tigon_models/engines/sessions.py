@@ -14,13 +14,18 @@ from tigon_models.errors import DeviceError
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
-def open_session(path: Path, *, device: str, threads: int, arena: bool = True) -> Any:
-    """Without `arena`, memory that one large batch needed goes back to the system."""
+def open_session(
+    path: Path, *, device: str, threads: int, arena: bool = True, few_shapes: bool = False
+) -> Any:
+    """Without `arena`, memory that one large batch needed goes back to the system.
+
+    With `few_shapes`, a run allocates once, by a plan that is kept for each shape of the inputs.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = arena
-    options.enable_mem_pattern = False  # a pattern is kept per input shape, and shapes vary
+    options.enable_mem_pattern = few_shapes and device == "cpu"
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if device == "cpu":

@@ -1,13 +1,13 @@
 """The default backbone: a causal encoder with one position per visit."""
 
 from itertools import accumulate
+from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from tigon_models.networks.architecture import Dimensions, NetworkConfig
-from tigon_models.networks.base import Encoded, Histories, Network, attention_bias
+from tigon_models.networks.base import MASKED, Encoded, Histories, Network, attention_bias
 from tigon_models.networks.dropout import Dropout
 
 
@@ -37,18 +37,21 @@ class Layer(nn.Module):
         )
         self.dropout = Dropout(config.dropout)
 
-    def _split(self, states: Tensor) -> Tensor:
-        return states.reshape(states.shape[0], -1, self.heads, self.head_width).transpose(1, 2)
+    def _split(self, states: Tensor, length: int) -> Tensor:
+        return states.reshape(-1, length, self.heads, self.head_width).transpose(1, 2)
 
-    def forward(self, states: Tensor, distances: Tensor, mask: Tensor, last_only: bool) -> Tensor:
+    def forward(self, states: Tensor, bias: Tensor, length: int, last_only: bool) -> Tensor:
+        """States are [sequences * length, width]. On a matrix, a layer exports as one node."""
         asking = normed = self.attention_norm(states)
         if last_only:
-            states, asking = states[:, -1:], normed[:, -1:]
-            distances, mask = distances[-1:], mask[:, :, -1:]
-        logits = self._split(self.query(asking)) @ self._split(self.key(normed)).transpose(2, 3)
-        logits = logits * self.head_width**-0.5 + self.distance_bias[:, distances] + mask
-        mixed = torch.softmax(logits, dim=-1) @ self._split(self.value(normed))
-        states = states + self.dropout(self.output(mixed.transpose(1, 2).flatten(2)))
+            states = states.reshape(-1, length, self.output.out_features)[:, -1]
+            asking = self.attention_norm(states)
+        queries = self._split(self.query(asking), 1 if last_only else length)
+        keys, values = (self._split(each(normed), length) for each in (self.key, self.value))
+        logits = queries @ keys.transpose(2, 3) * self.head_width**-0.5 + bias
+        mixed = torch.softmax(logits, dim=-1) @ values
+        mixed = (mixed if last_only else mixed.transpose(1, 2)).reshape(-1, self.output.in_features)
+        states = states + self.dropout(self.output(mixed))
         changed: Tensor = states + self.dropout(self.feed_forward(states))
         return changed
 
@@ -90,19 +93,23 @@ class CausalNetwork(Network):
             states = states + self.codes(histories.codes + self.code_offsets).sum(dim=2)
         if config.gap_tokens:
             states = states + self.gaps(histories.gaps)
-        states = self.input_dropout(self.input_norm(states))
-        length = states.shape[1]
-        distances = self.distances[:length, :length]
-        segments = histories.segments[:, None]
-        together = attention_bias(segments[:, :, :, None] == segments[:, :, None])
-        mask = self.causal_mask[:length, :length] + together
-        for depth, layer in enumerate(self.layers, start=1):
-            states = layer(states, distances, mask, not every_position and depth == config.layers)
-        states = self.norm(states).reshape(-1, config.width)
+        length, segments = states.shape[1], histories.segments[:, None, None]
+        states = self.input_dropout(self.input_norm(states)).reshape(-1, config.width)
+        together = segments == segments.transpose(2, 3)
+        for depth, layer in enumerate(cast(list[Layer], self.layers), start=1):
+            # The whole table is a constant of the exported graph, and any corner of it will do.
+            bias = layer.distance_bias[:, self.distances] + self.causal_mask
+            if last_only := not every_position and depth == config.layers:
+                bias = torch.where(together[:, :, -1:], bias[:, -1:, -length:], MASKED)
+            else:
+                bias = torch.where(together, bias[:, :length, :length], MASKED)
+            states = layer(states, bias, length, last_only)
+        states = self.norm(states)
         if config.request_time:
             inner = self.request_inner(states) + self.request_tokens(histories.request)
             states = states + self.request_outer(torch.relu(inner))
-        return Encoded(normalize(states, dim=-1), states[:, None], torch.zeros_like(states[:, :1]))
+        lengths = states.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+        return Encoded(states / lengths, states[:, None], 0 * lengths)
 
     def decoding_context(self, memory: Tensor, memory_bias: Tensor) -> list[Tensor]:
         return [memory]

@@ -52,6 +52,11 @@ class Branches(nn.Module):
         logits = logits + self.bias[self.pattern[nodes]]
         return torch.log_softmax(logits, dim=-1) if restrict else logits
 
+    def from_root(self, logits: Tensor, restrict: bool) -> Tensor:
+        """The same at the first level, whose one node needs no looking up: [batch, codes]."""
+        logits = logits.flatten(1) + self.bias
+        return torch.log_softmax(logits, dim=-1) if restrict else logits
+
     def child(self, nodes: Tensor, codes: Tensor) -> Tensor:
         return (
             self.first_child[nodes] + self.sibling[self.pattern[nodes] * self.size + codes].long()
@@ -87,16 +92,17 @@ class Generator(nn.Module):
         item has a log-probability near MASKED.
         """
         context = self.network.decoding_context(memory, memory_bias)
-        scores = torch.zeros_like(memory[:, :1, 0])
-        nodes = scores.long()
-        cache: list[Tensor] = []
-        codes = None
-        for level, (branches, width) in enumerate(zip(self.levels, widths, strict=True)):
+        restrict = self.network.restricts_softmax
+        logits, cache = self.network.next_code_logits(context, [], 0, None)
+        scores, codes = self.levels[0].from_root(logits, restrict).topk(widths[0])
+        nodes = self.levels[0].sibling[codes].long()
+        cache = _follow(cache, torch.zeros_like(codes))
+        for level, (branches, width) in enumerate(zip(self.levels[1:], widths[1:], strict=True), 1):
             logits, cache = self.network.next_code_logits(context, cache, level, codes)
-            steps = branches(nodes, logits, self.network.restricts_softmax)
+            steps = branches(nodes, logits, restrict)
             scores, chosen = (scores.unsqueeze(-1) + steps).flatten(1).topk(width)
             beams = torch.div(chosen, branches.size, rounding_mode="trunc")
-            codes = chosen - beams * branches.size
+            codes = chosen.fmod(branches.size)
             nodes = branches.child(nodes.gather(1, beams), codes)
             cache = _follow(cache, beams)
         return nodes, scores
@@ -111,7 +117,7 @@ class Generator(nn.Module):
         logits, cache = self.network.next_code_logits(context, [], 0, None)
         cache = _follow(cache, path[0])
         codes = self.levels[0].code[path[1]]
-        total: Tensor = self.levels[0](path[0][:, :1], logits, restrict)[:, 0].gather(1, codes)
+        total = self.levels[0].from_root(logits, restrict).gather(1, codes)
         for level, branches in enumerate(self.levels[1:], start=1):
             logits, cache = self.network.next_code_logits(context, cache, level, codes)
             codes = branches.code[path[level + 1]]

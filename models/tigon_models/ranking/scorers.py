@@ -95,9 +95,11 @@ class Reranker:
 def rerank(arrays: Mapping[str, Floats], values: Floats) -> Floats:
     """Run the re-ranker: [features, candidates] -> [candidates]."""
     # Beyond the range that it was fitted on, such as years after the log, it would only guess.
-    values = np.minimum(np.maximum(values, arrays["lowest"]), arrays["highest"])
-    hidden = np.maximum(arrays["first"] @ values + arrays["first_bias"], 0)
-    hidden = np.maximum(arrays["second"] @ hidden + arrays["second_bias"], 0)
+    hidden = values = np.maximum(values, arrays["lowest"])
+    np.minimum(values, arrays["highest"], out=values)
+    for weights, bias in (("first", "first_bias"), ("second", "second_bias")):
+        hidden = arrays[weights] @ hidden
+        np.maximum(np.add(hidden, arrays[bias], out=hidden), 0, out=hidden)
     scores: Floats = arrays["output"] @ hidden + arrays["linear"] @ values
     return scores
 

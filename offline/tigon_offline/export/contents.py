@@ -100,7 +100,9 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
             level_widths=widths,
             exclude_seen=prepared.exclude_seen,
         ),
-        hybrid=unfitted_hybrid(config.ranking.without, trained.state.cold_offset or 0.0),
+        hybrid=unfitted_hybrid(
+            config.ranking.without, trained.state.cold_offset or 0.0, prepared.gaps.resolution
+        ),
         trained_on=prepared.trained_on,
         metrics={},
     )

@@ -2,8 +2,10 @@
 
 from tigon_models.bundle.manifest import Hybrid
 from tigon_models.errors import InputError
+from tigon_models.ranking.features.items import SessionTrends
 from tigon_models.ranking.features.registry import hybrid_feature_names
 from tigon_models.ranking.sources.registry import HYBRID_SOURCES
+from tigon_models.timestamps import DAY
 
 _PRIOR_WEIGHTS = {
     "cosine": 0.6,
@@ -22,10 +24,15 @@ def prior_weights(features: list[str], *, repeats: bool) -> list[float]:
     return [(_PRIOR_WEIGHTS | own).get(name, 0.0) for name in features]
 
 
-def unfitted_hybrid(without: tuple[str, ...], cold_offset: float = 0.0) -> Hybrid:
+def unfitted_hybrid(
+    without: tuple[str, ...], cold_offset: float = 0.0, resolution: int = 1
+) -> Hybrid:
+    """A log whose times have a `resolution` of a day shows no sessions to learn from."""
     features = hybrid_feature_names()
     if unknown := set(without).difference(features, HYBRID_SOURCES.keys() - {"given", "cold"}):
         raise InputError(f"ranking.without: {min(unknown)!r} is no feature or optional source")
+    if resolution >= DAY:
+        without += SessionTrends.names
     return Hybrid(
         sources=[name for name in HYBRID_SOURCES if name not in without],
         features=[name for name in features if name not in without],

@@ -4,8 +4,8 @@ import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from functools import partial
+from itertools import islice
 from time import perf_counter
 
 import numpy as np

@@ -1,8 +1,11 @@
 import numpy as np
 
+from tigon_models.ranking.features.items import SessionTrends
 from tigon_models.ranking.scorers import rerank
+from tigon_models.timestamps import DAY
 from tigon_offline.reranking.examples import Example
 from tigon_offline.reranking.fit import fit_reranker
+from tigon_offline.reranking.prior import unfitted_hybrid
 
 
 def examples_of(count):
@@ -30,3 +33,8 @@ def test_too_few_examples_leave_the_prior():
     used, arrays = fit_reranker(examples_of(3), [2, 0, -1], 0, lambda: False)
     assert used == [0, 2]
     assert rerank(arrays, np.float32([[1, 5], [3, 1]])).tolist() == [-1, 9]
+
+
+def test_a_log_of_dates_has_no_session_trends():
+    by_second, by_day = (unfitted_hybrid((), resolution=each).features for each in (1, DAY))
+    assert set(by_second) - set(by_day) == set(SessionTrends.names)

@@ -13,6 +13,7 @@ NEIGHBOURS, DEPTH = 45, 48  # how many in all, and how many of an item's from th
 WEAKEST_VOTE = 0.1  # of the newest item's
 KIND_WEIGHTS = np.array([1, 0.5, 1], dtype=np.float32)  # after, before, next
 TRENDING = np.array([[8], [15], [15], [10], [15], [8], [0]])  # for each half-life
+ALL_TRENDING, USUAL_DEPTH = TRENDING.sum(), 24  # only a filter makes it look further
 
 
 class CountedSource(CandidateSource):
@@ -32,14 +33,13 @@ class Neighbours(CountedSource):
         pairs, recency = read_pairs(history, self.model), history.recent.weights[1]
         voting = (recency > recency.max() * WEAKEST_VOTE).nonzero()[0]
         depth = pairs.live_width + DEPTH
-        numbers, tables = pairs.neighbours[voting, :depth].ravel(), pairs.tables[:depth]
-        votes = pairs.weights[voting, :depth].reshape(-1, len(KIND_WEIGHTS)) @ KIND_WEIGHTS
-        votes = votes.reshape(len(voting), -1)
+        numbers, tables = pairs.neighbours.take(voting, 0)[:, :depth].ravel(), pairs.tables[:depth]
+        votes = pairs.weights.take(voting, 0)[:, :depth] @ KIND_WEIGHTS
         # A recent pair is one among few, so each table's votes are shares of an item's own.
-        votes *= recency[voting, None] / (votes @ tables + 5) @ tables.T
+        votes *= recency.take(voting)[:, None] / (votes @ tables + 5) @ tables.T
         # An item's votes all go to one of its places.
         sums = np.bincount(self.model.places(numbers, numbers) - 1, votes.ravel())
-        rows, eligible = self.rows_of(numbers.take(voted := sums.nonzero()[0]), table)
+        rows, eligible = self.rows_of(numbers.take(voted := (sums > 0).nonzero()[0]), table)
         rows, sums = rows[eligible], sums.take(voted[eligible])
         return (
             rows if len(rows) <= NEIGHBOURS else rows[sums.argpartition(-NEIGHBOURS)[-NEIGHBOURS:]]
@@ -53,8 +53,11 @@ class Trending(CountedSource):
         counts = self.model.counts
         if counts.is_past(table.request.history.moment):
             return NO_INTS
-        rows, eligible = self.rows_of(counts.trends.leaders(), table)
-        return rows[eligible & (eligible.cumsum(axis=1) <= TRENDING)]
+        for depth in (USUAL_DEPTH, None):
+            rows, eligible = self.rows_of(counts.trends.leaders()[:, :depth], table)
+            if len(found := rows[eligible & (eligible.cumsum(axis=1) <= TRENDING)]) == ALL_TRENDING:
+                break
+        return found
 
 
 class Popular(CountedSource):
