@@ -40,8 +40,5 @@ def network_input(histories: Sequence[History], model: Model) -> HistoryBatch:
     request = np.where([each.now is None for each in histories], UNKNOWN, following[:, -1])
     vectors = catalogue.unit_vectors.take(lines.rows) * catalogue.norms.take(lines.rows)[:, None]
     pooled = lines.pool(vectors, model.type_vectors, segments.shape)
-    if manifest.network.code_input:
-        codes = catalogue.codes.take(lines.row_grid(segments.shape))
-    else:
-        codes = np.zeros((*segments.shape, len(dimensions.code_sizes)), np.int64)
+    codes = catalogue.codes.take(lines.row_grid(segments.shape))
     return HistoryBatch(pooled, codes, gaps, segments, request)

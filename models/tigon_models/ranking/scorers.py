@@ -89,7 +89,8 @@ class Reranker:
         It must still be selling, and it gains no more than the logarithm of its events.
         """
         daily, lately, traffic = (features[name] for name in BURST_FEATURES)
-        return np.maximum(np.minimum(daily, lately) - np.maximum(self._highest_share, -traffic), 0)
+        excess: Floats = np.minimum(daily, lately) - np.maximum(self._highest_share, -traffic)
+        return excess.clip(min=0)
 
 
 def rerank(arrays: Mapping[str, Floats], values: Floats) -> Floats:

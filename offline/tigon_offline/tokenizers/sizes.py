@@ -1,7 +1,6 @@
 """How many codes each level of a prefix gets."""
 
 import math
-from functools import partial
 
 from tigon_models.errors import InputError
 from tigon_offline.config.tokenizer import TokenizerConfig
@@ -9,9 +8,12 @@ from tigon_offline.config.tokenizer import TokenizerConfig
 
 def prefix_sizes(config: TokenizerConfig, items: int, late: int = 0) -> tuple[int, ...]:
     """Return the configured sizes, or those that suit these items. `late` more must fit too."""
-    rqvae = partial(_rqvae_sizes, levels=config.rqvae_levels)
-    default = {"kmeans": _kmeans_sizes, "rqvae": rqvae, "gaoq": _gaoq_sizes}[config.kind]
-    sizes = config.sizes or default(items)
+    if config.sizes:
+        sizes = config.sizes
+    elif config.kind == "rqvae":
+        sizes = (_rqvae_size(items),) * config.rqvae_levels
+    else:
+        sizes = _kmeans_sizes(items) if config.kind == "kmeans" else _gaoq_sizes(items)
     items += late
     if (room := math.prod(sizes) * config.max_per_prefix) < items:
         raise InputError(
@@ -29,10 +31,10 @@ def _kmeans_sizes(items: int) -> tuple[int, ...]:
     return tuple(min(2**share, _most_clusters(items)) for share in shares)
 
 
-def _rqvae_sizes(items: int, levels: int) -> tuple[int, ...]:
+def _rqvae_size(items: int) -> int:
     """LIGER's 256 a level, from about a thousand items to a million."""
     size = 256 if items <= 2**20 else 512 if items <= 2**23 else 1024
-    return (min(size, _most_clusters(items)),) * levels
+    return min(size, _most_clusters(items))
 
 
 def _gaoq_sizes(items: int) -> tuple[int, ...]:

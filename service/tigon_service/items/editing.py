@@ -59,7 +59,7 @@ class Editor:
     def __init__(self, ranker: Ranker, *, max_item_bytes: int) -> None:
         self._catalogue = ranker.catalogue
         self._embedder = ranker.embedder
-        self._embed = partial(_embed_for_storing, ranker)
+        self._embed_for_storing = partial(_embed_for_storing, ranker)
         self._max_item_bytes = max_item_bytes
         self._embedded: dict[str, Floats] = {}  # by text, for when a commit is retried
         self.embedding_seconds = 0.0
@@ -168,7 +168,7 @@ class Editor:
         new = {text: items[key] for key, text in texts.items() if text not in self._embedded}
         if new:
             started = perf_counter()
-            embeddings = at_low_priority(partial(self._embed, list(new.values())))
+            embeddings = at_low_priority(partial(self._embed_for_storing, list(new.values())))
             self._embedded.update(zip(new, embeddings, strict=True))
             self.embedding_seconds += perf_counter() - started
         return {key: self._embedded[text] for key, text in texts.items()}
