@@ -73,19 +73,22 @@ RECIPES: dict[str, dict[str, Any]] = {
 _SMALL_T5 = {
     "history": 10,
     "network.layers": 1,
+    "network.decoder_layers": 2,  # it reads few tokens, so its depth is cheap
     "network.heads": 4,
     "network.head_width": 32,
     "network.feed_forward": 256,
     "network.dropout": 0.1,
     "training.steps": None,
-    "training.epochs": 24,
-    "training.batch_size": 512,
+    "training.epochs": 18,
+    "training.batch_size": 256,
     "training.learning_rate": 3e-3,
     "training.token_rate": 10,
     "training.weight_decay": 0.01,
     "training.decay": "linear",
 }
 _SMALL_LIGER = _SMALL_T5 | {
+    # A third codebook mostly has one choice, which a small decoder spends its passes memorising.
+    "tokenizer.rqvae_levels": 2,
     "tokenizer.rqvae_steps": 600,
     "network.input_dropout": 0.3,
     "network.projection_widths": (256,),
@@ -93,8 +96,10 @@ _SMALL_LIGER = _SMALL_T5 | {
 }
 _SMALL_RESID = _SMALL_T5 | {
     "tokenizer.balance_second_level": True,
+    "tokenizer.gaoq_prefix_items": 2,  # finer codes tell a shallow encoder more about an item
     "tokenizer.famae_steps": 1500,
-    "training.epochs": 16,
+    "network.dropout": 0.05,
+    "training.epochs": 14,
 }
 # A run of a few minutes makes only a pass or two, and gains more from steps than from batches.
 _BRIEF_MINUTES, _BRIEF = 15, {"training.batch_size": 128}

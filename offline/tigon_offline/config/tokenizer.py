@@ -7,6 +7,8 @@ from pydantic import Field, PositiveInt, model_validator
 
 from tigon_offline.config.settings import Settings
 
+RESID_PREFIX_ITEMS = 19
+
 
 class TokenizerConfig(Settings):
     """Any quantizer (`kind`) works with either `source`."""
@@ -25,6 +27,8 @@ class TokenizerConfig(Settings):
     """Rounds of each k-means, in residual k-means and in GAOQ."""
     balance_second_level: bool = False
     """GAOQ: balance the sub-clusters too, as ReSID does."""
+    gaoq_prefix_items: PositiveInt = RESID_PREFIX_ITEMS
+    """About how many items share GAOQ's first two codes, unless `sizes` is set."""
 
     rqvae_levels: int = Field(3, ge=1, le=4)
     """How many codebooks there are, unless `sizes` is set."""

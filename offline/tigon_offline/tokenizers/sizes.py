@@ -3,7 +3,7 @@
 import math
 
 from tigon_models.errors import InputError
-from tigon_offline.config.tokenizer import TokenizerConfig
+from tigon_offline.config.tokenizer import RESID_PREFIX_ITEMS, TokenizerConfig
 
 
 def prefix_sizes(config: TokenizerConfig, items: int, late: int = 0) -> tuple[int, ...]:
@@ -12,8 +12,10 @@ def prefix_sizes(config: TokenizerConfig, items: int, late: int = 0) -> tuple[in
         sizes = config.sizes
     elif config.kind == "rqvae":
         sizes = (_rqvae_size(items),) * config.rqvae_levels
+    elif config.kind == "gaoq":
+        sizes = _gaoq_sizes(items, config.gaoq_prefix_items)
     else:
-        sizes = _kmeans_sizes(items) if config.kind == "kmeans" else _gaoq_sizes(items)
+        sizes = _kmeans_sizes(items)
     items += late
     if (room := math.prod(sizes) * config.max_per_prefix) < items:
         raise InputError(
@@ -37,10 +39,12 @@ def _rqvae_size(items: int) -> int:
     return min(size, _most_clusters(items))
 
 
-def _gaoq_sizes(items: int) -> tuple[int, ...]:
-    """ReSID's 32 x 40 for 24,000 items: 19 to a prefix, under more clusters as items grow."""
-    first = min(256, max(32, _power_of_two_below(items // 750)), max(2, math.isqrt(items) // 2))
-    return first, math.ceil(items / (first * min(19, math.cbrt(items))))
+def _gaoq_sizes(items: int, prefix_items: int) -> tuple[int, ...]:
+    """ReSID's 32 x 40 for 24,000 items, with more clusters for more items or fewer to a prefix."""
+    first = min(max(32, _power_of_two_below(items // 750)), max(2, math.isqrt(items) // 2))
+    finer = first * _power_of_two_below(RESID_PREFIX_ITEMS // prefix_items)
+    first = min(256, finer, max(first, _most_clusters(items)))
+    return first, math.ceil(items / (first * min(prefix_items, math.cbrt(items))))
 
 
 def _most_clusters(items: int) -> int:

@@ -208,6 +208,19 @@ def test_sizes_follow_the_catalogue(kind, items, sizes):
     assert prefix_sizes(TokenizerConfig(kind=kind), items) == sizes
 
 
+@pytest.mark.parametrize(
+    ("settings", "items", "sizes"),
+    [
+        ({"kind": "rqvae", "rqvae_levels": 2}, 12_000, (256, 256)),
+        ({"kind": "gaoq", "gaoq_prefix_items": 2}, 9_500, (256, 19)),
+        ({"kind": "gaoq", "gaoq_prefix_items": 2}, 24, (8, 2)),
+        ({"kind": "gaoq", "gaoq_prefix_items": 50}, 151_000, (128, 24)),
+    ],
+)
+def test_sizes_follow_the_settings(settings, items, sizes):
+    assert prefix_sizes(TokenizerConfig(**settings), items) == sizes
+
+
 def test_unusable_inputs_are_named():
     data = planted()
     with pytest.raises(InputError, match="room for 63 items"):
