@@ -123,5 +123,5 @@ class Pairs:
         return slots[items].astype(np.int64)
 
     def _decay(self, seconds: Ints) -> Floats:
-        left: Floats = np.exp2(-np.minimum(seconds / self.half_life, 60), dtype=np.float32)
+        left: Floats = np.exp2(np.maximum(seconds / -self.half_life, -60), dtype=np.float32)
         return left

@@ -38,12 +38,13 @@ class GapScheme:
 
     @cached_property
     def _tables(self) -> tuple[Ints, Ints]:
-        return np.array(self.edges, dtype=np.int64), np.array(self.bin_tokens, dtype=np.int64)
+        # A gap is rounded down to the resolution, which is the same as rounding the edges up.
+        edges = -(-np.array(self.edges, dtype=np.int64) // self.resolution) * self.resolution
+        return edges, np.array(self.bin_tokens, dtype=np.int64)
 
     def between(self, earlier: Ints, later: Ints) -> Ints:
         """Return the token of each gap. A gap equal to an edge falls in the longer bin."""
         edges, tokens = self._tables
         if self.resolution > 1:
             earlier = earlier - (earlier - self.phase) % self.resolution
-            later = later - (later - self.phase) % self.resolution
-        return tokens[edges.searchsorted(later - earlier, side="right")]
+        return tokens.take(edges.searchsorted(later - earlier, side="right"))

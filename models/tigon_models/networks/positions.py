@@ -29,7 +29,7 @@ class Lines(NamedTuple):
         if type_vectors is not None:
             vectors = vectors + type_vectors[self.types]
         pooled = np.zeros((shape[0] * shape[1], vectors.shape[1]), dtype=np.float32)
-        if (self.places[1:] > self.places[:-1]).all():
+        if not np.count_nonzero(self.places[1:] == self.places[:-1]):
             pooled[self.places] = vectors
         else:
             places, starts = np.unique(self.places, return_index=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import filterfalse, islice
+from itertools import islice
 from operator import countOf
 from typing import Any, TypeVar
 
@@ -57,10 +57,9 @@ class Candidates:
 
     def add(self, rows: Ints, source: Source) -> None:
         """An earlier row keeps its place and its source."""
-        if len(rows):
-            self.sources |= dict.fromkeys(
-                filterfalse(self.sources.__contains__, rows.tolist()), source
-            )
+        keep = self.sources.setdefault
+        for row in rows.tolist():
+            keep(row, source)
 
     def once(self, read: Callable[["Candidates", Model], T], model: Model) -> T:
         """Return what several features need of a closed table, reading it only once."""

@@ -58,8 +58,9 @@ class History:
     @cached_property
     def recent(self) -> RecentItems:
         """The items of the newest visits, whose texts and neighbours count."""
-        ago = self.visits[-1] - self.visits[-RECENT_EVENTS:]
-        ago = ago[ago < RECENT_VISITS]
+        visits = self.visits[-RECENT_EVENTS:]
+        last = visits.item(-1)
+        ago = last - visits[visits.searchsorted(last - RECENT_VISITS, "right") :]
         weights = RECENCY.take(ago, axis=1)
         if self.quantities is not None:  # what was sent back is no guide
             weights[:, self.quantities[-len(ago) :] < 0] *= 1e-3
@@ -79,7 +80,7 @@ def read_history(query: Query, model: Model) -> History:
                 'correct one of them, or send "unknown"'
             )
     unknown_items = []
-    if len(rows) and rows.min() == NO_ROW:
+    if NO_ROW in rows.tolist():
         unknown_items = list(dict.fromkeys(compress(query.item_ids, rows == NO_ROW)))
         order = order[rows[order] != NO_ROW]
 

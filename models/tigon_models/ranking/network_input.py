@@ -37,7 +37,8 @@ def network_input(histories: Sequence[History], model: Model) -> HistoryBatch:
     following = manifest.gaps.between(times[:, :-1], times[:, 1:])
     gaps = np.full(segments.shape, START)
     np.copyto(gaps[:, 1:], following[:, :-1], where=segments[:, :-1] > 0)
-    request = np.where([each.now is None for each in histories], UNKNOWN, following[:, -1])
+    waits = zip(histories, following[:, -1].tolist(), strict=True)
+    request = np.array([UNKNOWN if each.now is None else token for each, token in waits], np.int64)
     vectors = catalogue.unit_vectors.take(lines.rows) * catalogue.norms.take(lines.rows)[:, None]
     pooled = lines.pool(vectors, model.type_vectors, segments.shape)
     codes = catalogue.codes.take(lines.row_grid(segments.shape))

@@ -69,8 +69,9 @@ class Reranker:
         features = table.features
         scores = rerank(self._arrays, features.values[: self._inputs])
         # A log has too few discontinued favourites to learn this from.
-        scores -= 2 * np.maximum(features["silence"] - LONG_SILENCE, 0)
-        if features["trend_1d"].max(initial=-math.inf) > self._highest_share:
+        if len(silent := (features["silence"] > LONG_SILENCE).nonzero()[0]):
+            scores[silent] -= 2 * (features["silence"][silent] - LONG_SILENCE)
+        if np.count_nonzero(features["trend_1d"] > self._highest_share):
             scores += 2 * self._burst(features)
         if not len(untried := features["untried"].nonzero()[0]):
             return scores

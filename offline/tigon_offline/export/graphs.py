@@ -80,7 +80,7 @@ def export_graphs(generator: Generator, example: HistoryBatch, folder: Path) -> 
     memory = dict(zip(MEMORY, network.encode(histories)[1:], strict=True))
     export(
         "generate",
-        lambda states, bias, widths: generator.generate(states, bias, widths.unbind()),
+        lambda states, bias, widths: generator.generate(states, bias, widths.split(1)),
         memory | {"widths": torch.ones(len(generator.levels), dtype=torch.int64)},
         ["items", "log_probabilities"],
     )

@@ -28,11 +28,11 @@ class User(Feature):
     def __call__(self, table: Candidates) -> Columns:
         history, predict = table.request.history, table.request.predict
         times, events = history.timestamps, len(history.rows)
-        opening = int(history.visits.searchsorted(history.visits[-1]))
-        last, last_type = int(times[-1]), int(history.types[opening:].max())
-        spans = history.moment - last, last - int(times[opening - 1]), last - int(times[0])
+        opening = int(history.visits.searchsorted(last_visit := history.visits.item(-1)))
+        last, last_type = times.item(-1), max(history.types[opening:].tolist())
+        spans = history.moment - last, last - times.item(opening - 1), last - times.item(0)
         values = [
-            *map(math.log, (events, history.visits[-1] + 1, events - opening)),
+            *map(math.log, (events, last_visit + 1, events - opening)),
             1 - len(set(history.rows.tolist())) / events,
             history.now is not None,
             *(math.log(max(seconds, 0) + 10) for seconds in spans),
@@ -56,7 +56,7 @@ class UserAndItem(Feature):
 
     def __call__(self, table: Candidates) -> Columns:
         history, size = table.request.history, len(table)
-        if not table.request.constraints.eligible[history.rows].any():
+        if not np.count_nonzero(table.request.constraints.eligible.take(history.rows)):
             return np.zeros((len(self.names), 1))
         numbers = self.model.catalogue.numbers.of_rows(history.rows)
         places = self.model.places(numbers, table.numbers)

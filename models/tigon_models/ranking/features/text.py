@@ -14,7 +14,7 @@ class TextLikeness(Feature):
     def __call__(self, table: Candidates) -> Columns:
         texts, recent = self.model.catalogue.texts, table.request.history.recent
         cosines = texts.take(recent.rows) @ texts.take(table.rows).T
-        return [*(recent.weights @ cosines), cosines.max(axis=0)]
+        return np.concatenate([recent.weights @ cosines, cosines.max(axis=0, keepdims=True)])
 
 
 class Untried(Feature):
@@ -25,7 +25,7 @@ class Untried(Feature):
     def __call__(self, table: Candidates) -> Columns:
         model = self.model
         untried = ~model.counts.trends.has_events(table.numbers)
-        if not untried.any():
+        if not np.count_nonzero(untried):
             return [0, 0]
         own = model.catalogue.numbers.of_rows(table.request.history.rows)
         untried &= model.places(table.numbers, own) == 0
