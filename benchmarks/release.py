@@ -20,7 +20,8 @@ from tests.support.processes import Service
 from tigon_offline.data.reading.load import read_dataset
 
 ROOT = Path(__file__).parents[1]
-REQUESTS, ROUNDS, HISTORY = 300, 9, 20
+REQUESTS, HISTORY = 300, 20
+ROUNDS, ROUND = 90, 30  # short turns, so that both releases meet a shared host in the same state
 
 
 def running(source: Path) -> AbstractContextManager[object]:
@@ -57,6 +58,10 @@ def median_seconds(port: int, requests: list[bytes]) -> float:
     return float(np.median(seconds))
 
 
+def median_ratio(pairs: np.ndarray) -> float:
+    return float(np.median(pairs[:, 1] / pairs[:, 0]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path, help="a folder with events and items")
@@ -78,13 +83,17 @@ def main() -> None:
             with running(source):
                 ports.append(services.enter_context(Service(run.directory)).port)
         requests = bodies(runs[0])
-        rounds = [[median_seconds(port, requests) for port in ports] for _ in range(ROUNDS)]
+        turns = (requests[n * ROUND % len(requests) :][:ROUND] for n in range(ROUNDS))
+        rounds = [[median_seconds(port, turn) for port in ports] for turn in turns]
     figures = {
-        "Training, s": [run.seconds for run in runs],
-        "Training, CPU s": [run.cpu_seconds for run in runs],
-        "A lone request, ms": 1000 * np.median(rounds, axis=0),
+        "Training, s": np.array([[run.seconds for run in runs]]),
+        "Training, CPU s": np.array([[run.cpu_seconds for run in runs]]),
+        "A lone request, ms": 1000 * np.array(rounds),
     }
-    rows = [[name, f"{a:.3g}", f"{b:.3g}", f"{b / a:.2f}x"] for name, (a, b) in figures.items()]
+    rows = [
+        [name, *(f"{np.median(each):.3g}" for each in pairs.T), f"{median_ratio(pairs):.2f}x"]
+        for name, pairs in figures.items()
+    ]
     print_table(["", options.commit, "This checkout", "Ratio"], rows)
 
 

@@ -12,6 +12,7 @@ from tigon_models.bundle.manifest import Manifest
 from tigon_models.ranking.candidates import Candidates, FeatureTable
 
 CONTENT_FEATURES = ("cosine", "text", "seen")  # those that a cold item has too
+BURST = 2  # times the largest share of a day's events that the re-ranker was fitted on
 BURST_FEATURES = ("trend_1d", "trend_3h", "traffic_1d")
 TEXT_WEIGHT = 2.0  # beside the cosine, for an item without events
 LEADERS = 10
@@ -63,7 +64,7 @@ class Reranker:
         self.features = list(dict.fromkeys([*inputs, *others]))
         self._arrays = {name: np.array(each) for name, each in bundle.arrays("reranker").items()}
         highest = dict(zip(inputs, self._arrays["highest"][:, 0].tolist(), strict=True))
-        self._highest_share = highest.get("trend_1d", math.inf)
+        self._burst_share = highest.get("trend_1d", math.inf) + math.log(BURST)
 
     def __call__(self, table: Candidates) -> Floats:
         features = table.features
@@ -71,7 +72,7 @@ class Reranker:
         # A log has too few discontinued favourites to learn this from.
         if len(silent := (features["silence"] > LONG_SILENCE).nonzero()[0]):
             scores[silent] -= 2 * (features["silence"][silent] - LONG_SILENCE)
-        if np.count_nonzero(features["trend_1d"] > self._highest_share):
+        if np.count_nonzero(features["trend_1d"] > self._burst_share):
             scores += 2 * self._burst(features)
         if not len(untried := features["untried"].nonzero()[0]):
             return scores
@@ -85,12 +86,12 @@ class Reranker:
         return scores
 
     def _burst(self, features: FeatureTable) -> Floats:
-        """How far an item's share of the day's events is beyond any that the log had to teach.
+        """How far an item's share of the day's events is beyond what the log could teach.
 
         It must still be selling, and it gains no more than the logarithm of its events.
         """
         daily, lately, traffic = (features[name] for name in BURST_FEATURES)
-        excess: Floats = np.minimum(daily, lately) - np.maximum(self._highest_share, -traffic)
+        excess: Floats = np.minimum(daily, lately) - np.maximum(self._burst_share, -traffic)
         return excess.clip(min=0)
 
 
