@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import read_experiment
 from tigon_models.bundle.files import BundleWriter
+from tigon_models.bundle.manifest import modes_of
 from tigon_models.errors import BundleError
 from tigon_models.search.isolated import isolating_faiss
 from tigon_offline.config.schema import Config
@@ -30,7 +31,7 @@ from tigon_offline.training.preparation import Prepared, prepare
 from tigon_offline.training.trainer import Trained, Trainer
 from tigon_offline.updating.plan import UpdateRequest, plan_update
 
-EXPORT_SECONDS, EXPORT_SECONDS_PER_ITEM = 45, 3e-4
+EXPORT_SECONDS, RERANKER_SECONDS, EXPORT_SECONDS_PER_ITEM = 25, 20, 3e-4
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def train(
                     )
                 )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
+                if (config.ranking.mode or modes_of(config.network)[0]) == "hybrid":
+                    reserve += RERANKER_SECONDS
                 prepared_at = budget.elapsed
                 with reporter.stage("Training") as advance, using_threads(training_threads):
                     advance = with_size_advice(advance, config, process_group.device.type, reporter)

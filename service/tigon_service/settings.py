@@ -18,7 +18,9 @@ DEFAULT_PORT = 8000
 class RequestLimits(BaseSettings):
     """How large a request may be."""
 
-    model_config = SettingsConfigDict(env_prefix="TIGON_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        protected_namespaces=(), env_prefix="TIGON_", env_ignore_empty=True, frozen=True
+    )
 
     max_body_bytes: PositiveInt = 8 * 2**20
     max_answer_bytes: PositiveInt = 64 * 2**20

@@ -101,8 +101,9 @@ _SMALL_RESID = _SMALL_T5 | {
     "network.dropout": 0.05,
     "training.epochs": 14,
 }
-# A run of a few minutes makes only a pass or two, and gains more from steps than from batches.
-_BRIEF_MINUTES, _BRIEF = 15, {"training.batch_size": 128}
+# A run of a few minutes makes only a few passes. It can't overfit, and gains most from more steps.
+_BRIEF_MINUTES = 15
+_BRIEF = {"history": 5, "network.dropout": 0.0, "training.batch_size": 128}
 # What `size = "small"` changes. The method, inputs, losses and inference stay the paper's.
 SMALL_SIZES: dict[str, dict[str, Any]] = {
     "tiger": _SMALL_LIGER,
