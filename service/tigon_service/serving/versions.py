@@ -1,5 +1,6 @@
 """The rankers that a worker serves: kept in step with the store, and with the model directory."""
 
+import gc
 import logging
 import threading
 import time
@@ -24,6 +25,7 @@ from tigon_service.settings import Settings
 logger = logging.getLogger(__name__)
 
 _RETRY_REFUSED_SECONDS = 30  # a version may have been caught while it was still being copied
+_RETIRING_SECONDS = 1.0  # by when the last batch is done with a replaced ranker
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,8 @@ class LiveModel:
         self._refused: tuple[object, float] = None, -float("inf")
         replica.on_change = self._follow
         first = self._load(self._directory.current())
-        self._serve(Served(first.ranker), first)
+        self.served = Served(first.ranker)
+        self._serve(self.served, first)
         with suppress(BundleError):  # a variant that can't be loaded stops no start
             self.reload()
 
@@ -150,10 +153,13 @@ class LiveModel:
 
     def _serve(self, served: Served, new: _Loaded | None = None) -> None:
         replica = self._replica
+        replaced = [each for each in self.served.rankers if each not in served.rankers]
         with self._feed.switching_to(*served.rankers), replica.lock:
             if new is not None:
                 _apply(new.ranker, difference(new.records, replica.records))
             self.served = served
+        if replaced:
+            threading.Thread(target=_retire, args=(replaced,), name="retire", daemon=True).start()
         version = served.current.bundle.version
         logger.info("Serving version %s with %d stored items", version, len(replica.records))
         if experiment := served.experiment:
@@ -192,6 +198,13 @@ class LiveModel:
             self._replica.update_in_parts(list(renewed), renew, keep_time=True)
         except StoreError as error:
             logger.warning("New embeddings were not stored; the next load redoes them: %s", error)
+
+
+def _retire(rankers: list[Ranker]) -> None:
+    """Be their last holder: freeing one deletes its files, which no request should wait for."""
+    time.sleep(_RETIRING_SECONDS)
+    rankers.clear()
+    gc.collect()  # their arrays may hang on a reference cycle
 
 
 def _apply(ranker: Ranker, changes: Mapping[str, bytes | None]) -> None:

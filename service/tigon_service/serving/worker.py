@@ -1,7 +1,6 @@
 """One serving process: its replica, events, model and queues, and the threads that feed them."""
 
 import asyncio
-import gc
 import logging
 import threading
 import time
@@ -215,7 +214,6 @@ class Worker:
         if self.model.is_outdated():
             with suppress(BundleError):  # logged and counted
                 self.model.reload()
-            gc.collect()  # the old model's arrays may hang on a reference cycle
 
     def _repeat(self, step: Callable[[], None], seconds: float) -> threading.Thread:
         def loop() -> None:
