@@ -19,10 +19,12 @@ SMALL = 12_000
 FEW_COLD = 100
 
 
-def simulated_run(work: Path, items: int, epochs: int = 1) -> Run:
+def simulated_run(work: Path, items: int, epochs: int = 1, steps: int | None = None) -> Run:
     data = work / f"simulated-{items}"
     if not (data / "items.parquet").exists():
         write_simulated(data, items, items * EVENTS_PER_USER)
+    if steps is not None:
+        return train_once(data, data / f"model-{steps}-steps", threads=1, training__steps=steps)
     return train_once(data, data / "model", threads=1, training__epochs=epochs)
 
 
@@ -54,12 +56,8 @@ def with_cold_items(run: Run, count: int) -> Ranker:
     return ranker
 
 
-def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
-    small, tenth, large = (
-        simulated_run(work, SMALL, 5),
-        simulated_run(work, items // 10),
-        simulated_run(work, items),
-    )
+def measure_scale(work: Path, items: int, seconds: float, steps: int | None) -> list[list[str]]:
+    small, large = simulated_run(work, SMALL, 5), simulated_run(work, items, steps=steps)
     queries = {run: long_histories(run, EVENTS_PER_USER - 1) for run in (small, large)}
     with Service(small.directory) as first, Service(large.directory) as second:
         loads = [
@@ -83,9 +81,8 @@ def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
     cold_only = [replace(query, min_new_share=1.0, mode="dense") for query in queries[small]]
     kept_cold = kept_of_exact(many, [many.catalogue.registered_index], cold_only)
 
-    events = items * EVENTS_PER_USER
     private = (memory.rss - memory.shared) / 1e6
-    return [
+    rows = [
         [
             f"p50 over HTTP at {items:,} items against {SMALL:,}",
             f"{p50[large]:.2f} ms against {p50[small]:.2f} ms",
@@ -108,13 +105,18 @@ def measure_scale(work: Path, items: int, seconds: float) -> list[list[str]]:
         ],
         ["Share of the exact top 10 cold items kept", f"{kept_cold:.1%}", ""],
         [
-            f"One epoch on {events:,} events and {items:,} items: peak memory",
+            f"Training on {items * EVENTS_PER_USER:,} events and {items:,} items: peak memory",
             f"{large.peak_bytes / 1e9:.1f} GB",
             "",
         ],
-        [
-            "Its CPU time against a tenth of the data, and per event",
-            f"{large.cpu_seconds:.0f} s against {tenth.cpu_seconds:.0f} s",
-            f"{large.cpu_seconds / tenth.cpu_seconds / 10:.2f}x",
-        ],
     ]
+    if steps is None:
+        tenth = simulated_run(work, items // 10)
+        rows.append(
+            [
+                "One epoch's CPU time against a tenth of the data, and per event",
+                f"{large.cpu_seconds:.0f} s against {tenth.cpu_seconds:.0f} s",
+                f"{large.cpu_seconds / tenth.cpu_seconds / 10:.2f}x",
+            ]
+        )
+    return rows

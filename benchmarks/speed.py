@@ -16,6 +16,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="where models are kept, and reused by a later run")
     parser.add_argument("--only", choices=["latency", "scale"])
     parser.add_argument("--items", type=int, default=1_000_000, help="of the largest simulated set")
+    parser.add_argument("--steps", type=int, help="train that set so long, and not a whole epoch")
     parser.add_argument("--seconds", type=float, default=2, help="of each load test")
     options = parser.parse_args()
     rows = []
@@ -23,7 +24,7 @@ def main() -> None:
         if options.only != "scale":
             rows += measure_latency(options.data, options.work, options.seconds)
         if options.only != "latency":
-            rows += measure_scale(options.work, options.items, options.seconds)
+            rows += measure_scale(options.work, options.items, options.seconds, options.steps)
     print_table(["Measure", "Figures", "Ratio"], rows)
 
 

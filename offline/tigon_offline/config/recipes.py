@@ -94,6 +94,13 @@ _SMALL_LIGER = _SMALL_T5 | {
     "network.projection_widths": (256,),
     "training.negatives": 1024,
 }
+# It reads nothing but codes, and validates better with all three codebooks and more passes.
+_SMALL_TIGER = _SMALL_LIGER | {
+    "tokenizer.rqvae_levels": 3,
+    "network.decoder_layers": 1,
+    "training.epochs": 24,
+    "training.batch_size": 512,
+}
 _SMALL_RESID = _SMALL_T5 | {
     "tokenizer.balance_second_level": True,
     "tokenizer.gaoq_prefix_items": 2,  # finer codes tell a shallow encoder more about an item
@@ -103,10 +110,16 @@ _SMALL_RESID = _SMALL_T5 | {
 }
 # A run of a few minutes makes only a few passes. It can't overfit, and gains most from more steps.
 _BRIEF_MINUTES = 15
-_BRIEF = {"history": 5, "network.dropout": 0.0, "training.batch_size": 128}
+_BRIEF = {
+    "history": 5,
+    "tokenizer.rqvae_levels": 2,
+    "network.decoder_layers": 2,
+    "network.dropout": 0.0,
+    "training.batch_size": 128,
+}
 # What `size = "small"` changes. The method, inputs, losses and inference stay the paper's.
 SMALL_SIZES: dict[str, dict[str, Any]] = {
-    "tiger": _SMALL_LIGER,
+    "tiger": _SMALL_TIGER,
     "liger": _SMALL_LIGER,
     "resid": _SMALL_RESID,
     "chronosid": _SMALL_RESID,
