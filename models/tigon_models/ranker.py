@@ -58,6 +58,8 @@ class Ranker:
 
     def warm_up(self) -> None:
         """Run every mode once, so that the first request pays for no allocation or page fault."""
+        with self.catalogue.lock:
+            self.model.counts.warm_up()
         item_ids = self.catalogue.item_ids[: self.bundle.manifest.dimensions.history]
         for mode in self.modes:
             self.recommend(Query(item_ids=item_ids, timestamps=[0] * len(item_ids), mode=mode))

@@ -110,6 +110,11 @@ class Counts:
         if pairs:
             self.recent_pairs.update(events)
 
+    def warm_up(self) -> None:
+        """The first sort of the trends takes in every item, and seconds for a million."""
+        self.trends.leaders()
+        self._session_trends.leaders()
+
     def is_past(self, moment: int) -> bool:
         """Whether a moment lies inside the training log."""
         return moment < self.log_end
