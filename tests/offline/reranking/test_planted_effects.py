@@ -138,7 +138,7 @@ def test_a_burst_lifts_an_item_though_the_log_had_none(shop_model, monkeypatch):
     count_views(ranker, "fad", LATER, size=1)
     assert lift(LATER + MINUTE) < 0.2
     count_views(ranker, "fad", LATER + HOUR, size=100)
-    assert lift(LATER + 18 * HOUR) > 2
+    assert lift(LATER + 18 * HOUR) > 3
     assert "fad" in ask(ranker, [(PRINTER, None, LATER - DAY)], LATER + 18 * HOUR)
     count_views(ranker, PRINTER, LATER + 36 * HOUR)
     assert lift(LATER + 41 * HOUR) == 0
