@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import read_experiment
 from tigon_models.bundle.files import BundleWriter
-from tigon_models.bundle.manifest import modes_of
 from tigon_models.errors import BundleError
 from tigon_models.search.isolated import isolating_faiss
 from tigon_offline.config.schema import Config
@@ -94,7 +93,7 @@ def train(
                     )
                 )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
-                if (config.ranking.mode or modes_of(config.network)[0]) == "hybrid":
+                if config.default_mode == "hybrid":
                     reserve += RERANKER_SECONDS
                 prepared_at = budget.elapsed
                 with reporter.stage("Training") as advance, using_threads(training_threads):

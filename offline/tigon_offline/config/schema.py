@@ -186,3 +186,7 @@ class Config(Settings):
         if self.ranking.mode not in (None, *(modes := modes_of(self.network))):
             raise ValueError(f"ranking.mode: these heads serve only {', '.join(modes)}")
         return self
+
+    @property
+    def default_mode(self) -> Mode:
+        return self.ranking.mode or modes_of(self.network)[0]

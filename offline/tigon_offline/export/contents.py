@@ -9,7 +9,7 @@ from safetensors.torch import save
 
 from tigon_models.arrays import Floats, unit_rows
 from tigon_models.bundle.files import BundleWriter
-from tigon_models.bundle.manifest import EventScheme, Manifest, RankingDefaults, modes_of
+from tigon_models.bundle.manifest import EventScheme, Manifest, RankingDefaults
 from tigon_models.catalogue.attribute_index import build_attribute_index
 from tigon_models.catalogue.attribute_kinds import AttributeKinds
 from tigon_models.catalogue.attribute_table import build_attribute_table
@@ -95,7 +95,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
         trie_nodes=[len(level.code) for level in levels],
         trie_fanouts=[level.fanout for level in levels],
         defaults=RankingDefaults(
-            mode=config.ranking.mode or modes_of(config.network)[0],
+            mode=config.default_mode,
             beam=widths[-1] if widths else config.ranking.beam,
             level_widths=widths,
             exclude_seen=prepared.exclude_seen,
