@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 _TICK_SECONDS = 0.25
 _LINGER_SECONDS = 2  # closing on unread data would reset the connection, and lose the answer
 _LOG_SECONDS = 10
+_SMALL_BYTES = 2**16  # what a socket's buffers are sure to take
 _OWN_FILES = 128  # for the store, the model and the metrics
 
 
@@ -69,7 +70,7 @@ class Clients:
     def shed(self) -> None:
         """Drop the largest holders among the clients that don't finish sending or reading."""
         limit = self.settings.max_buffered_bytes
-        large = [client for client in self.stalled if client.held > 2**16]
+        large = [client for client in self.stalled if client.held > _SMALL_BYTES]
         for client in sorted(large, key=lambda client: -client.held):
             if self.buffered <= limit:
                 return
@@ -158,7 +159,7 @@ class Client(HttpToolsProtocol):
         self._rest()
 
     def on_response_complete(self) -> None:
-        if self.cycle.scope.get(OVERLOADED) and self._receiving is None:
+        if self.cycle.scope.get(OVERLOADED) and self._can_finish_sending():
             self.flow.is_held = True
             self.flow.pause_reading()
             self._clients.held_back[self] = self._after(RETRY_SECONDS)  # as it was asked to wait
@@ -173,6 +174,11 @@ class Client(HttpToolsProtocol):
             self._rest()
         if self._unsent and self._clients.buffered > self._settings.max_buffered_bytes:
             self._clients.shed()
+
+    def _can_finish_sending(self) -> bool:
+        """Without being read from, that is. Most clients read no answer until they have."""
+        length = dict(self.headers).get(b"content-length")
+        return self._receiving != "body" or (length is not None and int(length) <= _SMALL_BYTES)
 
     def listen_again(self) -> None:
         del self._clients.held_back[self]

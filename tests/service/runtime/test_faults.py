@@ -193,11 +193,17 @@ def test_overload_is_refused_probes_answer_and_abandoned_work_is_dropped(shop_mo
     with Service(shop_model, queue_size=2, max_batch_requests=len(requests)) as service:
         slow = [send(service, "/recommend/batch", {"requests": requests}) for _ in range(2)]
         wait_until(lambda: service.metric("tigon_queue_depth") == 2)
-        asked_at = time.monotonic()
-        response = service.client.post("/recommend", json=AFTER_PRINTER)
-        assert "queue is full" in refused(response, 503)
-        ok(service.client.get("/healthz"))  # on a connection that was held back for as long
-        assert time.monotonic() - asked_at > 0.9 * int(response.headers["retry-after"]) > 0
+        for withheld in (0, 1):  # the refusal may come before the body's end
+            asked_at = time.monotonic()
+            connection = send(service, "/recommend", AFTER_PRINTER, withheld=withheld)
+            response = connection.getresponse()
+            assert response.status == 503
+            assert b"queue is full" in response.read()
+            connection.send(b"}" * withheld)
+            connection.request("GET", "/healthz")  # the connection is held back for as long
+            assert connection.getresponse().status == 200
+            assert time.monotonic() - asked_at > 0.9 * int(response.headers["retry-after"]) > 0
+            connection.close()
         for _ in range(2):
             refused(service.connect().post("/recommend", content="not parsed"), 503)
 
