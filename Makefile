@@ -13,10 +13,9 @@ QUICK_TESTS := tests/cli/test_commands.py tests/cli/test_python_api.py tests/mod
 demo: $(VENV)/.installed
 	$(BIN)/tigon demo
 
-# Tests start hundreds of processes, which need not each compile the source.
+# Tests start hundreds of processes, which need not each compile what they import.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m compileall -q tigon models offline service
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(QUICK_TESTS) --deselect tests/service/api/test_spec.py
@@ -40,9 +39,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[cpu,train]'
 	@touch $@
 
+# An old pip takes twice as long, and compiling what is never imported doubles that again.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Tigon and its development tools into $(VENV)."
-	$(INSTALL) '.[cpu,train,dev]'
+	$(BIN)/python -m pip install --quiet 'pip>=26'
+	$(INSTALL) '.[cpu,train,dev]' --no-compile
 	@touch $@ $(VENV)/.installed
 
 # Each `name>=version` in pyproject.toml becomes `name==version`; pip picks the rest.
