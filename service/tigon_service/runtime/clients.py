@@ -164,6 +164,7 @@ class Client(HttpToolsProtocol):
             self.flow.pause_reading()
             self._clients.held_back[self] = self._after(RETRY_SECONDS)  # as it was asked to wait
         super().on_response_complete()
+        self._unset_keepalive_if_required()  # its timer would blame the client for a pause here
         if self._is_dropped:
             return
         if not self.transport.is_closing():
