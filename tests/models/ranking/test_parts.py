@@ -44,6 +44,16 @@ def test_listed_parts_reach_the_next_model_and_leave_stored_ones_alone(
     assert listed(open_ranker(story_model()).recommend(query)) == before
 
 
+def test_no_two_features_share_a_name():
+    kinds = registry.HYBRID_FEATURES + registry.OTHER_FEATURES
+    names = [name for kind in kinds for name in kind.names]
+    assert len(names) == len(set(names))
+
+
+def test_the_beam_is_the_first_source_as_its_features_assume():
+    assert next(iter(HYBRID_SOURCES)) == "beam"
+
+
 @pytest.mark.parametrize("part", ["features", "sources"])
 def test_a_part_from_a_later_release_is_refused_by_name(story_model, part):
     bundle = ModelDirectory(story_model()).open()

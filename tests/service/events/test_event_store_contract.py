@@ -18,6 +18,13 @@ from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.data.stream import EventStream
 from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.stores.base import KEPT_BLOBS, START, StreamLost, user_digest
+from tigon_service.events.stores.tallies import (
+    MAX_FIELDS,
+    Exposure,
+    Increment,
+    TallyBatch,
+    UserSample,
+)
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.settings import Settings
 
@@ -33,9 +40,7 @@ def connect(request, tmp_path):
         url = request.getfixturevalue(f"{request.param}_url")
 
     def open_store(another="", **settings):
-        chosen = Settings(
-            model_dir="unused", store=url + another, store_timeout_seconds=20, **settings
-        )
+        chosen = Settings(model_dir="unused", store=url + another, **settings)
         return stores.enter_context(closing(open_event_store(chosen)))
 
     with ExitStack() as stores:
@@ -274,3 +279,22 @@ def test_a_lease_has_one_holder(connect):
     assert not store.lease("job", "b", 600)
     store.lease("job", "a", 0)
     assert store.lease("job", "b", 600)
+
+
+def test_a_batch_of_tallies_counts_once_however_often_it_is_sent(connect):
+    increments = [Increment("day", "lists", 2), Increment("day", "value", -0.5)]
+    exposures = [Exposure("trial", user % 2, user) for user in range(5)]
+    for writer, number in (("a", 1), ("a", 1), ("b", 1), ("a", 2), ("a", 1)):
+        connect().tallies.add(TallyBatch(writer, number, increments, exposures))
+    tallies = connect().tallies
+    assert tallies.read(["day", "unknown"]) == [{"lists": 6, "value": -1.5}, {}]
+    assert (tallies.sample("trial"), tallies.sample("other")) == (UserSample(3, 2), UserSample())
+
+
+def test_a_full_table_of_tallies_sums_new_fields_under_one_name(connect):
+    fields = [*range(MAX_FIELDS + 3), 0]
+    increments = [Increment("day", str(field), 1, overflow="other") for field in fields]
+    tallies = connect().tallies
+    tallies.add(TallyBatch("a", 1, increments, []))
+    (table,) = tallies.read(["day"])
+    assert (len(table), table["0"], table["other"]) == (MAX_FIELDS + 1, 2, 3)

@@ -21,7 +21,9 @@ def earned(client, placement):
 
 @pytest.fixture(params=["sqlite", "redis"])
 def settings(request):
-    return {"store": request.getfixturevalue("redis_url")} if request.param == "redis" else {}
+    if request.param == "sqlite":
+        return {}
+    return {"store": request.getfixturevalue(f"{request.param}_url")}
 
 
 def test_clicks_purchases_and_returns_are_credited_once_and_outlast_a_restart(shop_model, settings):
