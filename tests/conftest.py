@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from types import SimpleNamespace
@@ -11,6 +12,9 @@ pytest_plugins = ["tests.support.redis_fixtures"]
 # Tests run side by side, and on tiny inputs a second thread only spins.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+
+# By default, the collector walks PyTorch's million objects again and again.
+gc.set_threshold(100_000)
 
 # Shrinking can take minutes, which CI doesn't have.
 _PHASES = [phase for phase in Phase if phase is not Phase.shrink or "CI" not in os.environ]
@@ -28,6 +32,16 @@ def shared_folder(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(shared_folder):
     os.environ["TIGON_CACHE"] = str(shared_folder / "cache")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patient_stores():
+    """A busy machine is no failed store. Tests of these limits set their own."""
+    from tests.support.processes import Service
+
+    waits = {"store_timeout_seconds": 20, "history_timeout_seconds": 20}
+    Service.defaults |= waits
+    os.environ.update({f"TIGON_{name.upper()}": str(wait) for name, wait in waits.items()})
 
 
 @pytest.fixture(scope="session")

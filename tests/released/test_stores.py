@@ -65,7 +65,7 @@ def test_every_record_outlasts_a_further_change(release, model, store, tmp_path,
 
 
 def test_a_released_model_takes_events_and_user_ids(release, models):
-    with Service(models / MAIN_MODEL, history_timeout_seconds=30) as service:
+    with Service(models / MAIN_MODEL) as service:
         item_id = ok(service.client.get("/items?limit=1"))["items"][0]["item_id"]
         assert record(service.client, event("u", item_id))["recorded"] == 1
         by_user, inline = (

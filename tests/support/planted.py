@@ -90,8 +90,10 @@ def recipe_settings(recipe):
     if recipe == "chronosid":  # from codes alone, gaps take longest to learn
         schedule |= {"training.steps": 300, "training.token_rate": 10}
         schedule |= {"training.learning_rate": 0.005}
-    # LIGER's text MLP would be most of a tiny model's work, so only `liger-chrono` keeps it.
-    projection = {} if recipe == "liger-chrono" else {"network.projection": "linear"}
+    # LIGER's text MLP would be most of a tiny model's work. Only `liger-chrono` has one, narrow.
+    projection = {"network.projection": "linear"}
+    if recipe == "liger-chrono":
+        projection = {"network.projection_widths": [64, 48, 32]}
     return {"recipe": recipe, **TINY_TOKENIZERS, **schedule, **projection}
 
 

@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 import psutil
@@ -103,12 +104,14 @@ class Service:
     `store=""` leaves the default.
     """
 
+    defaults: ClassVar[dict[str, object]] = {"port": 0}
+
     def __init__(self, model_dir, *options, **settings):
         self._resources = ExitStack()
         self._folder = folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
         self._log_path = folder / "service.log"
         self._command = [*TIGON, "serve", str(model_dir), *options]
-        self._settings = {"port": 0, "store": folder / "store.sqlite"} | settings
+        self._settings = self.defaults | {"store": folder / "store.sqlite"} | settings
         self.process = None
         self.limits = {}  # for `resource.setrlimit`
 

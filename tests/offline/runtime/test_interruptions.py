@@ -202,9 +202,8 @@ def test_two_processes_train_together_and_resume(stories, tmp_path):
         wait_until(lambda: saved.exists() or process.poll() is not None, seconds=180)
         assert saved.exists(), log.read_text()
         # What a run that was killed at this moment would leave.
-        shutil.copytree(
-            saved.parent, resumed / ".checkpoint", ignore=shutil.ignore_patterns("*.new")
-        )
+        half_written = shutil.ignore_patterns("*.new", ".tmp*")
+        shutil.copytree(saved.parent, resumed / ".checkpoint", ignore=half_written)
         assert process.wait(180) == 0, log.read_text()
     assert log.read_text().count("Trained version") == log.read_text().count("Recipe") == 1
     with running([*command, resumed, "--resume"], log) as process:

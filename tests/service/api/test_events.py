@@ -26,7 +26,7 @@ TENT = "corvid-eco-tent"
 
 @pytest.fixture(scope="module")
 def service(shop_model):
-    with Service(shop_model, "--access-log", max_events=50, history_timeout_seconds=30) as running:
+    with Service(shop_model, "--access-log", max_events=50) as running:
         yield running
 
 

@@ -12,7 +12,8 @@ def browser():
     program = require_program("chromium", "chromium-browser", "google-chrome", install=how)
     expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        # A click waits for frames, and an emulated GPU can be slow to give the first.
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="session")

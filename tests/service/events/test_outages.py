@@ -39,7 +39,8 @@ def ask(client, **fields):
 
 def test_a_hung_store_holds_up_no_list(shop_model, redis):
     """The store's own timeout is longer than the client's, so waiting for it would fail."""
-    with Service(shop_model, store=f"{redis.url}?prefix=hung", store_timeout_seconds=99) as service:
+    waits = {"store_timeout_seconds": 99, "history_timeout_seconds": 0.25}
+    with Service(shop_model, store=f"{redis.url}?prefix=hung", **waits) as service:
         client = service.client
         record(client, event(ANN["user_id"]))
         expected = wait_until(lambda: not (answer := ask(client))["warnings"] and answer)

@@ -26,7 +26,6 @@ def connect(request, tmp_path):
         model_dir=tmp_path / "model",
         store=url,
         store_log_length=LOG_LENGTH,
-        store_timeout_seconds=20,
     )
     with ExitStack() as stores:
         yield lambda: stores.enter_context(closing(open_store(settings)))

@@ -1,6 +1,7 @@
 """Clients that send nothing, too little or too much, or that don't read."""
 
 import resource
+import select
 import socket
 import time
 
@@ -73,8 +74,9 @@ def test_a_body_may_trickle_but_headers_may_not(impatient):
             slow.sendall(bytes([byte]))
             endless.sendall(b"p")
         assert answer(slow)[0] == 200
-        endless.settimeout(0.5)  # less than a wait that each byte had begun anew
-        wait_until(lambda: dropped(impatient, "headers"))
+        # A wait that each byte began anew would never end.
+        (answered := select.poll()).register(endless, select.POLLIN)
+        wait_until(lambda: answered.poll(100) or endless.sendall(b"p"))
         assert answer(endless)[0] == 408
 
 

@@ -51,7 +51,8 @@ def directory(shop_model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pair(directory, redis):
-    with Service(directory.path, workers=2, store=redis.url, store_log_length=20) as running:
+    settings = {"store": redis.url, "store_log_length": 20, "store_timeout_seconds": 1}
+    with Service(directory.path, workers=2, **settings) as running:
         register(running.client, new_ink("early"))
         ok(running.client.delete(f"/items/{DELETED}"))
         clients = running.connect_to_each_worker().values()
