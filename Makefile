@@ -14,8 +14,9 @@ demo: $(VENV)/.installed
 	$(BIN)/tigon demo
 
 # Tests start hundreds of processes, which need not each compile what they import.
+# Left to reorder, xdist would end on the files of a few long tests, with a core idle.
 test: $(VENV)/.installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(QUICK_TESTS) --deselect tests/service/api/test_spec.py
