@@ -5,7 +5,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tigon_models.arrays import Ints
+from tigon_models.arrays import Ints, Mask
 from tigon_models.counts.events import NO_ITEM, SESSION_GAP, WINDOW, CountedEvents, line_order
 from tigon_offline.data.dataset import Log
 
@@ -13,8 +13,18 @@ BLOCK = 400_000  # events at a time, which bounds the memory that their pairs ta
 
 
 class EventStream:
-    def __init__(self, log: Log, item_ids: Sequence[str], numbers: Ints, types: Ints) -> None:
-        """`numbers` and `types` give the model's number for each of the log's rows and types."""
+    def __init__(
+        self,
+        log: Log,
+        item_ids: Sequence[str],
+        numbers: Ints,
+        types: Ints,
+        only: Mask | None = None,
+    ) -> None:
+        """`numbers` and `types` give the model's number for each of the log's rows and types.
+
+        With `only`, which marks whole visits, the other events are just their context.
+        """
         lines = np.arange(len(log))
         if len(log.visit_offsets) <= len(log):
             checksums = np.array([crc32(each.encode()) for each in item_ids], dtype=np.int64)
@@ -26,6 +36,8 @@ class EventStream:
         gaps = np.diff(log.timestamps, prepend=0)
         self._in_session = (gaps <= SESSION_GAP) & (log.positions > 0)
         self._order = log.timestamps.argsort(kind="stable")
+        if only is not None:
+            self._order = self._order[only[self._order]]
         self.timestamps = log.timestamps[self._order]
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[CountedEvents]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tigon_models.arrays import Floats
+from tigon_models.arrays import Floats, Mask
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.counts.live import Counts
 from tigon_models.counts.trends import HALF_LIVES, Timeline
@@ -25,37 +25,69 @@ MAX_RECENT_EVENTS = 200_000
 PRIOR_VISITS = 5  # how many of the average item's repeats are added to each item's own
 
 
-def write_counts(writer: BundleWriter, log: Log, item_ids: Sequence[str], warm_count: int) -> str:
-    """Return the half-life that suits the log best. Its items are the bundle's rows."""
-    item_count, log = len(item_ids), _without_misdated(log)
-    sold = log.keep(~log.returns)
-    timeline = Timeline.build(sold.items, sold.timestamps)
-    best = _best_half_life(Timeline(timeline), sold, item_count)
-    stream = EventStream(log, item_ids, np.arange(item_count), np.arange(len(log.type_names)))
-    times = stream.timestamps
-    recent = int(min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4))
-    half_life = min(PAIR_PATIENCE * HALF_LIVES[best], max(times[-1] - times[-1 - recent], HOUR))
-    width = int(np.clip(PAIR_CELLS // item_count, 16, PAIR_WIDTH))
-    counts = Counts(Counts.empty(width, min(RECENT_WIDTH, width), half_life).__getitem__)
-    counts.grow_to(item_count)
+class LogCounts:
+    """The counts of some of a log's visits. The log's items are the bundle's rows."""
 
-    first_recent = max(
-        int(times.searchsorted(times[-1] - 8 * half_life)), len(times) - MAX_RECENT_EVENTS
-    )
-    for events in stream.blocks(0, first_recent):
-        counts.update(events, pairs=False)
-    for events in stream.blocks(first_recent):
-        counts.update(events)
-    for events in stream.blocks(max(len(times) - MAX_PAIRED_EVENTS, 0)):
-        counts.pairs.update(events[~events.returns])
+    def __init__(self, log: Log, chosen: Mask, item_ids: Sequence[str]) -> None:
+        self._log, self._item_ids, item_count = log, item_ids, len(item_ids)
+        self._counted = np.zeros(len(log), dtype=np.bool_)
+        stream = self._move_to(chosen)
+        self.best_half_life = _best_half_life(Timeline(self._timeline), self._sold, item_count)
+        times = stream.timestamps
+        recent = int(min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4))
+        half_life = min(
+            PAIR_PATIENCE * HALF_LIVES[self.best_half_life],
+            max(times[-1] - times[-1 - recent], HOUR),
+        )
+        width = _pair_width(item_count)
+        empty = Counts.empty(width, min(RECENT_WIDTH, width), half_life)
+        self._counts = Counts(empty.__getitem__)
+        self._counts.grow_to(item_count)
+        self._count(stream)
 
-    baskets = count_basket_pairs(find_baskets(log, item_count), 2 * width)
-    fixed = {"pairs": counts.pairs.arrays(), "baskets": baskets, "timeline": timeline}
-    for name, arrays in (counts.arrays() | fixed).items():
-        writer.arrays(f"counts/{name}", arrays)
-    writer.array("habits", _habits(sold, item_count))
-    writer.array("popularity", recent_popularity(sold, item_count)[:warm_count])
-    return best
+    def extend(self, chosen: Mask) -> None:
+        """Count the chosen visits that are not counted yet. The half-lives stay as they were."""
+        self._count(self._move_to(chosen | self._counted))
+
+    def write(self, writer: BundleWriter, warm_count: int) -> None:
+        fixed = {"pairs": self._counts.pairs.arrays(), "timeline": self._timeline}
+        for name, arrays in (self._counts.arrays() | fixed).items():
+            writer.arrays(f"counts/{name}", arrays)
+        item_count = len(self._item_ids)
+        writer.array("habits", _habits(self._sold, item_count))
+        writer.array("popularity", recent_popularity(self._sold, item_count)[:warm_count])
+
+    def _move_to(self, chosen: Mask) -> EventStream:
+        """Return the stream of the events that this adds."""
+        chosen = _without_misdated(self._log, chosen)
+        log, added, self._counted = self._log.keep(chosen), ~self._counted[chosen], chosen
+        self._sold = log.keep(~log.returns)
+        self._timeline = Timeline.build(self._sold.items, self._sold.timestamps)
+        numbers, types = np.arange(len(self._item_ids)), np.arange(len(log.type_names))
+        return EventStream(log, self._item_ids, numbers, types, only=added)
+
+    def _count(self, stream: EventStream) -> None:
+        counts, times = self._counts, stream.timestamps
+        if not len(times):
+            return
+        faded = int(times.searchsorted(times[-1] - 8 * counts.recent_pairs.half_life))
+        first_recent = max(faded, len(times) - MAX_RECENT_EVENTS)
+        for events in stream.blocks(0, first_recent):
+            counts.update(events, pairs=False)
+        for events in stream.blocks(first_recent):
+            counts.update(events)
+        for events in stream.blocks(max(len(times) - MAX_PAIRED_EVENTS, 0)):
+            counts.pairs.update(events[~events.returns])
+
+
+def write_baskets(writer: BundleWriter, log: Log, chosen: Mask, item_count: int) -> None:
+    """They are slow to count, and only `/together` reads them."""
+    baskets = find_baskets(log.keep(_without_misdated(log, chosen)), item_count)
+    writer.arrays("counts/baskets", count_basket_pairs(baskets, 2 * _pair_width(item_count)))
+
+
+def _pair_width(item_count: int) -> int:
+    return int(np.clip(PAIR_CELLS // item_count, 16, PAIR_WIDTH))
 
 
 def _best_half_life(timeline: Timeline, log: Log, item_count: int) -> str:
@@ -68,10 +100,10 @@ def _best_half_life(timeline: Timeline, log: Log, item_count: int) -> str:
     return list(HALF_LIVES)[int(likelihoods.argmax())]
 
 
-def _without_misdated(log: Log) -> Log:
+def _without_misdated(log: Log, chosen: Mask) -> Mask:
     """A few events dated in the future would make every present moment the past."""
     future = log.timestamps > time.time() + DAY
-    return log.keep(~future) if 0 < future.mean() < 0.01 else log
+    return chosen & ~future if future[chosen].mean() < 0.01 else chosen
 
 
 def _habits(log: Log, item_count: int) -> Floats:

@@ -15,7 +15,7 @@ from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.gate import GateResult, Replaced, run_gate
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.export.contents import write_contents, write_encoder
-from tigon_offline.export.counts import write_counts
+from tigon_offline.export.counts import LogCounts, write_baskets
 from tigon_offline.reranking.hybrid import fit_hybrid
 from tigon_offline.reranking.together import fit_together
 from tigon_offline.runtime.progress import Advance
@@ -38,6 +38,7 @@ class Exporter:
         )
         self._dataset = Dataset(split.log.keep(self._known), prepared.catalogue)
         self._validation = (self._known.cumsum() - 1)[split.validation]
+        self._update_counts: LogCounts | None = None
 
     def write(self, writer: BundleWriter, trained: Trained, advance: Advance) -> GateResult:
         prepared, earlier = self._prepared, trained.before_catch_up
@@ -60,6 +61,7 @@ class Exporter:
                 writer.arrays(scorer, Bundle(checked.path).arrays(scorer))
             if prepared.config.split.kind != "none":  # `evaluate` has test events instead
                 checked.remove()
+        write_baskets(writer, self._split.log, self._split.learned, len(self._item_ids))
         writer.manifest(manifest)
         advance(1, "checked against PyTorch")
         return gate
@@ -88,9 +90,7 @@ class Exporter:
             writer.manifest(manifest := replace(manifest, hybrid=hybrid))
             unfitted = unfitted[~taken]
             if tail:
-                features, arrays = self._take_over_together() or fit_together(
-                    self._open(writer), visits, tail.start, seed, self._budget.alarm(0.15)
-                )
+                features, arrays = self._together(writer, visits, tail.start)
                 writer.arrays("together", arrays)
                 manifest = replace(manifest, together_features=features)
         writer.manifest(manifest)
@@ -106,12 +106,15 @@ class Exporter:
         writer.manifest(replace(manifest, hybrid=start.parent.manifest.hybrid))
         return True
 
-    def _take_over_together(self) -> tuple[list[str], dict[str, Floats]] | None:
+    def _together(
+        self, writer: BundleWriter, visits: Visits, since: int
+    ) -> tuple[list[str], dict[str, Floats]]:
         """An update has too few new baskets to improve on its parent's scorer."""
-        start = self._prepared.start
-        if start is None or not (features := start.parent.manifest.together_features):
-            return None
-        return list(features), start.parent.arrays("together")
+        start, seed = self._prepared.start, self._prepared.config.seed
+        if start and (features := start.parent.manifest.together_features):
+            return list(features), start.parent.arrays("together")
+        write_baskets(writer, self._split.log, self._split.training, len(self._item_ids))
+        return fit_together(self._open(writer), visits, since, seed, self._budget.alarm(0.15))
 
     def _gate(self, writer: BundleWriter, manifest: Manifest, unfitted: Ints) -> GateResult:
         split, counted = self._split, self._split.training
@@ -142,8 +145,14 @@ class Exporter:
         )
 
     def _write_counts(self, writer: BundleWriter, manifest: Manifest, events: Mask) -> Manifest:
-        log = self._split.log.keep(events)
-        half_life = write_counts(writer, log, self._item_ids, self._prepared.warm_count)
+        """An update adds its few later events. A full run chooses the half-lives again."""
+        if counts := self._update_counts:
+            counts.extend(events)
+        else:
+            counts = LogCounts(self._split.log, events, self._item_ids)
+            self._update_counts = counts if self._prepared.start else None
+        counts.write(writer, self._prepared.warm_count)
+        half_life = counts.best_half_life
         return replace(manifest, hybrid=replace(manifest.hybrid, popular_half_life=half_life))
 
     def _open(self, writer: BundleWriter) -> Ranker:

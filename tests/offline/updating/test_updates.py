@@ -1,6 +1,7 @@
 """`tigon train --update`, on the planted stories and a later season of them."""
 
 import time
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -25,6 +26,7 @@ from tests.support.planted import (
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import start_experiment
 from tigon_models.errors import InputError
+from tigon_models.ranker import Ranker
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.config.recipes import build_config
 from tigon_offline.config.schema import UpdateConfig
@@ -102,6 +104,24 @@ def test_the_network_learns_the_new_story_and_keeps_the_old_ones(updated):
     assert first("dune-lamp", wait=SOON) == "dune-bulb"
     assert first("birch-printer", "birch-cable", gap=SOON, wait=USUAL) == "birch-ink"
     assert first("birch-printer", "birch-cable", gap=LATE, wait=USUAL) == "birch-paper"
+
+
+def test_an_update_counts_each_event_once_and_the_gate_saw_none_of_its_own(updated, later):
+    bundle = updated.directory.open()
+    for each in (bundle, bundle.before_catch_up()):
+        counts, item_ids = Ranker(each).model.counts, each.document("item_ids")
+        seen = later.events.filter(
+            pl.col("timestamp") <= each.manifest.trained_on["last_timestamp"]
+        )
+        expected = Counter(seen["item_id"])
+        found = counts.trends.read(np.arange(len(item_ids))).counts[-1]
+        assert found.tolist() == [expected[item_id] for item_id in item_ids]
+        assert (len(seen) == len(later.events)) == (each is bundle)
+    counts = open_ranker(updated.directory.path).model.counts
+    lamp, bulb = (np.array([item_ids.index(each)]) for each in LAMPS)
+    assert counts.baskets.totals(lamp)[0, 0] == 60
+    assert counts.baskets.read(lamp).items == bulb
+    assert counts.recent_pairs.read(lamp, counts.trends.latest)[0][0, 0] == bulb
 
 
 def test_the_parts_of_an_update_see_separate_visits(model, later):
