@@ -16,6 +16,9 @@ from tigon_offline.evaluation.results import Counting, verdict
 from tigon_offline.evaluation.scores import MODEL
 
 MIN_VISITS = 256  # scored however late the run is
+# The share of its NDCG that an update's network may lose. The gate sees it in mid-training, when
+# it dips by about 1% on a log without text, and it ends above where it began.
+NETWORK_MARGIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,26 @@ class Comparison:
     ndcg: float  # that version's
     gain: Estimate  # the update's NDCG less that, with a 95% interval
     network_gain: Estimate | None = None  # the same in mode `dense`, where counts hide no damage
+    network_margin: float = 0.0  # the NDCG that it may lose there
 
     @property
     def passed(self) -> bool:
         """Only a loss beyond chance fails: an equal model fails each check one time in 40."""
-        return all(gain.high >= 0 for gain in (self.gain, self.network_gain) if gain)
+        network = self.network_gain
+        return self.gain.high >= 0 and (network is None or network.high >= -self.network_margin)
 
     def __str__(self) -> str:
-        alone = f" Its network alone is {_outcome(self.network_gain)}." if self.network_gain else ""
+        network, margin = self.network_gain, self.network_margin
+        alone = f" Its network alone is {_outcome(network, margin)}." if network else ""
         return (
             f"Version {self.version} scores {self.ndcg:.4f} with live counts, so the update is "
             f"{_outcome(self.gain)}.{alone}"
         )
 
 
-def _outcome(gain: Estimate) -> str:
-    outcome = "better" if gain.low > 0 else "no worse" if gain.high >= 0 else "worse"
+def _outcome(gain: Estimate, margin: float = 0.0) -> str:
+    worse = "a little worse" if gain.high >= -margin else "worse"
+    outcome = "better" if gain.low > 0 else "no worse" if gain.high >= 0 else worse
     return f"{outcome}: {gain.value:+.4f} [{gain.low:+.4f}, {gain.high:+.4f}]"
 
 
@@ -138,14 +145,18 @@ def _compare(replay: Replay, ranker: Ranker, own: VisitScores, replaced: Replace
         served = replay.serve(ranker, since=replaced.since, live=live)
         return replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
 
-    theirs, network_gain = scores(replay, replaced.ranker, live=True), None
-    if ranker.bundle.manifest.defaults.mode == "hybrid":  # later updates inherit the network
-        alone = replace(replay, mode="dense")
-        network_gain = _gain(
-            *(scores(alone, each, live=False) for each in (ranker, replaced.ranker))
-        )
-    ndcg = float(theirs.values[MODEL][NDCG].mean())
-    return Comparison(replaced.ranker.bundle.version, ndcg, _gain(own, theirs), network_gain)
+    theirs = scores(replay, replaced.ranker, live=True)
+    comparison = Comparison(replaced.ranker.bundle.version, _ndcg(theirs), _gain(own, theirs))
+    if ranker.bundle.manifest.defaults.mode != "hybrid":
+        return comparison
+    alone = replace(replay, mode="dense")  # later updates inherit the network
+    own, theirs = (scores(alone, each, live=False) for each in (ranker, replaced.ranker))
+    margin = NETWORK_MARGIN * _ndcg(theirs)
+    return replace(comparison, network_gain=_gain(own, theirs), network_margin=margin)
+
+
+def _ndcg(scores: VisitScores) -> float:
+    return float(scores.values[MODEL][NDCG].mean())
 
 
 def _gain(own: VisitScores, theirs: VisitScores) -> Estimate:

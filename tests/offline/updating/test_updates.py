@@ -154,6 +154,22 @@ def test_the_gate_allows_for_noise(loss, refused):
     assert outcomes.count(False) in refused
 
 
+@pytest.mark.parametrize(
+    ("served", "network", "passed", "outcome"),
+    [
+        (0.001, 0.001, True, "no worse"),
+        (0.001, -0.002, True, "a little worse"),
+        (0.001, -0.004, False, "worse"),
+        (-0.002, 0.001, False, "no worse"),
+    ],
+)
+def test_only_the_network_has_a_margin(served, network, passed, outcome):
+    gains = (Estimate(high - 0.004, high - 0.008, high) for high in (served, network))
+    comparison = Comparison("", 0.2, *gains, network_margin=0.003)
+    assert comparison.passed == passed
+    assert f"Its network alone is {outcome}:" in str(comparison)
+
+
 def test_an_experiment_keeps_its_versions(updated, later, tmp_path, run_tigon):
     directory = copy_model(updated.directory.path, tmp_path / "model")
     control = directory.rollback()
