@@ -41,7 +41,7 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
-        """Only a loss beyond chance fails: an equal model fails each check one time in 40."""
+        """Only a loss beyond chance fails: each check fails an equal model at most once in 40."""
         network = self.network_gain
         return self.gain.high >= 0 and (network is None or network.high >= -self.network_margin)
 
