@@ -29,7 +29,10 @@ class Boosted(CandidateSource):
         if not short:
             return NO_INTS
         shortlist = self._nearest(table, short) if has_query else self._popular(table, short)
-        rows = np.setdiff1d(np.concatenate(shortlist), found)
+        missed = np.zeros_like(constraints.eligible)  # far quicker than `setdiff1d`
+        missed[np.concatenate(shortlist)] = True
+        missed[found] = False
+        rows = missed.nonzero()[0]
         if has_query:
             temperature = np.float32(self.model.manifest.network.temperature)
             scores = catalogue.unit_vectors.take(rows) @ table.query / temperature
