@@ -81,6 +81,7 @@ class Query(Selection):
     quantities: Sequence[float | None] | None = None  # negative for a return
     values: Sequence[float | None] | None = None
     order_ids: Sequence[str | None] | None = None
+    ratings: Sequence[float | None] | None = None
     predict: str | None = None  # the type of the event to rank for; None is any
     now: int | None = None  # None withholds the request time
     mode: Mode | None = None

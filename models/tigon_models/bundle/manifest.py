@@ -1,9 +1,10 @@
 """What a bundle says about itself."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tigon_models.kinds import EventKinds
 from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.gaps import GapScheme
 from tigon_models.query import Mode
@@ -40,6 +41,11 @@ class EventScheme:
 
     types: Sequence[str] = ()  # case-folded; the first, the commonest, stands in for any other
     ties: Literal["basket", "sequence"] = "sequence"
+    kinds: EventKinds = field(default_factory=EventKinds)
+
+    @classmethod
+    def from_json(cls, **values: Any) -> "EventScheme":
+        return cls(**values | {"kinds": EventKinds(**values.get("kinds", {}))})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,11 +88,11 @@ class Manifest:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Manifest":
-        parts = {
+        parts: dict[str, Callable[..., Any]] = {
             "network": NetworkConfig,
             "dimensions": Dimensions,
             "gaps": GapScheme,
-            "events": EventScheme,
+            "events": EventScheme.from_json,
             "embedding": EmbeddingSource,
             "defaults": RankingDefaults,
             "hybrid": Hybrid,

@@ -14,6 +14,9 @@ from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.attributes import Attributes, value_at
 from tigon_models.cells import CatalogueReading
 from tigon_models.counts.visits import Ties
+from tigon_models.kinds import EventKinds, Kinds
+
+EVENT_ARRAYS = "items", "timestamps", "visits", "types", "quantities", "values", "ratings", "kinds"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Log:
     types: Ints | None = None  # places in `type_names`
     quantities: Floats | None = None  # negative for a return; NaN where not given
     values: Floats | None = None  # NaN where not given
+    ratings: Floats | None = None  # NaN where not given
+    kinds: Kinds | None = None  # without them, each event is a view
+    event_kinds: EventKinds = field(default_factory=EventKinds)  # what gave `kinds`
     type_names: tuple[str, ...] = ()  # case-folded, the commonest first
     ties: Ties = "sequence"
 
@@ -80,7 +86,7 @@ class Log:
         offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])])
         columns: dict[str, Any] = {
             name: column[events]
-            for name in ("items", "timestamps", "visits", "types", "quantities", "values")
+            for name in EVENT_ARRAYS
             if (column := getattr(self, name)) is not None
         }
         return replace(self, user_ids=self.user_ids.filter(counts > 0), offsets=offsets, **columns)
@@ -94,6 +100,7 @@ class Catalogue:
     attributes: pl.DataFrame  # [items, columns], JSON-like types; may have no columns
     text_columns: tuple[str, ...] = ()
     field_columns: tuple[str, ...] = ()
+    group_column: str | None = None  # items with the same value there are variants of one product
     embeddings: Floats | None = None  # [items, width]; zeros for an item that was given none
     # [items]; where not null, the item's attributes as JSON, in place of its row. A store's values
     # need not fit a column's type.
