@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
@@ -28,10 +29,13 @@ _FILTER = (
     'All must hold: `{"brand": ["A", "B"], "in_stock": true, "price": {"lte": 20}}`; also `lt`, '
     "`gt`, `gte` and `not`. A list or a category path matches on any element."
 )
+_EVENT_TYPE = "By default a purchase if there is an `order_id` or a `value`, and else a view."
 # How many levels of a body lie above a filter or an item, in the deepest route that takes one.
 _LEVELS_ABOVE_FILTER = 3
 _LEVELS_ABOVE_ITEM = 2
 MAX_PLACEMENT_LENGTH = 64
+MAX_CONTEXT_FIELDS = 8
+MAX_CONTEXT_LENGTH = 64  # of a name, and of a value
 
 Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT, allow_inf_nan=False)]
@@ -47,6 +51,47 @@ def _parse_now(value: object) -> int | Literal["unknown"]:
 
 
 Now = Annotated[int | str, PlainValidator(_parse_now), WithJsonSchema(_TIME_SCHEMA)]
+
+
+def _empty_list_as_object(value: object) -> object:
+    return {} if type(value) is list and not value else value
+
+
+# PHP, Lua and Perl can't tell an empty object from an empty list.
+Object = BeforeValidator(_empty_list_as_object)
+
+
+def _parse_context(fields: object) -> dict[str, str] | None:
+    """A null or empty value is not given, and an integer means its decimal string."""
+    if fields is None or fields == []:
+        return None
+    if not isinstance(fields, dict):
+        raise ValueError('must be an object of short strings, such as {"country": "DE"}')
+    if len(fields) > MAX_CONTEXT_FIELDS:
+        raise PastLimit(f"at most {MAX_CONTEXT_FIELDS} fields; send fewer")
+    given = {n: str(v) if type(v) is int else v for n, v in fields.items() if v not in (None, "")}
+    for name, value in given.items():
+        if not all(type(it) is str and 0 < len(it) <= MAX_CONTEXT_LENGTH for it in (name, value)):
+            raise ValueError(
+                f"{str(name)[:MAX_CONTEXT_LENGTH]!r} and its value must be strings of 1 to "
+                f"{MAX_CONTEXT_LENGTH} characters"
+            )
+    return given or None
+
+
+_CONTEXT_SCHEMA = {
+    "type": ["object", "null"],
+    "maxProperties": MAX_CONTEXT_FIELDS,
+    "propertyNames": {"minLength": 1, "maxLength": MAX_CONTEXT_LENGTH},
+    "additionalProperties": {
+        "type": ["string", "integer", "null"],
+        "maxLength": MAX_CONTEXT_LENGTH,
+    },
+    "description": 'Where the event happened, such as `{"country": "DE"}`.',
+}
+Context = Annotated[
+    dict[str, str] | None, PlainValidator(_parse_context), WithJsonSchema(_CONTEXT_SCHEMA)
+]
 
 
 def check_json(value: Any, depth: int, path: str = "") -> Any:
@@ -174,10 +219,13 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     class Event(TypedDict):
         item_id: ItemId
         timestamp: Timestamp
-        event_type: NotRequired[Annotated[Label, Field(description="By default the commonest.")]]
+        event_type: NotRequired[Annotated[Label, Field(description=_EVENT_TYPE)]]
         quantity: NotRequired[Annotated[Amount | None, Field(description="Negative for a return.")]]
         value: NotRequired[Annotated[Amount | None, Field(description="The line's total.")]]
         order_id: NotRequired[Annotated[Label, Field(description="Events with one are a basket.")]]
+        rating: NotRequired[Annotated[Amount | None, Field(description="On the log's scale.")]]
+        context: NotRequired[Context]
+        event_id: NotRequired[Annotated[Label, Field(description="Equal only in a resend.")]]
 
     @with_config(_CLOSED)
     class SentEvent(Event):
