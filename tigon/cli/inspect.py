@@ -16,7 +16,6 @@ _COUNTS = {
     "visits": "Visits",
     "baskets": "Baskets (visits of several events)",
     "largest_visit": "Events of the largest visit",
-    "returns": "Returns",
     "users_with_one_event": "Users with one event",
     "longest_history": "Events of the busiest user",
     "repeated_events": "Repeats within a second (kept)",
@@ -51,6 +50,8 @@ def _print_tables(report: "ReadingReport") -> None:
     from rich.padding import Padding
     from rich.table import Table
 
+    from tigon_models.kinds import normal_name
+    from tigon_offline.data.reading.meaning.event_types import MAX_TYPES
     from tigon_offline.data.reading.roles.names import FLAGS
 
     console = Console(markup=False, highlight=False, emoji=False)
@@ -88,8 +89,15 @@ def _print_tables(report: "ReadingReport") -> None:
         ],
     )
     section("Counts", [(label, f"{facts[key]:,}") for key, label in _COUNTS.items()], numbers=True)
-    types = [(name, f"{count:,}") for name, count in facts["event_types"].items()]
-    section("Event types (the ten commonest)", types[:10], numbers=True)
+    kinds = [(label, f"{count:,}") for label, count in facts["events_by_kind"].items()]
+    section("Events of each kind", kinds, numbers=True)
+    labels = {normal_name(name): label for name, label in facts["event_kinds"].items()}
+    types = [
+        (name, f"{count:,}", labels.get(normal_name(name), "left out"))
+        for name, count in facts["event_types"].items()
+        if name
+    ]
+    section("Event types, and their kinds", types[:MAX_TYPES], numbers=True)
     total = max(sum(facts["gaps"].values()), 1)
     section(
         "Gaps between a user's events",

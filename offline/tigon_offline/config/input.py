@@ -1,11 +1,20 @@
 """The settings that settle what a file leaves open."""
 
+from contextlib import suppress
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import ConfigDict, Field, PositiveInt, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from tigon_models.counts.visits import Ties
+from tigon_models.kinds import KIND_LABELS
 from tigon_offline.config.settings import Options
 
 TIME_UNITS = ("s", "ms", "us", "ns", "excel")
@@ -25,6 +34,10 @@ class InputOptions(Options):
     quantity_column: str | None = None
     value_column: str | None = None
     order_column: str | None = None
+    rating_column: str | None = None
+    rating_scale: tuple[float, float] | None = None  # the lowest and the highest rating
+    ratings: bool = True  # false makes every rating interest
+    event_kinds: dict[str, str] = Field(default_factory=dict)  # a kind's label by event type
     ties: Ties | None = None  # what a user's events at one time are
     event_types: tuple[str, ...] = ()  # empty keeps every event
     header: tuple[str, ...] = ()  # column names for a delimited log that has no header row
@@ -37,7 +50,8 @@ class InputOptions(Options):
 
     catalogue_id_column: str | None = None
     catalogue_header: tuple[str, ...] = ()  # for those of its delimited files without a header row
-    product_column: str | None = None  # what a product's variants share
+    product_column: str | None = None  # names the row whose fields a variant takes
+    group_column: str | None = None  # items with one value there take one place in a list
     property_columns: tuple[str, ...] | None = None  # a name's and a value's, or none
     repeated_ids: Literal["last", "complete", "amend"] | None = None
     embedding_column: str | None = None
@@ -62,6 +76,33 @@ class InputOptions(Options):
     max_line_bytes: PositiveInt = 64 << 20
     max_nesting: int = Field(default=32, ge=1, le=100)
     max_columns: PositiveInt = 20_000
+
+    @field_validator("event_kinds", mode="before")
+    @classmethod
+    def _split_kinds(cls, value: object) -> object:
+        if not isinstance(value, list | tuple):
+            return value
+        pairs = [str(each).rpartition("=") for each in value]
+        if not all(name.strip() for name, _, _ in pairs):
+            raise ValueError("must be a type and its kind, such as pv=view")
+        return {name.strip(): label for name, _, label in pairs}
+
+    @field_validator("event_kinds")
+    @classmethod
+    def _check_kinds(cls, value: dict[str, str]) -> dict[str, str]:
+        kinds = {name: label.strip().lower() for name, label in value.items()}
+        for label in kinds.values():
+            if label not in KIND_LABELS:
+                raise ValueError(f"{label!r} is no kind; the kinds are {', '.join(KIND_LABELS)}")
+        return kinds
+
+    @field_validator("rating_scale", mode="wrap")
+    @classmethod
+    def _check_scale(cls, value: object, read: ValidatorFunctionWrapHandler) -> object:
+        with suppress(ValidationError):
+            if (scale := read(value)) is None or scale[0] < scale[1]:
+                return scale
+        raise ValueError("must be the lowest and the highest rating, such as 1,10")
 
     @field_validator("separator")
     @classmethod

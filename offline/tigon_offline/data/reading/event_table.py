@@ -59,7 +59,7 @@ def table_options(options: InputOptions) -> InputOptions:
     cleared = [
         name
         for name in named
-        if name not in ("catalogue_id_column", "embedding_column", "product_column")
+        if name not in ("catalogue_id_column", "embedding_column", "product_column", "group_column")
         and getattr(options, name) != NO_COLUMN
     ]
     return options.model_copy(

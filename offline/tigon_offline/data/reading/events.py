@@ -3,16 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.errors import InputError
+from tigon_models.kinds import EventKinds, normal_name
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.findings import Findings, optional
 from tigon_offline.data.reading.flattening.item_fields import usual_fields
 from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.meaning.event_types import (
+    given_kinds,
+    number_types,
+    with_unknown_as_views,
+)
+from tigon_offline.data.reading.meaning.ratings import (
+    RatingScale,
+    check_are_users_own,
+    find_scale,
+    on_scale,
+    rating_numbers,
+)
 from tigon_offline.data.reading.opening.sources import TableSource, read_parts
 from tigon_offline.data.reading.opening.table import Expectation, Table
 from tigon_offline.data.reading.parts.faults import check_losses, usable_rows
@@ -21,18 +35,17 @@ from tigon_offline.data.reading.roles.names import (
     ITEM,
     ORDER,
     QUANTITY,
+    RATING,
     TIME,
     UNIT_PRICE,
     USER,
     VALUE,
     listing,
 )
-from tigon_offline.data.reading.typing.details import (
-    number_types,
-    read_amounts,
-    read_ids,
-)
+from tigon_offline.data.reading.typing.details import read_amounts, read_ids
 from tigon_offline.data.reading.typing.times.column import parse_times
+
+_AMOUNTS = (QUANTITY, "quantities"), (VALUE, "values"), (RATING, "ratings")
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,9 @@ class Events:
     columns: dict[str, str]  # by role, as the first file names them
     event_types: dict[str, int]  # as written, before any were left out
     type_names: tuple[str, ...]
-    details: dict[str, Floats | Ints]  # those of the types, quantities and values that it has
+    event_kinds: EventKinds
+    rating_scale: RatingScale | None
+    details: dict[str, Floats | Ints]  # those of the types, quantities, values and ratings it has
     order_ids: pl.Series | None
     verbatim: pl.DataFrame  # if asked for: `event_type` as written, and `recommendation_id`
     item_fields: Table | None
@@ -70,10 +85,12 @@ def read_events(
     verbatim: bool = False,
     guests: bool = False,
     item_fields: bool = False,
+    model_kinds: EventKinds | None = None,
 ) -> Events:
     """With `guests`, any file's rows without a user are kept, as an export's always are.
 
     With `item_fields`, the columns that describe items are gathered into a catalogue.
+    `model_kinds` are those of the model that the log is for, whose scale of ratings then holds.
     """
     roles = ((USER, options.user_column), (ITEM, options.item_column), (TIME, options.time_column))
     expectation = Expectation(
@@ -108,10 +125,16 @@ def read_events(
     rows = slice(None) if keep.all() else keep
     users = Coded.concat([part.users for part in parts])
     items = Coded.concat([part.items for part in parts])
+    items = Coded(items.ids, items.codes[rows])
     details, order_ids = _read_details(parts, np.split(keep, starts[1:-1]), options, findings)
+    kinds = given_kinds(options, model_kinds)
     type_names, numbers = number_types(
-        types.filter(keep) if event_types else types.clear(), options, findings
+        types.filter(keep) if event_types else types.clear(), kinds, options, findings
     )
+    kinds = with_unknown_as_views(kinds, type_names, findings)
+    scale = _settle_ratings(details, items, parts, model_kinds, options, findings)
+    if scale is not None or not options.ratings:
+        kinds = replace(kinds, dislike_below=scale.middle if scale else None)
     if numbers is not None:
         details["types"] = numbers
     written = pl.DataFrame()
@@ -120,16 +143,18 @@ def read_events(
         written = pl.DataFrame([types.alias("event_type"), quoted]).filter(keep)
         written = written.select(pl.all().replace("", None))
     columns = dict(parts[0].columns)
-    for role, name in ((QUANTITY, "quantities"), (VALUE, "values"), (UNIT_PRICE, "values")):
+    for role, name in (*_AMOUNTS, (UNIT_PRICE, "values")):
         if name not in details:
             columns.pop(role.meaning, None)
     return Events(
         Coded(users.ids, users.codes[rows]),
-        Coded(items.ids, items.codes[rows]),
+        items,
         times.fill_null(0).to_numpy()[rows],
         columns,
         event_types,
         type_names,
+        kinds,
+        scale,
         details,
         order_ids,
         written,
@@ -150,11 +175,15 @@ def _item_fields(
 def _read_details(
     parts: Sequence[LogPart], kept: Sequence[Mask], options: InputOptions, findings: Findings
 ) -> tuple[dict[str, Floats | Ints], pl.Series | None]:
-    """Join the parts' quantities, values and order IDs. A part without them has blanks."""
+    """Join the parts' quantities, values, ratings and order IDs. A part without them has blanks."""
     frames = []
     for part, keep in zip(parts, kept, strict=True):
         amounts = read_amounts(part.details, part.columns, keep, part.table, options, findings)
         columns = {role: pl.Series(numbers) for role, numbers in amounts.items()}
+        if name := part.columns.get(RATING.meaning):
+            with optional(RATING, options.rating_column, findings):
+                ratings = rating_numbers(part.details[name].filter(keep), part.table.name, findings)
+                columns[RATING.meaning] = pl.Series(ratings)
         if name := part.columns.get(ORDER.meaning):
             order_ids = read_ids(part.details[name].filter(keep), part.table, options)
             columns[ORDER.meaning] = order_ids
@@ -163,11 +192,40 @@ def _read_details(
         )
     joined = pl.concat(frames, how="diagonal")
     details: dict[str, Floats | Ints] = {
-        name: joined[role.meaning].to_numpy()
-        for role, name in ((QUANTITY, "quantities"), (VALUE, "values"))
-        if role.meaning in joined
+        name: joined[role.meaning].to_numpy() for role, name in _AMOUNTS if role.meaning in joined
     }
     return details, joined.get_column(ORDER.meaning, default=None)
+
+
+def _settle_ratings(
+    details: dict[str, Any],
+    items: Coded,
+    parts: Sequence[LogPart],
+    model_kinds: EventKinds | None,
+    options: InputOptions,
+    findings: Findings,
+) -> RatingScale | None:
+    """Return the scale, and leave in `details` only the ratings that are the users' and on it."""
+    stated = (
+        RatingScale(*options.rating_scale) if options.ratings and options.rating_scale else None
+    )
+    ratings = details.pop("ratings", None)
+    if ratings is None or np.isnan(ratings).all():
+        return stated
+    part = next(part for part in parts if RATING.meaning in part.columns)
+    name = part.columns[RATING.meaning]
+    is_named = bool(stated or options.rating_column or part.is_export)
+    with optional(RATING, options.rating_column, findings):
+        if not is_named:
+            check_are_users_own(ratings, items.codes, name)
+        if model_kinds is not None and stated is None:
+            unrated = (ratings <= 0) & ((model_kinds.dislike_below or 0) > 1)
+            details["ratings"] = np.where(unrated, np.float32("nan"), ratings)
+            return None
+        scale = stated or find_scale(ratings, name, is_named, findings)
+        details["ratings"] = on_scale(ratings, scale, name, findings)
+        return scale
+    return None
 
 
 def _time_column(parts: Sequence[LogPart], options: InputOptions) -> pl.Series:
@@ -185,9 +243,9 @@ def _wanted(
 ) -> Mask:
     if not options.event_types:
         return np.ones(len(types), dtype=np.bool_)
-    asked = {name.casefold() for name in options.event_types}
-    chosen = [name for name in counts if name.casefold() in asked]
-    if absent := sorted(asked - {name.casefold() for name in chosen}):
+    asked = {normal_name(name): name.casefold() for name in options.event_types}
+    chosen = [name for name in counts if normal_name(name) in asked]
+    if absent := sorted(asked[name] for name in set(asked) - set(map(normal_name, chosen))):
         message = f"--event-type: no event is of type {listing(absent)}"
         if not chosen:
             raise InputError(f"{message}; the log has {listing(list(counts))}")

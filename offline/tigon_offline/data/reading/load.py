@@ -8,7 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints
+from tigon_models.counts.visits import NO_ORDER
 from tigon_models.errors import InputError
+from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
 from tigon_offline.data.reading.events import Events, read_events
@@ -18,11 +20,13 @@ from tigon_offline.data.reading.grouping.coded import Coded, positions
 from tigon_offline.data.reading.grouping.ordering import order_events
 from tigon_offline.data.reading.grouping.side_by_side import side_by_side
 from tigon_offline.data.reading.items import read_items
+from tigon_offline.data.reading.meaning.event_types import with_kinds
 from tigon_offline.data.reading.opening.sources import TableSource
 from tigon_offline.data.reading.report import ReadingReport
 from tigon_offline.data.reading.roles.catalogue import choose_fields, choose_text
 from tigon_offline.data.reading.roles.catalogue_id import Clues
-from tigon_offline.data.reading.roles.names import ORDER, listing
+from tigon_offline.data.reading.roles.names import GROUP, ORDER, listing
+from tigon_offline.data.reading.roles.variant_groups import with_groups
 from tigon_offline.data.reading.typing.details import number_orders
 from tigon_offline.data.reading.typing.identifiers import loosely, without_decimals
 from tigon_offline.data.reading.typing.times.microseconds import MICROSECONDS
@@ -39,6 +43,7 @@ def read_dataset(
     *,
     findings: Findings | None = None,
     log_column: str | None = None,
+    model_kinds: EventKinds | None = None,
 ) -> tuple[Dataset, ReadingReport]:
     """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
 
@@ -46,9 +51,12 @@ def read_dataset(
     so the order of the rows matters only between ties that aren't a basket.
 
     If `events` was made from files, `findings` are theirs, and `log_column` is their item column.
+    Give `model_kinds` to read a log as a trained model reads types and ratings.
     """
     findings = findings or Findings()
-    read = read_events(events, options, findings, item_fields=not is_given(items))
+    read = read_events(
+        events, options, findings, item_fields=not is_given(items), model_kinds=model_kinds
+    )
     items = read.item_fields or items
     read = read.with_guests_as_users()
     columns = dict(read.columns)
@@ -73,17 +81,26 @@ def read_dataset(
         text_columns=choose_text(catalogue.attributes, options),
         field_columns=choose_fields(catalogue.attributes, options),
     )
+    catalogue = with_groups(catalogue, options, findings)
+    if catalogue.group_column is not None:
+        columns[GROUP.meaning] = catalogue.group_column
 
     log, rows = _ordered_log(read, user_ids.alias("user_id"), users, logged)
     log = replace(log, ties=choose_ties(log.timestamps, options, findings))
     baskets = None
     if read.order_ids is not None:
         order_ids, orders = number_orders(read.order_ids)
-        baskets = find_baskets(log, orders[rows], order_ids, options, findings)
+        orders = orders[rows]
+        typed = with_kinds(log, orders != NO_ORDER)
+        baskets = find_baskets(typed, orders, order_ids, options, findings)
+    # Only an order ID that proved real makes a purchase of an event without a type.
+    log = with_kinds(log, None if baskets is None else baskets != NO_ORDER)
     if baskets is None:
         columns.pop(ORDER.meaning, None)
     dataset = Dataset(with_visits(log, baskets), catalogue)
-    return dataset, ReadingReport(dataset, columns, read.event_types, listed, findings)
+    return dataset, ReadingReport(
+        dataset, columns, read.event_types, read.rating_scale, listed, findings
+    )
 
 
 def is_given(source: TableSource | None) -> TypeGuard[TableSource]:
@@ -102,7 +119,8 @@ def _ordered_log(
         rows = offsets[:0]
     timestamps //= MICROSECONDS
     details: dict[str, Any] = {name: column.take(rows) for name, column in read.details.items()}
-    return Log(user_ids, offsets, items, timestamps, type_names=read.type_names, **details), rows
+    details |= {"type_names": read.type_names, "event_kinds": read.event_kinds}
+    return Log(user_ids, offsets, items, timestamps, **details), rows
 
 
 def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl.Series, Ints]:

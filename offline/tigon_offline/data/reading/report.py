@@ -1,16 +1,18 @@
 """What was understood of the files: in short for `train`, and in full for `inspect`."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tigon_models.kinds import Kind
 from tigon_models.timestamps import DAY, HOUR, MONTH, WEEK
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.findings import Findings, count_of
+from tigon_offline.data.reading.meaning.ratings import RatingScale
 from tigon_offline.data.sufficiency import shortfall
 
 _YEAR_1980 = 315_532_800
@@ -32,6 +34,7 @@ class ReadingReport:
     dataset: Dataset
     columns: dict[str, str]  # the column chosen for each role
     event_types: dict[str, int]  # rows of each type, before any were left out
+    rating_scale: RatingScale | None
     listed_items: int  # how many items the catalogue's files name
     findings: Findings
 
@@ -84,6 +87,8 @@ class ReadingReport:
         histogram = np.bincount(bins, minlength=len(_GAP_BINS)).tolist()
         embeddings = catalogue.embeddings
         sizes = np.diff(log.visit_offsets)
+        counts = [len(log)] if log.kinds is None else np.bincount(log.kinds).tolist()
+        kinds = {Kind(kind).label: count for kind, count in enumerate(counts) if count}
         return {
             "users": len(log.user_ids),
             "items": len(catalogue),
@@ -92,7 +97,7 @@ class ReadingReport:
             "visits": len(sizes),
             "baskets": int((sizes > 1).sum()),
             "largest_visit": int(sizes.max()),
-            "returns": int(log.returns.sum()),
+            "returns": kinds.get(Kind.RETURN.label, 0),
             "first_timestamp": int(log.timestamps.min()),
             "last_timestamp": int(log.timestamps.max()),
             "items_without_events": len(catalogue) - int(np.count_nonzero(np.bincount(log.items))),
@@ -103,6 +108,10 @@ class ReadingReport:
             "gaps": dict(zip(_GAP_BINS, histogram, strict=True)),
             "columns": self.columns,
             "event_types": self.event_types,
+            "event_kinds": {name: log.event_kinds.of_type(name).label for name in log.type_names},
+            "events_by_kind": kinds,
+            "rating_scale": self.rating_scale and list(astuple(self.rating_scale)),
+            "group_column": catalogue.group_column,
             "attributes": {name: _kind(t) for name, t in catalogue.attributes.schema.items()},
             "text_columns": list(catalogue.text_columns),
             "field_columns": list(catalogue.field_columns),

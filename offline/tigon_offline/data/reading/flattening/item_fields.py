@@ -24,7 +24,7 @@ _OF_ITEM = r"(?:line)?item|product|article|movie|book|variant"
 _FIELD = re.compile(
     rf"({_OF_ITEM})?(?:title|name|desc|description|brand|vendor|manufacturer|(?:sub)?categor\w*"
     r"|genres?|department|colou?r|size|material|tags|author|artist|(?:unit)?price)"
-    rf"|({_OF_ITEM})(?:type|variant|group|family)"
+    rf"|({_OF_ITEM})(?:type|variant|group|family|groupid)|parent(?:id|sku)"
 )
 _STEADY_SHARE = 0.7  # of an item's further rows, which must repeat its usual value
 
@@ -47,7 +47,7 @@ def field_cells(
             return None
         names = list(given_columns(table.columns, options.item_fields, "--item-fields", "log"))
     else:
-        taken = [name for role, name in columns.items() if role != "unit price"]
+        taken = [name for role, name in columns.items() if role not in ("unit price", "rating")]
         ignored = [name for each in options.ignore_columns for name in named(table.columns, each)]
         free = [name for name in table.columns if name not in (*taken, *ignored)]
         beside = ("", parent(columns["item"]))

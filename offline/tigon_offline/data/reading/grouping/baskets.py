@@ -89,13 +89,13 @@ def _examples(order_ids: pl.Series, chosen: Mask) -> str:
 
 
 def with_visits(log: Log, baskets: Ints | None) -> Log:
-    """Group a log's events into visits, and sort a basket by item, type, quantity and value.
+    """Group a log's events into visits, and sort a basket by item, then by its other columns.
 
     The log's arrays are reused, since copies would be a large part of reading a plain file.
     """
     columns: dict[str, Any] = {
         name: column
-        for name in ("values", "quantities", "types", "items")
+        for name in ("kinds", "ratings", "values", "quantities", "types", "items")
         if (column := getattr(log, name)) is not None
     }
     timestamps, opens = log.timestamps, np.ones(len(log) + 1, dtype=np.bool_)

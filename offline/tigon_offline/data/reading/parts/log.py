@@ -43,10 +43,14 @@ class LogPart:
     users: Coded
     items: Coded
     rest: pl.DataFrame  # time, type, malformed, recommendation_id
-    details: pl.DataFrame  # quantity, value and order ID, as the file has and names them
+    details: pl.DataFrame  # quantity, value, order ID and rating, as the file has and names them
     guests: Mask  # the rows that may go without a user
     itemless: Mask  # the rows that aren't about an item, such as page views
     records: Mask  # the rows that describe an item, and are no user's event
+
+    @property
+    def is_export(self) -> bool:
+        return _is_export(self.table)
 
     def field_cells(
         self, keep: Mask, options: InputOptions, *, any_name: bool = False
@@ -92,7 +96,7 @@ def read_log_part(
     users, items = map(tidy, roles, side_by_side(Coded.of, *frame[roles]))
     cells = frame.select(list(details)).rename(details)
     none = np.zeros(len(frame), dtype=np.bool_)
-    guests = ~none if table.columns == EXPORT_COLUMNS else none
+    guests = ~none if _is_export(table) else none
     part = LogPart(
         table,
         columns | details,
@@ -110,6 +114,11 @@ def read_log_part(
         part = _fill_blanks(part, options, findings)
     warn_of_placeholders(part.users, f"{table.name}, column {part.columns['user']!r}", findings)
     return part
+
+
+def _is_export(table: Table) -> bool:
+    """Whether `tigon events export` wrote it. Its later columns came with later releases."""
+    return table.columns[: len(EXPORT_COLUMNS)] == EXPORT_COLUMNS
 
 
 def _sort_out_stream(

@@ -50,14 +50,14 @@ def is_categorical(name: str) -> bool:
 def choose_text(attributes: pl.DataFrame, options: InputOptions) -> tuple[str, ...]:
     """The title first and descriptions last, since an encoder reads only so many words."""
     if options.text_columns is not None:
-        return given_columns(_all_names(attributes), options.text_columns, "--text-column")
+        return given_columns(all_names(attributes), options.text_columns, "--text-column")
     names = [column.name for column in _telling(attributes) if _is_text(column)]
     return tuple(sorted(names, key=lambda name: (not is_title(name), is_prose(name))))
 
 
 def choose_fields(attributes: pl.DataFrame, options: InputOptions) -> tuple[str, ...]:
     if options.field_columns is not None:
-        return given_columns(_all_names(attributes), options.field_columns, "--field-column")
+        return given_columns(all_names(attributes), options.field_columns, "--field-column")
     return tuple(column.name for column in _telling(attributes) if _is_field(column))
 
 
@@ -72,7 +72,7 @@ def _inner_columns(attributes: pl.DataFrame) -> Iterator[pl.Series]:
             yield from (pl.Series(name, texts, pl.String) for name, texts in found.items())
 
 
-def _all_names(attributes: pl.DataFrame) -> list[str]:
+def all_names(attributes: pl.DataFrame) -> list[str]:
     return [*attributes.columns, *(column.name for column in _inner_columns(attributes))]
 
 

@@ -14,6 +14,7 @@ from tigon_offline.data.reading.roles.names import (
     ITEM,
     ORDER,
     QUANTITY,
+    RATING,
     TIME,
     UNIT_PRICE,
     USER,
@@ -119,15 +120,17 @@ def choose_anonymous(table: Table, taken: Sequence[str], options: InputOptions) 
 def find_details(
     table: Table, columns: dict[str, str], options: InputOptions, findings: Findings
 ) -> dict[str, str]:
-    """Return the columns of quantities, values (or else unit prices) and order IDs, by role."""
+    """Return the columns of quantities, values (or else unit prices), order IDs and ratings."""
     schema, found = table.frame.collect_schema(), dict[str, str]()
-    chosen = [options.quantity_column, options.value_column, options.order_column]
-    for role, given in zip((QUANTITY, VALUE, ORDER), chosen, strict=True):
-        if switched_off(given, table):
+    chosen = [
+        options.quantity_column, options.value_column, options.order_column, options.rating_column,
+    ]  # fmt: skip
+    for role, given in zip((QUANTITY, VALUE, ORDER, RATING), chosen, strict=True):
+        if switched_off(given, table) or (role is RATING and not options.ratings):
             continue
         used = [*columns.values(), *found.values(), *(name for name in chosen if name != given)]
         free = [name for name in table.columns if name not in used]
-        if role is not ORDER and given is None:  # a nested amount counts only beside the item
+        if role in (QUANTITY, VALUE) and not given:  # a nested amount counts only beside the item
             beside = parent(columns["item"])
             free = [name for name in free if name not in table.nested or parent(name) == beside]
         if role is VALUE and given is None and not VALUE.candidates(free, None):
@@ -135,9 +138,8 @@ def find_details(
         with optional(role, given, findings):
             if name := role.find(eligible(role, table, given, free), given, table.name):
                 dtype = schema[name]
-                if not dtype.is_numeric() and dtype not in (
-                    pl.String, pl.Categorical, pl.Enum, pl.Null,
-                ):  # fmt: skip
+                is_text = dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+                if not (dtype.is_numeric() or is_text or (role is RATING and dtype == pl.Boolean)):
                     raise InputError(f"{table.name}: column {name!r} holds {dtype} values")
                 found[role.meaning] = name
     return found

@@ -219,6 +219,27 @@ ORDER = Role(
         "ordername orderreference orderref incrementid receiptno receiptnumber",
     ),
 )
+RATING = Role(
+    "rating",
+    "--rating-column",
+    (
+        "userrating myrating yourrating customerrating reviewrating",
+        "rating",
+        "ratings ratingvalue stars starrating overall reviewscore reviewstars bookrating "
+        "movierating thumbs thumb thumbsup vote votedup",
+        "score userscore myscore liked isliked recommended isrecommended feedback",
+    ),
+)
+GROUP = Role(
+    "variant group",
+    "--group-column",
+    (
+        "itemgroupid variantgroupid variantgroup",
+        "parentid parentsku parentasin parentproductid parentitemid parentcode postparent parent",
+        "productgroupid groupid styleid stylecode stylenumber masterid mastersku masterproductid",
+        "productid productcode handle producthandle",
+    ),
+)
 EMBEDDING = Role("embedding", "--embedding-column", ("embedding", "embeddings itemembedding"))
 FLAGS = {"catalogue ID": CATALOGUE_ID.flag} | {
     role.meaning: role.flag
@@ -232,6 +253,8 @@ FLAGS = {"catalogue ID": CATALOGUE_ID.flag} | {
         VALUE,
         UNIT_PRICE,
         ORDER,
+        RATING,
+        GROUP,
         EMBEDDING,
     )
 }

@@ -1,10 +1,9 @@
-"""A log's optional columns: event type, quantity, value and order ID.
+"""A log's optional columns: quantity, value and order ID.
 
 One that was found by its name and turns out odd is left out with a warning. One that the user
 named is refused instead.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +21,6 @@ from tigon_offline.data.reading.roles.names import QUANTITY, UNIT_PRICE, VALUE
 from tigon_offline.data.reading.typing.identifiers import id_text, tidy_ids
 from tigon_offline.data.reading.typing.values import Typing, read_numbers
 
-MAX_TYPES = 64  # a column with more is likelier to hold products' types or pages' names
 _SAMPLE_ROWS = 10_000
 
 
@@ -79,26 +77,3 @@ def number_orders(order_ids: pl.Series) -> tuple[pl.Series, Ints]:
     """Return the distinct order IDs, and each row's place among them or NO_ORDER."""
     coded = Coded.of(order_ids)
     return coded.ids, np.where(coded.where(coded.ids.is_null()), NO_ORDER, coded.codes.astype(int))
-
-
-def number_types(
-    written: pl.Series, options: InputOptions, findings: Findings
-) -> tuple[tuple[str, ...], Ints | None]:
-    """Return the case-folded types, the commonest first, and each row's. A blank is the first."""
-    spellings: dict[str, int] = dict(written.drop_nulls().value_counts().iter_rows())
-    spellings.pop("", None)
-    counts = Counter[str]()
-    for spelling, count in spellings.items():
-        counts[spelling.casefold()] += count
-    if len(counts) > MAX_TYPES and not (options.event_type_column or options.event_types):
-        findings.warnings.append(
-            f"the event type column has {len(counts):,} different values, so the log is read "
-            "without types; to use them, name the column with --event-type-column"
-        )
-        counts.clear()
-    if not counts:
-        return (), None
-    names = tuple(sorted(counts, key=lambda name: (-counts[name], name)))
-    places = {name: place for place, name in enumerate(names)}
-    numbers = {spelling: places[spelling.casefold()] for spelling in spellings}
-    return names, written.replace_strict(numbers, default=0, return_dtype=pl.Int64).to_numpy()
