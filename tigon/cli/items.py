@@ -10,7 +10,7 @@ import typer
 
 from tigon.cli.input_options import with_input_options
 from tigon.cli.serve import ModelDir, StoreUrl
-from tigon.cli.stores import event_store, replacing, store_settings
+from tigon.cli.stores import event_store, store_settings
 from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def export_items(
     ] = False,
 ) -> None:
     """Write the registered and edited items. Pass the file to `tigon train` as a last --items."""
+    from tigon.exports import replacing
     from tigon_service.events.backups import append_events
     from tigon_service.items.backups import write_backup
 
@@ -93,7 +94,7 @@ def import_items(
     from tigon_service.settings import read_settings
 
     ranker = _ranker(model_dir)
-    with _replica(model_dir, store) as replica:
+    with _replica(model_dir, store, create=True) as replica:
         if is_backup(file):
             records = read_backup(file)
             check_events(file)
@@ -156,11 +157,11 @@ def _ranker(model_dir: Path) -> "Ranker":
 
 
 @contextmanager
-def _replica(model_dir: Path, url: str | None) -> Iterator["Replica"]:
+def _replica(model_dir: Path, url: str | None, *, create: bool = False) -> Iterator["Replica"]:
     from tigon_service.items.replica import Replica
     from tigon_service.items.stores.urls import open_store
 
-    with closing(open_store(store_settings(model_dir, url))) as store:
+    with closing(open_store(store_settings(model_dir, url, create=create))) as store:
         yield Replica(store)
 
 

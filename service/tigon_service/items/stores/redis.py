@@ -77,6 +77,7 @@ redis.call('HSET', KEYS[1], 'sequence', string.format('%d', sequence), 'commit',
 return 1
 """
 _SCAN = "return redis.call('HSCAN', KEYS[1], ARGV[1], 'MATCH', ARGV[2], 'COUNT', 500)"
+_EXISTS = "return redis.call('EXISTS', KEYS[1])"
 _PRUNED = "return redis.call('HGET', KEYS[1], 'pruned')"
 _BEFORE_ANY_STORE = StorePosition("", 0, "")
 
@@ -90,6 +91,10 @@ class RedisStore:
         self._prefix = f"{prefix}:"
         self._keys = [f"{prefix}:records", f"{prefix}:log"]
         self._log_length = log_length
+
+    def exists(self) -> bool:
+        """Whether a service or a command has used it. This writes nothing."""
+        return bool(self._redis.run([Call(_EXISTS, self._keys)])[0])
 
     def snapshot(self) -> StoreSnapshot:
         # A scan doesn't block Redis, and the log then supplies what changed under it.

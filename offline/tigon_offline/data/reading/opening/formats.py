@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,9 +35,9 @@ from tigon_offline.data.reading.roles.names import listing
 Part = TypeVar("Part")
 
 _ROW_BYTES = 8  # the least that a row takes in memory
-# A backup is also a catalogue, up to the line where its events start.
+# A backup is also a catalogue, without the lines that hold no item.
 _BACKUP = re.compile(rb'(?:\xef\xbb\xbf)?(?=\{).*"_tigon": ?\{"format"')
-_EVENT_LINE = b'{"_tigon":{"format":2,'
+_OTHER_LINE = b'{"_tigon":{"format":'
 _WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 
@@ -54,7 +53,7 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
         return None if table is None else read(table)
     if _BACKUP.match(start):
         with stream(content) as file:
-            lines = takewhile(lambda line: not line.startswith(_EVENT_LINE), file)
+            lines = (b"" if line.startswith(_OTHER_LINE) else line for line in file)
             records = records_of_lines(lines, name)
         return read(table_of_records(records, name)) if records else None
     text = as_text(content, name, options.encoding, expectation.usual_encoding)
