@@ -78,7 +78,7 @@ class Recommender:
         settings = read_settings(
             model_dir=Path(directory), store=store, engine=engine, device=device
         )
-        bundle = ModelDirectory(directory).load(version)
+        bundle = ModelDirectory(directory).load(version, settings.event_kinds)
         with naming_missing_extras():
             ranker = Ranker(
                 bundle,

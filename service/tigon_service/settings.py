@@ -68,9 +68,9 @@ class Settings(RequestLimits):
     snapshot_seconds: PositiveFloat = 60.0
 
     max_placements: int = Field(50, ge=1, le=200)  # names in each worker; the rest are "other"
-    # Comma-separated. They say what an event that quotes a list is credited as.
-    click_types: str = "click,view,detail,open,play,read"
-    purchase_types: str = "purchase,buy,order,transaction"
+    # Comma-separated names, which join the table of event kinds.
+    click_types: str = ""
+    purchase_types: str = ""
 
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
@@ -94,6 +94,17 @@ class Settings(RequestLimits):
     @classmethod
     def _ignore_service_link(cls, port: object) -> object:
         return DEFAULT_PORT if is_service_link(port) else port
+
+    @property
+    def event_kinds(self) -> dict[str, str]:
+        """The kind of each event type that these settings name."""
+        listed = {"view": self.click_types, "purchase": self.purchase_types}
+        return {
+            name.strip(): kind
+            for kind, names in listed.items()
+            for name in names.split(",")
+            if name.strip()
+        }
 
     @property
     def max_cold_age(self) -> int | None:

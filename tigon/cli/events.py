@@ -8,7 +8,7 @@ import typer
 
 from tigon.cli.input_options import with_input_options
 from tigon.cli.serve import ModelDir, StoreUrl
-from tigon.cli.stores import event_store, replacing, store_settings
+from tigon.cli.stores import event_store, store_settings
 from tigon_models.errors import InputError
 
 app = typer.Typer(help="Import and export the store's events.", no_args_is_help=True)
@@ -27,6 +27,7 @@ def import_events(
     import polars as pl
 
     from tigon.event_tables import event_batches, without_erased
+    from tigon_models.bundle.directory import ModelDirectory
     from tigon_models.ranking.history import CLOCK_SKEW
     from tigon_offline.config.recipes import build_config
     from tigon_offline.data.reading.event_table import event_table
@@ -37,8 +38,9 @@ def import_events(
 
     options = build_config({f"input.{key}": value for key, value in input_settings.items()}).input
     findings, recorded, uncredited = Findings(), 0, 0
-    settings = store_settings(model_dir, store)
-    with event_store(model_dir, store) as target:
+    settings = store_settings(model_dir, store, create=True)
+    kinds = ModelDirectory(model_dir).event_kinds(settings.event_kinds)
+    with event_store(model_dir, store, create=True) as target:
         erasures = target.erasures()  # a store that is down shows before a long read
         read = read_events(files, options, findings, verbatim=True, guests=True)
         ties = choose_ties(read.microseconds // 10**6, options, findings)
@@ -51,7 +53,7 @@ def import_events(
         for remark in [*(f"Skipped {each}" for each in findings.skipped), *findings.warnings]:
             typer.echo(remark, err=True)
         for batch in event_batches(events):
-            found = attribute(batch, target.tallies, settings)
+            found = attribute(batch, target, settings, kinds)
             recorded += sum(target.append(batch, ties, found.for_store()))
             uncredited += sum(map(len, found.refused.values()))
     if uncredited:
@@ -74,6 +76,7 @@ def export_events(
 ) -> None:
     """Write the store's events, oldest first, as a log that `tigon train` reads."""
     from tigon.event_tables import stored_events
+    from tigon.exports import replacing
     from tigon_offline.data.reading.findings import count_of
     from tigon_offline.data.table_files import write_table
 

@@ -2,8 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from os import PathLike
 from pathlib import Path
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 from tigon_models.bundle.files import Bundle, BundleWriter, flush_to_disk
 from tigon_models.bundle.private_copy import private_copy
 from tigon_models.errors import BundleError
+from tigon_models.kinds import EventKinds, normal_name
 
 FORMAT = 1
 VERSION_PATTERN = "%Y%m%d-%H%M%S"
@@ -36,6 +38,9 @@ class ModelDirectory:
     def current(self) -> str:
         return self._activations()[-1]
 
+    def current_since(self) -> float:
+        return self._pointer.stat().st_mtime
+
     def open(self, version: str | None = None) -> Bundle:
         """Return a version, by default the current one, once its checksums hold."""
         version = version or self.current()
@@ -46,9 +51,24 @@ class ModelDirectory:
         bundle.verify()
         return bundle
 
-    def load(self, version: str | None = None) -> Bundle:
-        """Like `open`, for serving: what happens to the directory later doesn't affect it."""
-        return private_copy(self.open(version))
+    def load(
+        self, version: str | None = None, event_kinds: Mapping[str, str] | None = None
+    ) -> Bundle:
+        """Like `open`, for serving: what happens to the directory later doesn't affect it.
+
+        `event_kinds` names the kinds of event types, over the version's own.
+        """
+        bundle = private_copy(self.open(version))
+        events = bundle.manifest.events
+        events = replace(events, kinds=_with_names(events.kinds, event_kinds or {}))
+        bundle.manifest = replace(bundle.manifest, events=events)
+        return bundle
+
+    def event_kinds(self, names: Mapping[str, str]) -> EventKinds:
+        """Return how the current version, if there is one, reads events with these names added."""
+        if not self.has_current():
+            return EventKinds(names=names)
+        return _with_names(self.peek(self.current()).manifest.events.kinds, names)
 
     def peek(self, version: str) -> Bundle:
         """Return a version unverified, to read its manifest."""
@@ -152,3 +172,9 @@ class ModelDirectory:
         flush_to_disk(scratch)
         scratch.replace(self._pointer)
         flush_to_disk(self.path)
+
+
+def _with_names(kinds: EventKinds, names: Mapping[str, str]) -> EventKinds:
+    named = set(map(normal_name, names))
+    kept = {name: kind for name, kind in kinds.names.items() if normal_name(name) not in named}
+    return replace(kinds, names=kept | dict(names))

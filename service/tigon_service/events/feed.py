@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from tigon_models.kinds import EventKinds
 from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
@@ -59,6 +60,11 @@ class EventFeed:
     @property
     def counted(self) -> int:
         return self._followers[0].counted
+
+    @property
+    def kinds(self) -> EventKinds:
+        """How the current version reads events."""
+        return self._followers[0].ranker.bundle.manifest.events.kinds
 
     @contextmanager
     def switching_to(self, *rankers: Ranker) -> Iterator[None]:

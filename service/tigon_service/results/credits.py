@@ -6,13 +6,22 @@ from typing import NamedTuple
 
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import experiment_ids
+from tigon_models.kinds import EventKinds, Kind
 from tigon_service.events.event import Event
+from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.tallies import Credits, Tallies
 from tigon_service.results.ids import Origin, parse_id
-from tigon_service.results.tables import day_table, increments, today, versions_table
+from tigon_service.results.returns import kind_of, with_purchase
+from tigon_service.results.tables import (
+    OWN_PLACEMENTS,
+    day_table,
+    increments,
+    today,
+    versions_table,
+)
 from tigon_service.settings import Settings
 
-_MEASURES = {"click": "clicks", "purchase": "purchases", "return": "other_events"}
+_MEASURES = {"click": "clicks", "purchase": "purchases"}
 
 
 class Credit(NamedTuple):
@@ -22,15 +31,15 @@ class Credit(NamedTuple):
 
 
 class Attribution(NamedTuple):
-    credits: dict[int, Credit]  # by the event's place in its call
-    refused: dict[str, list[int]]  # places, by what is wrong with their IDs
+    credits: dict[int, Credit]  # by the event's position in its call
+    refused: dict[str, list[int]]  # positions, by what is wrong with their IDs
 
     def for_store(self) -> Credits:
         found = {}
-        for place, (origin, kind, value) in self.credits.items():
-            found[place] = list(increments(origin, _MEASURES.get(kind, "other_events"), 1))
+        for position, (origin, kind, value) in self.credits.items():
+            found[position] = list(increments(origin, _MEASURES.get(kind, "other_events"), 1))
             if value:
-                found[place] += increments(origin, "value", value)
+                found[position] += increments(origin, "value", value)
         return found
 
     def warnings(self) -> list[str]:
@@ -41,32 +50,53 @@ class Attribution(NamedTuple):
         ]
 
 
-def attribute(events: Sequence[Event], tallies: Tallies, settings: Settings) -> Attribution:
-    """Reads the store only for a version or an experiment that the model directory lacks."""
-    quoted = {event.recommendation_id for event in events} - {None, ""}
+def attribute(
+    events: Sequence[Event], store: EventStore, settings: Settings, kinds: EventKinds
+) -> Attribution:
+    """Reads the store only for returns, and for versions that the model directory lacks."""
+    completed = _with_purchases(events, store, kinds)
+    quoted = {event.recommendation_id for event in completed}
     origins = {text: parse_id(text) for text in quoted if text}
-    faults = _faults({origin for origin in origins.values() if origin}, tallies, settings)
-    clicks, purchases = _names(settings.click_types), _names(settings.purchase_types)
+    parsed = {each for each in origins.values() if each and each.placement not in OWN_PLACEMENTS}
+    faults = _faults(parsed, store.tallies, settings)
     found = Attribution({}, defaultdict(list))
-    for place, event in enumerate(events if quoted else ()):
+    for position, event in enumerate(completed):
         if not event.recommendation_id:
             continue
-        if (origin := origins[event.recommendation_id]) is None:
-            found.refused["not an ID that Tigon made, or not all of it"].append(place)
-        elif origin in faults:
-            found.refused[faults[origin]].append(place)
-        else:
-            found.credits[place] = _credit(event, origin, clicks, purchases)
+        if (origin := origins[event.recommendation_id]) is None or origin in faults:
+            if events[position].recommendation_id:  # not for one taken from its purchase
+                cause = faults[origin] if origin else "not an ID that Tigon made, or not all of it"
+                found.refused[cause].append(position)
+        elif origin in parsed and (credit := _credit(event, origin, kinds)):
+            found.credits[position] = credit
     return found
 
 
-def _credit(event: Event, origin: Origin, clicks: set[str], purchases: set[str]) -> Credit:
-    name, value = event.folded_type, event.value or 0.0
-    if event.is_return:  # logs give a return's value either sign
-        return Credit(origin, "return", -abs(value))
-    if name in purchases or (not name and (event.order_id is not None or event.value is not None)):
-        return Credit(origin, "purchase", value)
-    return Credit(origin, "click" if not name or name in clicks else "other", 0.0)
+def _with_purchases(events: Sequence[Event], store: EventStore, kinds: EventKinds) -> list[Event]:
+    """A shop's refunds seldom say which list led to the purchase, so that is looked up."""
+    completed, histories = list(events), {}
+    for position, event in enumerate(events):
+        if (user_id := event.user_id) is None or kind_of(event, kinds) is not Kind.RETURN:
+            continue
+        if user_id not in histories:
+            sent = [each for each in events if each.user_id == user_id]
+            histories[user_id] = store.events_of(user_id), sent
+        completed[position] = with_purchase(event, *histories[user_id], kinds)
+    return completed
+
+
+def _credit(event: Event, origin: Origin, kinds: EventKinds) -> Credit | None:
+    match kind_of(event, kinds):
+        case Kind.RETURN:  # logs give a return's value either sign
+            return Credit(origin, "return", -abs(event.value or 0.0))
+        case Kind.PURCHASE:
+            return Credit(origin, "purchase", event.value or 0.0)
+        case Kind.VIEW:
+            return Credit(origin, "click", 0.0)
+        case Kind.IMPRESSION:  # the list itself, which was counted when it was served
+            return None
+        case _:
+            return Credit(origin, "other", 0.0)
 
 
 def _faults(origins: set[Origin], tallies: Tallies, settings: Settings) -> dict[Origin, str]:
@@ -91,7 +121,3 @@ def _faults(origins: set[Origin], tallies: Tallies, settings: Settings) -> dict[
         for origin, name in tables.items()
         if origin.version not in served[name]
     }
-
-
-def _names(listed: str) -> set[str]:
-    return {name.strip().casefold() for name in listed.split(",")} - {""}

@@ -18,7 +18,13 @@ from tigon_service.events.stores.tallies import Exposure, Increment, Tallies, Ta
 from tigon_service.monitoring.metrics import Metrics
 from tigon_service.results.credits import Credit, attribute
 from tigon_service.results.ids import BUCKETS, Origin, make_id
-from tigon_service.results.tables import NO_PLACEMENT, OTHER_PLACEMENT, increments, today
+from tigon_service.results.tables import (
+    NO_PLACEMENT,
+    OTHER_PLACEMENT,
+    OWN_PLACEMENTS,
+    increments,
+    today,
+)
 from tigon_service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -54,6 +60,9 @@ class Ledger:
     ) -> None:
         """Give an answer its ID, and count it."""
         version, name = answer.model_version, placement or NO_PLACEMENT
+        if name in OWN_PLACEMENTS:
+            answer.recommendation_id = make_id(Origin(version, name, today()))
+            return
         if name not in self._placements and (fault := self._admit(name)):
             answer.warnings.append(f"placement: {fault}, so it counts as {OTHER_PLACEMENT!r}")
             name = OTHER_PLACEMENT
@@ -74,7 +83,7 @@ class Ledger:
 
     def record(self, feed: EventFeed, events: Sequence[Event]) -> Receipt:
         """Store and count events, and credit the new ones to the lists that they quote."""
-        found = attribute(events, feed.store.tallies, self._settings)
+        found = attribute(events, feed.store, self._settings, feed.kinds)
         new = feed.append(events, found.for_store())
         if (metrics := self._metrics) is not None:
             for place, credit in found.credits.items():

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from tigon_models.errors import RequestError
 from tigon_service.events.stores.tallies import Tallies
-from tigon_service.results.tables import Totals, day_table, today, totals_of
+from tigon_service.results.tables import OWN_PLACEMENTS, Totals, day_table, today, totals_of
 
 DAYS, MAX_DAYS = 30, 400
 
@@ -40,7 +40,8 @@ def read_results(tallies: Tallies, days: int = DAYS) -> Results:
     for table in tallies.read([day_table(day) for day in range(now + 1 - days, now + 2)]):
         for field, amount in table.items():
             version, placement, measure = field.split("\t")
-            sums[placement, version][measure] += amount
+            if placement not in OWN_PLACEMENTS:  # an earlier release stored them
+                sums[placement, version][measure] += amount
     rows = [_result(*names, totals_of(sums[names])) for names in sorted(sums)]
     return {"days": days, "results": sorted(rows, key=lambda row: -row["lists"])}
 

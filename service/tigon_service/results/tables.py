@@ -12,9 +12,12 @@ from typing_extensions import TypedDict
 
 from tigon_models.timestamps import DAY
 from tigon_service.events.stores.tallies import Increment
+from tigon_service.monitoring.metrics import DASHBOARD_PLACEMENT
 from tigon_service.results.ids import Origin
 
 NO_PLACEMENT, OTHER_PLACEMENT = "none", "other"
+# The dashboard's lists, and its test traffic. No customer sees them, so they are never counted.
+OWN_PLACEMENTS = (DASHBOARD_PLACEMENT, "tigon-test-traffic")
 MEASURES = ("lists", "clicks", "purchases", "other_events", "value")
 RATES = {f"{measure}_per_list": measure for measure in ("clicks", "purchases", "value")}
 

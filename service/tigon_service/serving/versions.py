@@ -135,7 +135,7 @@ class LiveModel:
     def _load(self, version: str) -> _Loaded:
         settings, replica = self._settings, self._replica
         ranker = Ranker(
-            at_low_priority(lambda: self._directory.load(version)),
+            at_low_priority(lambda: self._directory.load(version, settings.event_kinds)),
             engine=settings.engine,
             device=settings.device,
             threads=settings.threads,

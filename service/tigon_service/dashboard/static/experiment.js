@@ -16,8 +16,9 @@ const VERDICTS = {
 
 const day = (seconds) => new Date(seconds * 1000).toLocaleDateString("en-GB", { dateStyle: "long" });
 
-function status({ share, started_at: start, stopped_at: stop, promoted }) {
-  const ending = promoted ? "The model on trial took over." : "The current model stayed.";
+function status({ share, started_at: start, stopped_at: stop, promoted, replaced_by: third }) {
+  let ending = promoted ? "The model on trial took over." : "The current model stayed.";
+  if (third) ending = `It ended when model ${third} replaced both.`;
   const text = stop
     ? `From ${day(start)} to ${day(stop)}, with ${percent(share)} of users. ${ending}`
     : `Since ${day(start)}, ${percent(share)} of users get the model on trial.`;

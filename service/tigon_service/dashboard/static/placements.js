@@ -1,21 +1,14 @@
 // What each placement's lists earned.
 
-import { OWN_PLACEMENT, TEST_PLACEMENT } from "./api.js";
 import { element, remark } from "./dom.js";
 import { amount, figure, perHundred, table, whole } from "./figures.js";
 
-const OWN = new Map([
-  [OWN_PLACEMENT, "This page"],
-  [TEST_PLACEMENT, "Test traffic"],
-]);
-const NAMES = new Map([...OWN, ["none", "No placement given"], ["other", "All others"]]);
+const NAMES = new Map([["none", "No placement given"], ["other", "All others"]]);
 const HEADINGS = ["Placement", "Lists", "Clicks", "Purchases", "Value", "Clicks per 100 lists", "Value per 100 lists"];
 
 export function placementReport({ results }) {
   if (!results.length) return [remark("No list was shown in this period.")];
-  const real = results.filter(({ placement }) => !OWN.has(placement));
-  const own = results.filter(({ placement }) => OWN.has(placement));
-  const total = (name) => real.reduce((sum, result) => sum + result[name], 0);
+  const total = (name) => results.reduce((sum, result) => sum + result[name], 0);
   const row = (result) => [
     [
       element("bdi", {}, NAMES.get(result.placement) ?? result.placement),
@@ -37,10 +30,7 @@ export function placementReport({ results }) {
       figure("Purchases", whole(total("purchases"))),
       figure("Value", amount(total("value"))),
     ),
-    table(HEADINGS, [...real, ...own].map(row)),
-    remark(
-      "A click or a purchase counts here when your site says which list it came from." +
-        (own.length ? " The totals leave out this page's own lists." : ""),
-    ),
+    table(HEADINGS, results.map(row)),
+    remark("A click or a purchase counts here when your site says which list it came from."),
   ];
 }
