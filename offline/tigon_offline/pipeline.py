@@ -10,8 +10,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.bundle.experiment import read_experiment
-from tigon_models.bundle.files import BundleWriter
+from tigon_models.bundle.experiment import ending_experiment, read_experiment
+from tigon_models.bundle.files import Bundle, BundleWriter
 from tigon_models.errors import BundleError
 from tigon_models.search.isolated import isolating_faiss
 from tigon_offline.config.schema import Config
@@ -104,10 +104,14 @@ def train(
                     return None
                 budget.resume_at(max(budget.elapsed, prepared_at + trained.state.seconds))
                 with directory.staging() as writer:
-                    gate = _export(writer, prepared, trained, threads, budget, reporter)
+                    current = None if plan else _usable_current(directory, reporter)
+                    exporter = Exporter(prepared, threads, budget, current)
+                    gate = _export(exporter, writer, prepared, trained, budget, reporter)
                     version = directory.publish(writer)
                 checkpoints.clear()
-                kept_because = _activate(directory, version, gate) if activate else None
+                kept_because = None
+                if activate:
+                    kept_because = _activate(directory, version, gate, is_update=bool(plan))
     except OSError as error:
         raise BundleError(
             f"can't write to {directory.path} ({error.strerror or error}); "
@@ -126,19 +130,31 @@ def train(
     )
 
 
-def _activate(directory: ModelDirectory, version: str, gate: GateResult) -> str | None:
+def _usable_current(directory: ModelDirectory, reporter: Reporter) -> Bundle | None:
+    """A full run is the remedy for a damaged version, so that must not stop it."""
+    try:
+        return directory.open() if directory.has_current() else None
+    except BundleError as error:
+        reporter.say(f"The new version is not compared with the current one: {error}.")
+        return None
+
+
+def _activate(
+    directory: ModelDirectory, version: str, gate: GateResult, *, is_update: bool
+) -> str | None:
     """Make a version current, or return why not."""
     with directory.lock("experiment"):
         if running := read_experiment(directory.path):
             return f"{running.variant} is under test; see `tigon experiment stop`"
-        if (replaced := gate.replaced) is None:
-            if gate.lost_to and directory.has_current():
-                return f"it lost to a simple count ({gate.lost_to[0]})"
-        elif not replaced.passed:
+        replaced = gate.replaced
+        if gate.lost_to and not is_update and directory.has_current():
+            return f"it lost to a simple count ({gate.lost_to[0]})"
+        if replaced and not replaced.passed:
             return f"it is worse than version {replaced.version}"
-        elif (current := directory.current()) != replaced.version:
+        if replaced and (current := directory.current()) != replaced.version:
             return f"version {current} was made current in the meantime"
-        directory.activate(version)
+        with ending_experiment(directory):
+            directory.activate(version)
     return None
 
 
@@ -159,15 +175,15 @@ def _run_identity(dataset: Dataset, config: Config) -> str:
 
 
 def _export(
+    exporter: Exporter,
     writer: BundleWriter,
     prepared: Prepared,
     trained: Trained,
-    threads: int,
     budget: TimeBudget,
     reporter: Reporter,
 ) -> GateResult:
     with reporter.stage("Exporting") as advance, isolating_faiss():
-        gate = Exporter(prepared, threads, budget).write(writer, trained, advance)
+        gate = exporter.write(writer, trained, advance)
     record = {
         "config": prepared.config.model_dump(mode="json"),
         "tokenizer": prepared.tokenizer_statistics,

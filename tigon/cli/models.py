@@ -1,10 +1,15 @@
 """`tigon models`: the versions in a model directory."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tigon.cli.serve import ModelDir
+
+if TYPE_CHECKING:
+    from tigon_models.bundle.directory import ModelDirectory
 
 app = typer.Typer(
     no_args_is_help=True, help="List, activate, roll back and prune a model's versions."
@@ -38,21 +43,41 @@ def activate(
     model_dir: ModelDir,
     version: Annotated[str | None, typer.Argument(show_default="the newest")] = None,
 ) -> None:
-    """Make a version current. Running services swap it in."""
+    """Make a version current. Running services swap it in, and an experiment ends."""
     from tigon_models.bundle.directory import ModelDirectory
 
     directory = ModelDirectory(model_dir)
     version = version or (directory.versions() or [directory.current()])[-1]
-    directory.activate(version)
-    typer.echo(f"Version {version} is current.")
+    directory.open(version)
+    with _changing_current(directory):
+        directory.activate(version)
 
 
 @app.command()
 def rollback(model_dir: ModelDir) -> None:
-    """Go back to the version that was current before this one."""
+    """Go back to the version that was current before this one. An experiment ends."""
     from tigon_models.bundle.directory import ModelDirectory
 
-    typer.echo(f"Version {ModelDirectory(model_dir).rollback()} is current.")
+    directory = ModelDirectory(model_dir)
+    directory.current()
+    with _changing_current(directory):
+        directory.rollback()
+
+
+@contextmanager
+def _changing_current(directory: "ModelDirectory") -> Iterator[None]:
+    from tigon_models.bundle.experiment import ending_experiment, read_experiment
+    from tigon_models.errors import BundleError
+
+    running = None
+    with directory.lock("experiment"), ending_experiment(directory):
+        with suppress(BundleError):  # a damaged file must not stand in a rollback's way
+            running = read_experiment(directory.path)
+        yield
+        current = directory.current()
+    typer.echo(f"Version {current} is current.")
+    if running and current != running.control:
+        typer.echo(f"This ends the test of {running.variant} against {running.control}.")
 
 
 @app.command()

@@ -105,6 +105,8 @@ def _print_report(found: "Report") -> None:
     if experiment["stopped_at"] is not None:
         ending = "promoted" if experiment["promoted"] else "stopped"
         state = f"{ending} {_time(experiment['stopped_at'])}"
+        if third := experiment["replaced_by"]:
+            state += f", when {third} was made current"
     typer.echo(
         f"{experiment['variant']} on {100 * experiment['share']:g}% of users: "
         f"started {_time(experiment['started_at'])}, {state}\n"

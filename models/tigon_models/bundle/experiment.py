@@ -3,13 +3,12 @@
 import json
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import blake2b
 from os import PathLike
 from pathlib import Path
-
-from filelock import FileLock
 
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import flush_to_disk
@@ -30,6 +29,7 @@ class Experiment:
     started_at: float
     stopped_at: float | None = None
     promoted: bool = False
+    replaced_by: str | None = None  # a third version, which ended it by becoming current
 
     def in_variant(self, user_id: str) -> bool:
         """The same for a user in every process, since nothing but the two IDs decides it."""
@@ -40,20 +40,23 @@ class Experiment:
 
 def read_experiment(directory: str | PathLike[str]) -> Experiment | None:
     """Return the running experiment, if there is one."""
-    return _read(Path(directory) / _RUNNING)
+    latest = _latest(ModelDirectory(directory))
+    return latest if latest and latest.stopped_at is None else None
 
 
 def past_experiments(directory: str | PathLike[str]) -> list[Experiment]:
     """Return the stopped experiments, oldest first."""
-    found = filter(None, map(_read, (Path(directory) / _PAST).glob("*.json")))
-    return sorted(found, key=lambda experiment: experiment.started_at)
+    filed = map(_read, (Path(directory) / _PAST).glob("*.json"))
+    found = {each.id: each for each in (_latest(ModelDirectory(directory)), *filed) if each}
+    stopped = (each for each in found.values() if each.stopped_at is not None)
+    return sorted(stopped, key=lambda experiment: experiment.started_at)
 
 
 def experiment_ids(directory: str | PathLike[str]) -> set[str]:
     """Return the IDs of the running and the stopped experiments. A damaged file has none."""
     running = None
     with suppress(BundleError):
-        running = read_experiment(directory)
+        running = _read(Path(directory) / _RUNNING)
     past = {path.stem for path in (Path(directory) / _PAST).glob("*.json")}
     return past | {running.id} if running else past
 
@@ -63,7 +66,8 @@ def start_experiment(directory: str | PathLike[str], variant: str, share: float)
     if not 0 < share < 1:
         raise InputError(f"--share: {share} is not between 0 and 1; 0.1 is a tenth of the users")
     models.current()
-    with _lock(models.path):
+    with models.lock("experiment"):
+        _file_if_ended(models)
         if running := read_experiment(directory):
             raise InputError(
                 f"{running.variant} is already being tested against {running.control}: "
@@ -88,21 +92,57 @@ def start_experiment(directory: str | PathLike[str], variant: str, share: float)
 def stop_experiment(directory: str | PathLike[str], *, promote: bool = False) -> Experiment:
     models = ModelDirectory(directory)
     models.current()
-    with _lock(models.path):
+    with models.lock("experiment"):
         if (running := read_experiment(directory)) is None:
             raise InputError(f"{models.path} has no running experiment")
         if promote:  # first, so that the variant's users are never sent back to the control
             models.activate(running.variant)
         stopped = replace(running, stopped_at=time.time(), promoted=promote)
-        (models.path / _PAST).mkdir(exist_ok=True)
-        _write(models.path / _PAST / f"{stopped.id}.json", stopped)
-        (models.path / _RUNNING).unlink()
-        flush_to_disk(models.path)
+        _file(models, stopped)
     return stopped
 
 
-def _lock(directory: Path) -> FileLock:
-    return FileLock(directory / ".experiment.lock")
+@contextmanager
+def ending_experiment(models: ModelDirectory) -> Iterator[None]:
+    """Surround a change of the current version, under the lock `experiment`.
+
+    The experiment that it ends is filed, so that it doesn't resume if its control comes back.
+    """
+    _file_if_ended(models)
+    yield
+    _file_if_ended(models)
+
+
+def _latest(models: ModelDirectory) -> Experiment | None:
+    """An experiment runs only while its control is current, however that came to change."""
+    if (experiment := _read(models.path / _RUNNING)) is None:
+        return None
+    try:
+        current = models.current()
+    except BundleError:
+        return experiment
+    if current == experiment.control:
+        return experiment
+    promoted = current == experiment.variant
+    return replace(
+        experiment,
+        stopped_at=max(models.current_since(), experiment.started_at),
+        promoted=promoted,
+        replaced_by=None if promoted else current,
+    )
+
+
+def _file_if_ended(models: ModelDirectory) -> None:
+    with suppress(BundleError):  # a damaged file must not stand in a rollback's way
+        if (latest := _latest(models)) and latest.stopped_at is not None:
+            _file(models, latest)
+
+
+def _file(models: ModelDirectory, stopped: Experiment) -> None:
+    (models.path / _PAST).mkdir(exist_ok=True)
+    _write(models.path / _PAST / f"{stopped.id}.json", stopped)
+    (models.path / _RUNNING).unlink()
+    flush_to_disk(models.path)
 
 
 def _read(path: Path) -> Experiment | None:

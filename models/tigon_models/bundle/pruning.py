@@ -3,7 +3,7 @@
 from os import PathLike
 
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.bundle.experiment import read_experiment
+from tigon_models.bundle.experiment import ending_experiment, read_experiment
 from tigon_models.errors import InputError
 
 
@@ -18,7 +18,7 @@ def prune_versions(path: str | PathLike[str], keep: int) -> list[str]:
     directory = ModelDirectory(path)
     if not directory.versions():
         directory.current()  # raises, and says what is missing
-    with directory.lock("experiment"):
+    with directory.lock("experiment"), ending_experiment(directory):
         running = read_experiment(path)
         tested = (running.control, running.variant) if running else ()
         return directory.remove(name for name in directory.versions()[:-keep] if name not in tested)

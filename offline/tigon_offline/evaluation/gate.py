@@ -1,11 +1,15 @@
-"""A new model against counting, and an update against its parent, on visits that none has seen."""
+"""A new model against counting, and against the current version, on visits that none has seen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 from tigon_models.arrays import Ints, Mask
+from tigon_models.bundle.files import Bundle
+from tigon_models.bundle.manifest import Manifest
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.splits import Split
 from tigon_offline.evaluation.intervals import Estimate, paired_bootstrap
 from tigon_offline.evaluation.replay.baselines import BUY_AGAIN
 from tigon_offline.evaluation.replay.questions import WHOLE, sample, whole_visits
@@ -19,38 +23,61 @@ MIN_VISITS = 256  # scored however late the run is
 # The share of its NDCG that an update's network may lose. The gate sees it in mid-training, when
 # it dips by about 1% on a log without text, and it ends above where it began.
 NETWORK_MARGIN = 0.03
+# The same for a full run as a whole. Two runs on one log differ by more than the interval over
+# users allows for, and an updated version has learned newer events than the gate's network has.
+FULL_RUN_MARGIN = 0.05
+MIN_COMPARED_VISITS = 20
 
 
 @dataclass(frozen=True)
 class Replaced:
-    """The version that an update would replace, which has counted the events up to `since`."""
+    """The version that a new one would replace, which has counted the events up to `since`."""
 
     ranker: Ranker
     since: int
+    is_parent: bool = True  # of an update
+
+    @classmethod
+    def by_full_run(cls, current: Bundle, new: Manifest, split: Split, threads: int) -> Self:
+        """The gate sees a full run before it learns the log's newest events.
+
+        So a version that has learned some of those is taken as it was at its own gate.
+        """
+        learned_until = split.tail.start if split.tail else split.log.timestamps.min()
+        if current.manifest.trained_on["last_timestamp"] > learned_until:
+            current = current.before_catch_up() or current
+        # Leaving seen items out may be the owner's new rule, so both follow it.
+        defaults = replace(current.manifest.defaults, exclude_seen=new.defaults.exclude_seen)
+        current.manifest = replace(current.manifest, defaults=defaults)
+        ranker = Ranker(current, engine="onnx", device="cpu", threads=threads)
+        return cls(ranker, int(current.manifest.trained_on["last_timestamp"]), is_parent=False)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """An update against the version that it would replace, on the same visits."""
+    """A new version against the one that it would replace, on visits that neither has seen."""
 
     version: str
     ndcg: float  # that version's
-    gain: Estimate  # the update's NDCG less that, with a 95% interval
+    gain: Estimate  # the new one's NDCG less that, with a 95% interval
     network_gain: Estimate | None = None  # the same in mode `dense`, where counts hide no damage
     network_margin: float = 0.0  # the NDCG that it may lose there
+    margin: float = 0.0  # and as it is served
 
     @property
     def passed(self) -> bool:
         """Only a loss beyond chance fails: each check fails an equal model at most once in 40."""
         network = self.network_gain
-        return self.gain.high >= 0 and (network is None or network.high >= -self.network_margin)
+        return self.gain.high >= -self.margin and (
+            network is None or network.high >= -self.network_margin
+        )
 
     def __str__(self) -> str:
         network, margin = self.network_gain, self.network_margin
         alone = f" Its network alone is {_outcome(network, margin)}." if network else ""
         return (
-            f"Version {self.version} scores {self.ndcg:.4f} with live counts, so the update is "
-            f"{_outcome(self.gain)}.{alone}"
+            f"Version {self.version} scores {self.ndcg:.4f} on visits that neither has seen, so "
+            f"the new one is {_outcome(self.gain, self.margin)}.{alone}"
         )
 
 
@@ -98,7 +125,7 @@ def run_gate(
     visits = Visits(dataset)
     if not len(available := visits.among(targets)):
         return GateResult(0, {}, {})
-    if replaced:  # it is scored four times over, and must stay brief
+    if replaced and replaced.is_parent:  # it is scored four times over, and must stay brief
         most = max(most // 5, min(most, MIN_VISITS))
     replay = Replay(visits, whole_visits(visits, sample(available, most)))
     # To stop early would score only the oldest visits, so a late run keeps to a smaller sample.
@@ -135,8 +162,12 @@ def run_gate(
     )
     comparison = None
     if replaced:
-        comparison = _compare(replay, ranker, scores, replaced)
-        summary += f" {comparison}"
+        if replaced.is_parent:
+            comparison = _compare(replay, ranker, scores, replaced)
+        else:
+            comparison = _compare_full_run(replay, own, replaced, live=live)
+        name = replaced.ranker.bundle.version
+        summary += f" {comparison or f'Too few of them are new to version {name} to compare.'}"
     return GateResult(len(lists), recall, ndcg, counts, best, ratio, summary, comparison)
 
 
@@ -153,6 +184,21 @@ def _compare(replay: Replay, ranker: Ranker, own: VisitScores, replaced: Replace
     own, theirs = (scores(alone, each, live=False) for each in (ranker, replaced.ranker))
     margin = NETWORK_MARGIN * _ndcg(theirs)
     return replace(comparison, network_gain=_gain(own, theirs), network_margin=margin)
+
+
+def _compare_full_run(
+    replay: Replay, own: dict[int, list[int]], replaced: Replaced, *, live: bool
+) -> Comparison | None:
+    times = replay.visits.dataset.log.timestamps
+    unseen = [each for each in replay.questions if times[each.visit] > replaced.since]
+    if len(unseen) < MIN_COMPARED_VISITS:
+        return None
+    replay = Replay(replay.visits, unseen)
+    served = replay.serve(replaced.ranker, since=replaced.since, live=live)
+    theirs = replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
+    gain = _gain(replay.score([{MODEL: own[each.visit]} for each in unseen])[WHOLE], theirs)
+    version, ndcg = replaced.ranker.bundle.version, _ndcg(theirs)
+    return Comparison(version, ndcg, gain, margin=FULL_RUN_MARGIN * ndcg)
 
 
 def _ndcg(scores: VisitScores) -> float:

@@ -28,7 +28,10 @@ class Exporter:
     """The re-ranker and the gate need events that the network has not seen, so they use the
     network from before it caught up. The served bundle has the final one, with that re-ranker."""
 
-    def __init__(self, prepared: Prepared, threads: int, budget: TimeBudget) -> None:
+    def __init__(
+        self, prepared: Prepared, threads: int, budget: TimeBudget, current: Bundle | None = None
+    ) -> None:
+        self._current = current  # the version that a full run would replace
         self._prepared, self._threads, self._budget = prepared, threads, budget
         self._split = split = prepared.split
         self._item_ids = prepared.catalogue.item_ids.to_list()
@@ -133,6 +136,8 @@ class Exporter:
         if start := self._prepared.start:
             parent = Ranker(start.parent, engine="onnx", device="cpu", threads=self._threads)
             replaced = Replaced(parent, start.since)
+        elif self._current:
+            replaced = Replaced.by_full_run(self._current, manifest, split, self._threads)
         return run_gate(
             self._open(writer),
             self._dataset,

@@ -101,6 +101,7 @@ def test_csv_keeps_ids_exact_and_holds_no_formula(model_dir, tmp_path):
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".parquet"])
 def test_an_empty_store_exports(model_dir, tmp_path, suffix):
+    replicate(model_dir)
     assert "Wrote 0 items" in items("export", model_dir, "--out", tmp_path / f"a{suffix}")
 
 
@@ -139,8 +140,10 @@ def test_a_retrain_on_the_export_warms_a_registered_item(model_dir, tmp_path, sh
         assert run_tigon("items", "export", model_dir, "--out", export).status == 0
         events = shop.events.with_columns(pl.col("item_id").replace(INK, "bestseller"))
         files = write_files(SimpleNamespace(events=events, items=shop.items), tmp_path)
-        trained = run_tigon("train", *files, "--items", export, "--out", model_dir, *tiny_options())
+        options = "--items", export, "--out", model_dir, "--no-activate", *tiny_options()
+        trained = run_tigon("train", *files, *options)
         assert trained.status == 0, trained.err
+        run_tigon("models", "activate", model_dir)
 
         wait_until(lambda: not ok(client.get("/items/bestseller"))["cold"])
         assert "bestseller" in recommended(client, mode="generative")
