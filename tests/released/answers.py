@@ -5,6 +5,7 @@ import math
 # Some fifty times the most that a score differs by between ONNX Runtime and PyTorch.
 TOLERANCE = 2e-4
 ANYTHING = "<anything>"  # stands for a value that may change, under a key that must stay
+_DESCRIPTIONS = {"defaults", "metrics", "trained_on"}  # of `GET /model`; the manual shows no more
 
 
 def ask(client, method, path, body):
@@ -40,6 +41,27 @@ def differences(old, new, where=""):
         yield f"{where}: was {old!r}, is {new!r}"
 
 
+def promised(request, exchange):
+    """Keep what the manual says of an answer. A list's order and scores are free to improve."""
+    answer = exchange["answer"]
+    if "results" in answer:
+        pairs = zip(request["requests"], answer["results"], strict=True)
+        return exchange | {"answer": [promised(body, {"answer": each}) for body, each in pairs]}
+    if "fallback" not in answer:
+        return exchange | {"answer": answer | dict.fromkeys(answer.keys() & _DESCRIPTIONS, True)}
+    items = answer["items"]
+    item_ids = {item["item_id"] for item in items}
+    kept = {name: answer[name] for name in ("model_version", "unknown_items", "fallback")}
+    kept["length"] = len(item_ids)
+    kept["fields"] = {name: True for item in items for name in item}
+    kept["ruled out"] = sorted(
+        item_ids & {*request.get("exclude", ())} | item_ids - {*request.get("candidates", item_ids)}
+    )
+    if len(items) < request.get("k", 10) and "new_item_share" not in request:
+        kept["all that are eligible"] = sorted(item_ids)
+    return exchange | {"answer": kept}
+
+
 def ask_in_process(recommender, path, body):
     """Return the Python API's answer in the shape of the service's."""
     method = recommender.similar if path == "/similar" else recommender.recommend
@@ -55,8 +77,9 @@ def ask_in_process(recommender, path, body):
 
 def replay_in_process(recommender, exchanges):
     for each in exchanges:
-        answer = ask_in_process(recommender, each["path"], each["body"])
-        yield from differences(each["answer"], answer, f"[{each['name']}] ")
+        answers = each["answer"], ask_in_process(recommender, each["path"], each["body"])
+        then, now = (promised(each["body"], {"answer": answer}) for answer in answers)
+        yield from differences(then, now, f"[{each['name']}] ")
 
 
 def assert_none(problems):

@@ -9,6 +9,9 @@ def pytest_generate_tests(metafunc):
         pairs = [(each, model) for each in releases() for model in each.models()]
         ids = [f"{each.name}-{model}" for each, model in pairs]
         metafunc.parametrize(("release", "model_name"), pairs, ids=ids)
+    elif "traffic_release" in metafunc.fixturenames:
+        chosen = [each for each in releases() if (each.folder / "traffic").is_dir()]
+        metafunc.parametrize("traffic_release", chosen, ids=lambda each: each.name)
     elif "release" in metafunc.fixturenames:
         metafunc.parametrize("release", releases(), ids=lambda each: each.name)
 

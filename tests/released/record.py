@@ -14,15 +14,15 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import time
 from contextlib import closing
-from itertools import pairwise
 from pathlib import Path
 
 import tigon
-from tests.released import scenario, simulation, surfaces
-from tests.released.answers import ANYTHING, TOLERANCE, ask, replay_in_process
+from tests.released import features, scenario, simulation, surfaces, traffic
+from tests.released.answers import ANYTHING, ask
 from tests.released.redis_contents import read_contents
-from tests.released.release import MAIN_MODEL
+from tests.released.release import MAIN_MODEL, SHOP_MODEL
 from tests.support.processes import TIGON, RedisServer, Service, clean_environment
 
 TINY = {
@@ -54,6 +54,7 @@ TINY = {
 MODELS = {
     MAIN_MODEL: ("events.csv", {"training.calibration_share": 0.1}),
     "repeats": ("repeats.csv", {}),
+    SHOP_MODEL: ("visits.csv", {"split.kind": "time"}),
     "liger-chrono": ("events.csv", {"recipe": "liger-chrono"}),
     "chronosid": ("events.csv", {"recipe": "chronosid", "ranking.level_widths": [6, 12, 20]}),
     "dense-indexed": ("events.csv", {"network.sid_head": False, "ranking.exact_search_limit": 16}),
@@ -61,10 +62,11 @@ MODELS = {
 EVALUATIONS = {
     MAIN_MODEL: ["--analyses", "--analysis-targets", "40"],
     "repeats": ["--now", "given"],
+    SHOP_MODEL: ["--replay"],
     "liger-chrono": ["--seen", "removed"],
     "chronosid": ["--seen", "kept"],
 }
-DRAWS = 60
+FEATURE_MODELS = MAIN_MODEL, "repeats", SHOP_MODEL
 BATCH = 80  # more than the ranker takes at once
 
 
@@ -85,61 +87,31 @@ def exchange(client, name, method, path, body):
     return request | ask(client, method, path, body)
 
 
-def is_steady(recorded, other_engine):
-    """Whether rounding can't reorder the list: no two scores are close, and PyTorch agrees."""
-    answer = recorded["answer"]
-    if recorded["status"] != 200:
-        return True
-    # Popular items' scores come from the bundle, so their ties fall the same way on any machine.
-    scores = [] if answer["fallback"] else sorted(item["score"] for item in answer["items"])
-    if any(higher - lower <= 2 * TOLERANCE for lower, higher in pairwise(scores)):
-        return False
-    return not any(replay_in_process(other_engine, [recorded]))
-
-
-def lists_new_fallbacks(answered):
-    """Registered items tie in a fallback, and fall in the order in which a worker read them."""
-    answer = answered["answer"]
-    return answer.get("fallback") and any(item["source"] == "new" for item in answer["items"])
-
-
-def record_rankings(client, phase, other_engine):
-    draws = [scenario.rankings(random.Random(f"{phase} {draw}")) for draw in range(DRAWS)]
-    kept = []
-    for name in draws[0]:
-        tries = (exchange(client, f"{phase}: {name}", "POST", *draw[name]) for draw in draws)
-        if phase == "edited" and lists_new_fallbacks(ask(client, "POST", *draws[0][name])):
-            continue
-        steady = next((each for each in tries if is_steady(each, other_engine)), None)
-        if steady is None:
-            raise RuntimeError(f"every draw of {name!r} has a near-tie")
-        kept.append(steady)
+def record_rankings(client, phase):
+    requests = scenario.rankings(random.Random(phase))
+    kept = [exchange(client, f"{phase}: {name}", "POST", *each) for name, each in requests.items()]
     served = [e["body"] for e in kept if e["path"] == "/recommend" and e["status"] == 200]
     batch = {"requests": random.Random(phase).sample(served, min(BATCH, len(served)))}
     return [*kept, exchange(client, f"{phase}: batch", "POST", "/recommend/batch", batch)]
 
 
-def record_exchanges(client, model, store):
+def record_exchanges(client):
     def send(phase, requests):
         return [exchange(client, f"{phase}: {each[0]} {each[1]}", *each) for each in requests]
-
-    def rank(phase):
-        other_engine = tigon.Recommender.load(model, store=str(store), engine="torch")
-        return record_rankings(client, phase, other_engine)
 
     (about,) = send("trained", [("GET", "/model", None)])
     about["answer"] |= dict.fromkeys(about["answer"].keys() & {"engine", "device"}, ANYTHING)
     return [
-        *(about, *rank("trained"), *send("refused", scenario.REFUSALS)),
+        *(about, *record_rankings(client, "trained"), *send("refused", scenario.REFUSALS)),
         *send("editing", scenario.EDITS),
-        *(*send("edited", scenario.LOOK_UPS), *rank("edited")),
+        *(*send("edited", scenario.LOOK_UPS), *record_rankings(client, "edited")),
     ]
 
 
 def record_service(model, out, scratch):
     store = scratch / f"{model.name}.db"
     with Service(model, store=store) as service:
-        exchanges = record_exchanges(service.client, model, store)
+        exchanges = record_exchanges(service.client)
         if model.name == MAIN_MODEL:
             write_json(out / "surfaces/metrics.json", surfaces.metrics(service.client))
             write_json(out / "surfaces/pages.json", surfaces.pages(service.client))
@@ -152,13 +124,38 @@ def record_service(model, out, scratch):
 
 def record_stores(model, sqlite_store, out, scratch):
     run("items", "export", model, "--store", sqlite_store, "--out", out / "backup.jsonl")
-    with closing(sqlite3.connect(sqlite_store)) as database:
-        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    shutil.copyfile(sqlite_store, out / "store.db")
+    copy_database(sqlite_store, out / "store.db")
     with RedisServer(scratch / "redis") as redis, Service(model, store=redis.url) as service:
         for method, path, body in scenario.EDITS:
             service.client.request(method, path, json=body).raise_for_status()
         write_json(out / "redis.json", read_contents(redis.client))
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    shutil.copyfile(source, target)
+
+
+def record_traffic(model, store, path):
+    """Run a day of the shop on a store, and write down what the store then says."""
+    with Service(model, store=store, snapshot_seconds=0.2) as service:
+        traffic.send(service.client)
+        time.sleep(3)  # for the count of lists and the snapshot, which are stored now and then
+        write_json(path, {"recorded_at": time.time()} | traffic.read(service.client))
+
+
+def record_shop(out, scratch):
+    model, files = scratch / SHOP_MODEL, (out / "visits.csv", out / "items.csv")
+    variant = tigon.train(*files, out=model, settings=TINY | {"seed": 1}, activate=False).version
+    run("experiment", "start", model, variant, "--share", 0.5)
+    folder, store = out / "traffic", scratch / "traffic.db"
+    record_traffic(model, store, folder / "sqlite.json")
+    run("items", "export", model, "--store", store, "--out", folder / "backup.jsonl")
+    copy_database(store, folder / "store.db")
+    with RedisServer(scratch / "traffic-redis") as redis:
+        record_traffic(model, redis.url, folder / "redis.json")
+        write_json(folder / "redis-contents.json", read_contents(redis.client))
 
 
 def pack(models, path):
@@ -177,6 +174,8 @@ def record(out, scratch):
     simulation.write_csv(simulation.catalogue(), out / "items.csv")
     simulation.write_csv(simulation.purchases(300), out / "events.csv")
     simulation.write_csv(simulation.purchases(150, repeats=6), out / "repeats.csv")
+    simulation.write_csv(simulation.visits(150), out / "visits.csv")
+    write_json(out / "surfaces/documented.json", surfaces.documented(Path.cwd()))
     for name, surface in surfaces.IN_PROCESS.items():
         write_json(out / f"surfaces/{name}.json", surface())
     for name, (log, settings) in MODELS.items():
@@ -191,6 +190,9 @@ def record(out, scratch):
             )
             evaluation = {"log": log, "options": options, "result": result}
             write_json(out / f"evaluations/{name}.json", evaluation)
+    values = {name: features.record(scratch / name) for name in FEATURE_MODELS}
+    (out / "features.json.xz").write_bytes(lzma.compress(json.dumps(values).encode()))
+    record_shop(out, scratch)
     pack(scratch, out / "models.tar.xz")
 
 

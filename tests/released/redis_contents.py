@@ -3,12 +3,16 @@
 from base64 import b64decode, b64encode
 
 
+def _text(value):
+    return b64encode(value).decode()
+
+
 def _encoded(fields):
-    return {name.decode(): b64encode(value).decode() for name, value in fields.items()}
+    return {name.decode("latin-1"): _text(value) for name, value in fields.items()}
 
 
 def _decoded(fields):
-    return {name: b64decode(value) for name, value in fields.items()}
+    return {name.encode("latin-1"): b64decode(value) for name, value in fields.items()}
 
 
 def read_contents(client):
@@ -20,6 +24,15 @@ def read_contents(client):
             case b"stream":
                 entries = client.xrange(key)
                 contents[key] = {"stream": {at.decode(): _encoded(each) for at, each in entries}}
+            case b"list":
+                contents[key] = {"list": list(map(_text, client.lrange(key, 0, -1)))}
+            case b"zset":
+                members = client.zrange(key, 0, -1, withscores=True)
+                contents[key] = {"zset": {_text(member): score for member, score in members}}
+            case b"set":
+                contents[key] = {"set": sorted(map(_text, client.smembers(key)))}
+            case b"string":
+                contents[key] = {"string": _text(client.get(key))}
             case other:
                 raise NotImplementedError(f"{key} is a {other.decode()}")
     return contents
@@ -29,5 +42,13 @@ def write_contents(client, contents):
     for key, value in contents.items():
         if "hash" in value:
             client.hset(key, mapping=_decoded(value["hash"]))
+        for each in value.get("list", ()):
+            client.rpush(key, b64decode(each))
+        for member, score in value.get("zset", {}).items():
+            client.zadd(key, {b64decode(member): score})
+        for each in value.get("set", ()):
+            client.sadd(key, b64decode(each))
+        if "string" in value:
+            client.set(key, b64decode(value["string"]))
         for at, fields in value.get("stream", {}).items():
             client.xadd(key, _decoded(fields), id=at)

@@ -2,11 +2,13 @@
 
 import json
 import lzma
+import re
 import tarfile
 from pathlib import Path
 
 RELEASES = Path(__file__).parent
 MAIN_MODEL = "tigon"  # the stores and the backup were written under this one
+SHOP_MODEL = "shop"  # has event types and a running experiment, and stores of its own with events
 
 
 class Release:
@@ -15,6 +17,16 @@ class Release:
 
     def document(self, name):
         return json.loads((self.folder / f"{name}.json").read_bytes())
+
+    def shown(self, surface):
+        """The part of a recorded surface that the release's manual names."""
+        schema, words = self.document(f"surfaces/{surface}"), self.document("surfaces/documented")
+        words = set(words["python" if surface in ("python_names", "results") else "all"])
+        if surface != "settings":
+            return _only_named(schema, words)
+        words |= {word.lower().removeprefix("tigon_") for word in words}
+        parts = {name: _only_named(each, words) for name, each in schema["properties"].items()}
+        return schema | {"properties": parts}
 
     def exchanges(self, model):
         """Each request with its status and answer, in the order in which they were sent."""
@@ -38,6 +50,15 @@ class Release:
         with tarfile.open(self.folder / "models.tar.xz") as archive:
             archive.extractall(target, filter="data")
         return target
+
+
+def _only_named(schema, words):
+    if "properties" not in schema:
+        return schema
+    members = schema["properties"]
+    # A key with a space is a fact about its parent, such as "at position 1".
+    names = [n for n in members if " " in n or re.sub("_(bucket|count|sum)$", "", n) in words]
+    return schema | {"properties": {name: _only_named(members[name], words) for name in names}}
 
 
 def releases():

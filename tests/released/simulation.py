@@ -57,6 +57,28 @@ def purchases(users, repeats=0):
     return rows
 
 
+def visits(users):
+    """Those purchases as a shop logs them: views, a cart, an order of one or two lines, returns."""
+    rng, rows = random.Random(1), []
+    item_ids = [row["item_id"] for row in catalogue() if NEVER_BOUGHT not in row["title"]]
+    for number, bought in enumerate(purchases(users, repeats=2)):
+        user, item, time = bought.values()
+        blank = {"user_id": user, "quantity": "", "value": "", "order_id": ""}
+        steps = [(rng.choice(item_ids), "view", 200), (item, "view", 120), (item, "cart", 60)]
+        rows += [
+            blank | {"item_id": each, "timestamp": time - before, "event_type": event_type}
+            for each, event_type, before in steps[rng.randrange(3) :]
+        ]
+        line = blank | {"timestamp": time, "event_type": "purchase", "order_id": f"order-{number}"}
+        brand, _, kind = item.split("-")
+        for each in [item, item_id(brand, "basic", "card")][: 1 + (kind == "camera")]:
+            rows.append(line | {"item_id": each, "quantity": rng.randint(1, 3), "value": 19.5})
+        if number % 25 == 0:
+            returned = {"timestamp": time + DAY, "quantity": -1, "order_id": f"back-{number}"}
+            rows.append(line | {"item_id": item, "value": -19.5} | returned)
+    return rows
+
+
 def write_csv(rows, path):
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")

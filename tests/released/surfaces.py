@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import re
 import typing
 from collections import defaultdict
 
@@ -134,34 +135,23 @@ def _schema(settings):
     return inlined(schema, schema)
 
 
-def _defaults(values):
-    """A table's defaults one by one, so that it may gain a setting."""
-    if isinstance(values, dict):
-        return table({name: _defaults(value) for name, value in values.items()})
-    return {"default": values}
-
-
-def _without_table_defaults(schema):
-    if "properties" not in schema:
-        return schema
+def _without_defaults(schema):
+    """A better default for training breaks no program."""
     kept = {key: value for key, value in schema.items() if key != "default"}
-    members = schema["properties"]
-    return kept | {"properties": {k: _without_table_defaults(v) for k, v in members.items()}}
+    if "properties" in schema:
+        kept["properties"] = {k: _without_defaults(v) for k, v in schema["properties"].items()}
+    return kept
 
 
 def settings():
     # No public call gives the settings without training, so this takes the one that `train` uses.
     build_config = inspect.getmodule(tigon.train).build_config
-    recipes = {
-        name: _defaults(build_config({"recipe": name}).model_dump(mode="json"))
-        for name in inspect.getmodule(build_config).RECIPES
-    }
     assert tigon.Recommender and tigon.evaluate  # using them imports their settings
     service = _settings_class(BaseSettings, "model_dir")
     return table(
         {
-            "training": _without_table_defaults(_schema(type(build_config()))),
-            "recipes": table(recipes),
+            "training": _without_defaults(_schema(type(build_config()))),
+            "recipes": table({name: {} for name in inspect.getmodule(build_config).RECIPES}),
             "evaluation": _schema(_settings_class(BaseModel, "analysis_targets")),
             "service": _schema(service) | {"fixed": service.model_config["env_prefix"]},
         }
@@ -215,6 +205,18 @@ def _attributes(hint):
     fields = {name: table(_attributes(each)) for name, each in typing.get_type_hints(hint).items()}
     others = [name for name in _own_names(hint) if name not in fields]
     return fields | {name: _name(getattr(hint, name)) for name in others}
+
+
+def documented(checkout):
+    """The words that a checkout's manual sets as code: in all of it, and in its Python pages."""
+
+    def words(*paths):
+        text = "\n".join(path.read_text("utf-8") for path in paths)
+        code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+        return sorted({*re.findall(r"\w+", code), *re.findall(r"--[\w-]+", code)})
+
+    readme, docs = checkout / "README.md", checkout / "docs"
+    return {"all": words(readme, *docs.glob("*.md")), "python": words(readme, docs / "python.md")}
 
 
 def described(surface):

@@ -1,24 +1,40 @@
-"""A release's models give the answers that they gave then, item for item."""
+"""A release's models take the requests that they took then, and still serve good lists."""
+
+from collections import Counter
+from itertools import groupby
+from operator import itemgetter
+
+import pytest
 
 import tigon
-from tests.released.answers import ask, assert_none, differences, replay_in_process
+from tests.released import simulation
+from tests.released.answers import ask, assert_none, differences, promised
 from tests.support.processes import Service
 
 
-def replay(client, exchanges):
-    for each in exchanges:
-        recorded = {"status": each["status"], "answer": each["answer"]}
-        answered = ask(client, each["method"], each["path"], each["body"])
-        yield from differences(recorded, answered, f"[{each['name']}] ")
-
-
-def test_the_service_answers_as_it_did(release, models, model_name):
+def test_the_service_keeps_what_its_answers_promised(release, models, model_name):
     with Service(models / model_name) as service:
-        assert_none(replay(service.client, release.exchanges(model_name)))
+        assert_none(
+            problem
+            for each in release.exchanges(model_name)
+            for problem in differences(
+                promised(each["body"], {"status": each["status"], "answer": each["answer"]}),
+                promised(
+                    each["body"], ask(service.client, each["method"], each["path"], each["body"])
+                ),
+                f"[{each['name']}] ",
+            )
+        )
 
 
-def test_pytorch_answers_as_the_service_did(release, models, model_name):
-    """The weights that PyTorch reads are another file than the graphs that the service ran."""
-    recommender = tigon.Recommender.load(models / model_name, engine="torch")
-    sample = release.rankings(model_name, "trained")[::3]
-    assert_none(replay_in_process(recommender, sample))
+@pytest.mark.parametrize("engine", ["onnx", "torch"])  # each reads files of its own
+def test_a_stored_model_beats_the_most_popular_items(release, models, model_name, engine):
+    rows = simulation.purchases(450)
+    users = [[*events] for _, events in groupby(rows, itemgetter("user_id"))][300:]  # new ones
+    popular = dict(Counter(row["item_id"] for row in rows).most_common(10))
+    hits = 0
+    with tigon.Recommender.load(models / model_name, engine=engine) as recommender:
+        for *history, target in users:
+            answer = recommender.recommend(history, now=target["timestamp"], exclude_seen=True)
+            hits += target["item_id"] in [item.item_id for item in answer.items]
+    assert hits > 2 * sum(events[-1]["item_id"] in popular for events in users)

@@ -7,7 +7,7 @@ import typer
 from pydantic import Field, create_model
 
 from tests.released import surfaces
-from tests.released.answers import ANYTHING, differences
+from tests.released.answers import ANYTHING, differences, promised
 from tests.released.narrowing import narrowings
 from tests.released.release import releases
 
@@ -138,5 +138,33 @@ SECOND = {"item_id": "b", "score": 1.0, "source": "new", "note": ANYTHING}
         ([FIRST, {"item_id": "b", "score": 1.0, "source": "new"}], False),
     ],
 )
-def test_lists_must_match_item_for_item(items, passes):
+def test_a_changed_value_is_found(items, passes):
     assert passes != any(differences([FIRST, SECOND], items))
+
+
+@pytest.mark.parametrize(
+    ("request_fields", "item_ids", "passes"),
+    [
+        ({"k": 2}, "ca", True),
+        ({"k": 2}, "aa", False),
+        ({"k": 2, "exclude": ["c"]}, "ca", False),
+        ({"k": 2, "candidates": ["a", "b", "d"]}, "ca", False),
+        ({"k": 3}, "ba", True),
+        ({"k": 3}, "ca", False),
+    ],
+)
+def test_a_list_may_change_only_within_its_rules(request_fields, item_ids, passes):
+    def listing(item_ids):
+        answer = {"model_version": "1", "unknown_items": [], "fallback": False}
+        items = [{"item_id": each} for each in item_ids]
+        return promised(request_fields, {"answer": answer | {"items": items}})
+
+    assert passes != any(differences(listing("ab"), listing(item_ids)))
+
+
+def test_only_what_the_manual_showed_is_held():
+    recommender = releases()[0].shown("python_names")["properties"]["Recommender"]["properties"]
+    assert "version" in recommender["load"]["properties"]
+    assert "feed" not in recommender
+    service = releases()[0].shown("settings")["properties"]["service"]["properties"]
+    assert "max_body_bytes" in service

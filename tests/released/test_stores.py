@@ -45,7 +45,7 @@ def records(backup):
     return {row["item_id"]: row for row in rows}
 
 
-def test_the_stored_edits_give_the_recorded_lists(release, model, store):
+def test_the_stored_edits_hold_in_lists(release, model, store):
     recommender = tigon.Recommender.load(model, store=store)
     assert_none(replay_in_process(recommender, release.rankings(MAIN_MODEL, "edited")))
 

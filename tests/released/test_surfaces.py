@@ -1,4 +1,4 @@
-"""Nothing that a release offered is removed or narrowed."""
+"""Nothing that a release's manual showed is removed or narrowed."""
 
 import pytest
 
@@ -12,7 +12,7 @@ from tests.support.processes import Service
 @pytest.mark.parametrize("name", surfaces.IN_PROCESS)
 def test_no_flag_setting_or_python_name_is_lost(release, name):
     today = surfaces.described(surfaces.IN_PROCESS[name])
-    assert_none(narrowings(release.document(f"surfaces/{name}"), today, name))
+    assert_none(narrowings(release.shown(name), today, name))
 
 
 def test_no_route_page_or_metric_is_lost(release, models):
@@ -26,6 +26,6 @@ def test_no_route_page_or_metric_is_lost(release, models):
         [
             *narrowings(surfaces.routes(release.document("surfaces/openapi")), routes, "routes"),
             *narrowings(release.document("surfaces/pages"), pages, "pages"),
-            *narrowings(release.document("surfaces/metrics"), metrics, "metrics"),
+            *narrowings(release.shown("metrics"), metrics, "metrics"),
         ]
     )
