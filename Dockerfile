@@ -1,7 +1,9 @@
 # Targets: serve (the default; CPU, no torch), serve-gpu and train. See docs/deployment.md.
 ARG PYTHON_IMAGE=python:3.11-slim-bookworm
 
+# Only this stage has a compiler.
 FROM ${PYTHON_IMAGE} AS wheel
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 COPY . /source
 RUN pip wheel --no-deps --wheel-dir /wheel /source
 

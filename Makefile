@@ -8,14 +8,16 @@ QUICK_TESTS := tests/cli/test_commands.py tests/cli/test_python_api.py tests/mod
 	tests/offline/data/reading tests/released/test_answers.py tests/service/api tests/service/items \
 	tests/service/events/test_event_store_contract.py tests/service/runtime/test_connections.py
 
+CORE := compile_core.py $(shell find models -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
+
 .PHONY: demo test test-lowest lint install install-dev
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.compiled
 	$(BIN)/tigon demo
 
 # Tests start hundreds of processes, which need not each compile what they import.
 # Left to reorder, xdist would end on the files of a few long tests, with a core idle.
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev $(VENV)/.compiled
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-lowest: $(LOWEST)/.installed
@@ -24,20 +26,27 @@ test-lowest: $(LOWEST)/.installed
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(CORE))
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: $(VENV)/.installed
+install: $(VENV)/.compiled
 
-install-dev: $(VENV)/.installed-dev
+install-dev: $(VENV)/.installed-dev $(VENV)/.compiled
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tigon needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import compile_core; compile_core.require_tools()'
 	$(PYTHON) -m venv $(VENV)
+
+# Installing compiles the core too, so this has work only after a change to it.
+$(VENV)/.compiled: $(CORE) $(VENV)/.installed
+	$(BIN)/python compile_core.py
+	@touch $@
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Tigon into $(VENV); PyTorch makes this take a few minutes."
-	$(INSTALL) '.[cpu,train]'
+	$(INSTALL) '.[cpu,train]' cython setuptools
 	@touch $@
 
 # An old pip takes twice as long, and compiling what is never imported doubles that again.
@@ -48,7 +57,7 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@ $(VENV)/.installed
 
 # Each `name>=version` in pyproject.toml becomes `name==version`; pip picks the rest.
-$(LOWEST)/.installed: pyproject.toml
+$(LOWEST)/.installed: pyproject.toml $(CORE)
 	$(PYTHON) -m venv $(LOWEST)
 	grep -oE '"[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml \
 		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(LOWEST)/lowest.txt

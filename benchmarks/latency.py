@@ -62,7 +62,7 @@ def stock_generate(ranker: Ranker, queries: list[Query]) -> Callable[[Query], No
     from safetensors.torch import load_file
 
     from tests.support.reference_t5 import reference_t5
-    from tigon_models.engines.pytorch import WEIGHTS_FILE
+    from tigon_models.engines.base import WEIGHTS_FILE
     from tigon_models.networks.backbones import build_network
     from tigon_models.networks.base import Histories
 

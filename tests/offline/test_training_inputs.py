@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from tests.support.planted import FEW_STEPS, START, open_ranker, train_tiny
 from tests.support.random_networks import CAUSAL, SMALL, random_generator
-from tigon_models.engines.pytorch import WEIGHTS_FILE
+from tigon_models.engines.base import WEIGHTS_FILE
 from tigon_models.networks.backbones import build_network
 from tigon_models.networks.gaps import PAPER_EDGES, GapScheme
 from tigon_models.query import Query

@@ -8,6 +8,7 @@ from tigon_models.arrays import Floats, Ints
 EngineName = Literal["auto", "onnx", "torch"]
 DeviceName = Literal["auto", "cpu", "cuda"]
 
+WEIGHTS_FILE = "network.safetensors"
 LOWEST_LOG_PROBABILITY = -1e8  # a beam below this found no item
 
 

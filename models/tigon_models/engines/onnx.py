@@ -1,14 +1,17 @@
-"""The ONNX Runtime engine."""
+"""The ONNX Runtime engine, and what it hands to compiled code on a CPU."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from tigon_models.arrays import Floats, Ints
-from tigon_models.engines.base import Encoding, HistoryBatch
+from tigon_models.engines.base import WEIGHTS_FILE, Encoding, HistoryBatch
+from tigon_models.engines.causal import Encoder, SidHead
 from tigon_models.engines.sessions import naming_cuda_faults, open_session
+from tigon_models.networks.architecture import Dimensions, NetworkConfig
 
 MEMORY = ("memory", "memory_bias")
 
@@ -77,4 +80,37 @@ class OnnxEngine:
 
     def project(self, embeddings: Floats, fields: Ints) -> tuple[Floats, Floats]:
         vectors, scaled = self._graphs["project"].run({"embeddings": embeddings, "fields": fields})
+        return vectors, scaled
+
+
+class CompiledEngine:
+    """The causal backbone on a CPU. Only new items' vectors come from a graph."""
+
+    name, device = "onnx", "cpu"
+
+    def __init__(
+        self,
+        folder: Path,
+        config: NetworkConfig,
+        dimensions: Dimensions,
+        warm_codes: Ints,
+        *,
+        threads: int,
+    ) -> None:
+        weights = load_file(folder / WEIGHTS_FILE)
+        self._encoder = Encoder(weights, config, dimensions)
+        self._head = SidHead(weights, config, dimensions, warm_codes)
+        self._project = Graph(graph_path(folder, "project"), "cpu", threads, binds=False)
+
+    def encode(self, histories: HistoryBatch) -> Encoding:
+        return Encoding(*self._encoder(*histories))
+
+    def generate(self, encoding: Encoding, widths: Sequence[int]) -> tuple[Ints, Floats]:
+        return self._head.generate(encoding.memory, widths)
+
+    def score(self, encoding: Encoding, rows: Ints) -> Floats:
+        return self._head.score(encoding.memory, rows)
+
+    def project(self, embeddings: Floats, fields: Ints) -> tuple[Floats, Floats]:
+        vectors, scaled = self._project.run({"embeddings": embeddings, "fields": fields})
         return vectors, scaled

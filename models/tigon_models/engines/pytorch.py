@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tigon_models.arrays import Floats, Ints
-from tigon_models.engines.base import DeviceName, Encoding, HistoryBatch
+from tigon_models.engines.base import WEIGHTS_FILE, DeviceName, Encoding, HistoryBatch
 from tigon_models.engines.cuda_graphs import CudaGraphs, Program
 from tigon_models.engines.cudnn import require_one_cudnn
 from tigon_models.errors import DeviceError
@@ -19,8 +19,6 @@ from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Histories
 from tigon_models.networks.generator import Generator
-
-WEIGHTS_FILE = "network.safetensors"
 
 
 def torch_device(name: DeviceName) -> str:

@@ -37,7 +37,10 @@ def _open_torch(bundle: Bundle, device: DeviceName, threads: int) -> Engine:
 
 
 def _open_onnx(bundle: Bundle, device: DeviceName, threads: int) -> Engine:
-    from tigon_models.engines.onnx import OnnxEngine
+    from tigon_models.engines.onnx import CompiledEngine, OnnxEngine
 
-    generates = bundle.manifest.network.sid_head
-    return OnnxEngine(bundle.path, generates=generates, device=device, threads=threads)
+    manifest, network = bundle.manifest, bundle.manifest.network
+    if device == "cpu" and network.backbone == "causal":
+        codes = bundle.array("codes")[: manifest.warm_count]
+        return CompiledEngine(bundle.path, network, manifest.dimensions, codes, threads=threads)
+    return OnnxEngine(bundle.path, generates=network.sid_head, device=device, threads=threads)

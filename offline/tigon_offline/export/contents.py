@@ -8,14 +8,15 @@ import numpy as np
 from safetensors.torch import save
 
 from tigon_models.arrays import Floats, unit_rows
-from tigon_models.bundle.files import BundleWriter
+from tigon_models.bundle.files import Bundle, BundleWriter
 from tigon_models.bundle.manifest import EventScheme, Manifest, RankingDefaults
 from tigon_models.catalogue.attribute_index import build_attribute_index
 from tigon_models.catalogue.attribute_kinds import AttributeKinds
 from tigon_models.catalogue.attribute_table import build_attribute_table
-from tigon_models.engines.base import HistoryBatch
+from tigon_models.engines.base import WEIGHTS_FILE, HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
-from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
+from tigon_models.engines.pytorch import TorchEngine
+from tigon_models.engines.selection import open_engine
 from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.ranking.scorers import weighted_sum
 from tigon_models.search.isolated import build_index
@@ -62,9 +63,11 @@ def write_contents(
     beams = [manifest.defaults.beam] * len(manifest.trie_nodes)
     widths = fit_widths(beams, manifest.trie_nodes, manifest.trie_fanouts) if generates else None
     content = prepared.embeddings[-64:], prepared.field_numbers[-64:]
-    check_parity(exported, TorchEngine(generator), example, widths, content)
+    served = open_engine(Bundle(writer.path), "onnx", "cpu", threads)
+    for engine in (exported, served):
+        check_parity(engine, TorchEngine(generator), example, widths, content)
 
-    queries = exported.encode(histories).queries
+    queries = served.encode(histories).queries
     writer.array("sample_queries", queries)
     limits = prepared.config.ranking.exact_search_limit, EXACT_COLD_LIMIT
     for name, rows, limit in zip(

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from tigon_models.arrays import Ints
 from tigon_models.bundle.files import Bundle
-from tigon_models.engines.pytorch import WEIGHTS_FILE
+from tigon_models.engines.base import WEIGHTS_FILE
 from tigon_models.networks.base import Network
 from tigon_offline.training.items import ItemTable
 

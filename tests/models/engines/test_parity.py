@@ -27,8 +27,8 @@ from tests.support.random_networks import (
     random_generator,
     random_histories,
 )
-from tigon_models.engines.base import LOWEST_LOG_PROBABILITY
-from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
+from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, WEIGHTS_FILE
+from tigon_models.engines.pytorch import TorchEngine
 
 NETWORKS = (CAUSAL, CHRONOSID, FULL_T5, replace(LIGER, sid_head=False, code_input=False))
 # Each shape comes twice with other values, since a CUDA graph is captured and then replayed.
@@ -72,6 +72,16 @@ def open_torch(config, device):
     return TorchEngine.load(folder, config, SMALL, codes, device=device, threads=1)
 
 
+def open_compiled(config):
+    from safetensors.torch import save_file
+
+    from tigon_models.engines.onnx import CompiledEngine
+
+    folder, generator, codes = saved(config)
+    save_file(generator.network.state_dict(), folder / WEIGHTS_FILE)
+    return CompiledEngine(folder, config, SMALL, codes, threads=1)
+
+
 def open_onnx(config, device, **options):
     from tigon_models.engines.onnx import OnnxEngine
 
@@ -84,10 +94,11 @@ class Parity:
 
     device = "cpu"
     tolerance = 2e-4
+    networks = NETWORKS
 
     @classmethod
     def setUpClass(cls):
-        cls.engines = {config: cls.open(config) for config in NETWORKS}
+        cls.engines = {config: cls.open(config) for config in cls.networks}
 
     def assert_close(self, actual, expected):
         self.assertEqual((actual.shape, actual.dtype), (expected.shape, expected.dtype))
@@ -192,6 +203,40 @@ class OnnxBound(Parity, unittest.TestCase):
     @staticmethod
     def open(config):
         return open_onnx(config, "cpu", binds=True)
+
+
+@needs_onnx
+@needs_safetensors
+class Compiled(Parity, unittest.TestCase):
+    # No width of the second is a multiple of a vector register's.
+    networks = (
+        CAUSAL,
+        replace(CAUSAL, width=21, layers=3, heads=3, head_width=5, feed_forward=35),
+        replace(CAUSAL, layers=1, text_input=False, gap_tokens=False, request_time=False),
+    )
+    open = staticmethod(open_compiled)
+
+    def test_input_that_fits_no_table_is_refused(self):
+        engine, network = self.engines[CAUSAL], saved(CAUSAL)[1].network
+        good = random_histories(network, [3, 2])
+        for bad in (
+            good._replace(gaps=good.gaps + SMALL.gap_token_count),
+            good._replace(codes=good.codes - 100),
+            good._replace(request=good.request[:1]),
+            good._replace(vectors=good.vectors[:, :, :5].copy()),
+            random_histories(network, [SMALL.history + 1]),
+        ):
+            self.assertRaises((IndexError, ValueError), engine.encode, bad)
+        for row in (-1, ITEMS):
+            self.assertRaises(IndexError, engine.score, engine.encode(good), np.full((2, 1), row))
+
+
+class CompiledWithoutAvx2(Compiled):
+    def setUp(self):
+        from tigon_models.kernels.linear import allow_avx2
+
+        allow_avx2(False)
+        self.addCleanup(allow_avx2, True)
 
 
 @needs_gpu

@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 from tests.support.planted import recipe_settings, train_tiny
 from tests.support.random_networks import FULL_T5, random_generator
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.engines.pytorch import WEIGHTS_FILE
+from tigon_models.engines.base import WEIGHTS_FILE
 
 
 def test_the_token_tables_are_weights_of_the_t5():

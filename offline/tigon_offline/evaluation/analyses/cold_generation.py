@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from tigon_models.arrays import Floats, Ints
-from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, Encoding, HistoryBatch
-from tigon_models.engines.pytorch import WEIGHTS_FILE, TorchEngine
+from tigon_models.engines.base import LOWEST_LOG_PROBABILITY, WEIGHTS_FILE, Encoding, HistoryBatch
+from tigon_models.engines.pytorch import TorchEngine
 from tigon_models.networks.backbones import build_network
 from tigon_models.networks.base import Encoded, Histories, Network
 from tigon_models.networks.generator import Generator

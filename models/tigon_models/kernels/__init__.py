@@ -1,0 +1,1 @@
+"""What the compiled modules build on: vector arithmetic, and containers that need no GIL."""

@@ -1,0 +1,3 @@
+from tigon_models.arrays import Floats, Ints
+
+def best_first(scores: Floats, count: int) -> Ints: ...
