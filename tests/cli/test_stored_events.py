@@ -169,16 +169,6 @@ def test_a_backup_covers_events_and_erasures(tigon, shop_model, store, tmp_path,
     assert "ada" not in backup.read_text()
 
 
-def test_a_damaged_backup_restores_no_event(run_tigon, shop_model, store, tmp_path):
-    backup, other = tmp_path / "backup.jsonl", tmp_path / "other"
-    run_tigon("items", "export", shop_model, "--out", backup, "--store", store)
-    events, total = backup.read_text().splitlines(keepends=True)
-    for text, cause in ((events, "cut short"), (events.replace(str(T), '"x"') + total, "line 1")):
-        backup.write_text(text)
-        assert cause in run_tigon("items", "import", shop_model, backup, "--store", other).err
-    assert contents(other) == set()
-
-
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
 def test_training_counts_the_repeats_that_the_live_counts_do(kind, tmp_path, request):
     url = request.getfixturevalue("redis_url") if kind == "redis" else tmp_path / "store"

@@ -39,6 +39,7 @@ def store(request, release, model, tmp_path, run_tigon):
 def records(backup):
     """By ID. The format may rise, and each store was written at a time of its own."""
     rows = [json.loads(line) for line in backup.read_bytes().splitlines()]
+    rows = [row for row in rows if "item_id" in row]
     for row in rows:
         del row["_tigon"]["format"]
         row["_tigon"]["registered_at"] = row["_tigon"]["registered_at"] is not None

@@ -30,13 +30,13 @@ def export_items(
     ],
     store: StoreUrl = None,
     no_events: Annotated[
-        bool, typer.Option("--no-events", help="Leave users' events out of FILE.jsonl.")
+        bool, typer.Option("--no-events", help="Write only the items to FILE.jsonl.")
     ] = False,
 ) -> None:
-    """Write the registered and edited items. Pass the file to `tigon train` as a last --items."""
+    """Back up the store, or write its items. `tigon train` takes the file as a last --items."""
     from tigon.exports import replacing
-    from tigon_service.events.backups import append_events
-    from tigon_service.items.backups import write_backup
+    from tigon_service.backups.file import write_backup
+    from tigon_service.backups.sections import read_blocks
 
     if out.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
         raise InputError(f"--out {out}: the name must end in .jsonl, .csv or .parquet")
@@ -46,16 +46,26 @@ def export_items(
     deletions = len(records) - len(live)
     with replacing(out) as draft:
         if out.suffix.lower() == ".jsonl":
-            write_backup(records, draft)
-            note = f" and {deletions:,} deletions"
-            if not no_events:
-                with event_store(model_dir, store) as source:
-                    events = append_events(source, draft)
-                note += f", with {events:,} events," if events else ""
+            with event_store(model_dir, store) as source:
+                blocks = () if no_events else read_blocks(source, replica.position.epoch)
+                totals = write_backup(draft, records, blocks)
+            if not (totals.total() or no_events) and _is_larger(out, draft):
+                raise InputError(
+                    f"the store at {source.name} is empty, so the backup {out} was kept; "
+                    "restore it, or write to another file"
+                )
+            events = totals["events"]
+            note = f" and {deletions:,} deletions" + (
+                f", with {events:,} events," if events else ""
+            )
         else:
             live = _write_table(live, _ranker(model_dir), draft)
             note = " (only .jsonl keeps deletions and hidden flags)"
     typer.echo(f"Wrote {len(live):,} items{note} to {out}")
+
+
+def _is_larger(path: Path, other: Path) -> bool:
+    return path.is_file() and path.stat().st_size > other.stat().st_size
 
 
 def _write_table(records: list["ItemRecord"], ranker: "Ranker", path: Path) -> list["ItemRecord"]:
@@ -88,19 +98,21 @@ def import_items(
     input_settings: dict[str, object],
 ) -> None:
     """Restore a backup, or register a file's items, read as the model's catalogue was."""
-    from tigon_service.events.backups import check_events, restore_events
-    from tigon_service.items.backups import is_backup, read_backup, restore
+    from tigon_service.backups.file import is_backup
+    from tigon_service.backups.sections import Target, open_backup, restore_sections
+    from tigon_service.items.backups import restore
     from tigon_service.items.editing import Editor, summarise_warnings
     from tigon_service.settings import read_settings
 
     ranker = _ranker(model_dir)
+    # Read first, so that a bad file leaves no empty store behind.
+    backup = open_backup(file) if is_backup(file) else None
+    edits = [] if backup else _read_catalogue(file, ranker, input_settings)
     with _replica(model_dir, store, create=True) as replica:
-        if is_backup(file):
-            records = read_backup(file)
-            check_events(file)
+        if backup:
+            records = backup.items
         else:
             limit = read_settings(model_dir=model_dir).max_item_bytes
-            edits = _read_catalogue(file, ranker, input_settings)
             stored = replica.read([edit.item_id for edit in edits])
             records = list(Editor(ranker, max_item_bytes=limit).register(edits, stored).values())
         restored = restore(records, replica, ranker)
@@ -108,9 +120,14 @@ def import_items(
     for warning in summarise_warnings(ranker, [record.item_id for record in restored]):
         typer.echo(warning, err=True)
     events = 0
-    if is_backup(file):
-        with event_store(model_dir, store) as target:
-            events = restore_events(file, target, ranker.bundle.manifest.events.ties)
+    if backup:
+        with event_store(model_dir, store) as opened:
+            target = Target(opened, replica.position.epoch, ranker.bundle.manifest.events)
+            events = restore_sections(backup, target)["events"]
+        if not backup.has_total:
+            typer.echo(
+                f"{file} is of an earlier format, which has no total of its items.", err=True
+            )
     note = f" and {events:,} new events" if events else ""
     typer.echo(f"Imported {len(records):,} items{note} into {replica.store.name}")
 
@@ -123,7 +140,7 @@ def prune_items(
         str | None,
         typer.Option(
             metavar="TIME",
-            help="When the catalogue was exported. By default, when the current model was made.",
+            help="When the catalogue was exported: it wins over older edits, even if they differ.",
         ),
     ] = None,
     deletions: Annotated[
@@ -131,29 +148,32 @@ def prune_items(
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
 ) -> None:
-    """Drop stored attributes that the current model's catalogue has replaced."""
+    """Drop stored attributes that the model's catalogue has caught up with."""
+    from tigon_models.bundle.experiment import read_experiment
     from tigon_models.timestamps import parse_timestamp
     from tigon_service.items.pruning import prune
 
-    ranker = _ranker(model_dir)
+    running = read_experiment(model_dir)
+    versions = [running.control, running.variant] if running else [None]
+    catalogues = [_ranker(model_dir, version).catalogue for version in versions]
     try:
-        cut = parse_timestamp(before or ranker.bundle.manifest.created_at)
+        cut = None if before is None else parse_timestamp(before)
     except ValueError as error:
         raise InputError(f"--before {error}") from None
     with _replica(model_dir, store) as replica:
         total = len(replica.records)
-        pruned = prune(replica, ranker.catalogue, before=cut, deletions=deletions, dry_run=dry_run)
+        pruned = prune(replica, catalogues, before=cut, deletions=deletions, dry_run=dry_run)
     typer.echo(
         f"Of {total:,} records, {pruned.dropped:,} dropped and {pruned.reduced:,} reduced"
         + (" (dry run: nothing changed)" if dry_run else "")
     )
 
 
-def _ranker(model_dir: Path) -> "Ranker":
+def _ranker(model_dir: Path, version: str | None = None) -> "Ranker":
     from tigon_models.bundle.directory import ModelDirectory
     from tigon_models.ranker import Ranker
 
-    return Ranker(ModelDirectory(model_dir).open(), device="cpu")
+    return Ranker(ModelDirectory(model_dir).open(version), device="cpu")
 
 
 @contextmanager

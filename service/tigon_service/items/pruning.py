@@ -1,10 +1,12 @@
-"""Drops from a store what a newer bundle's catalogue has replaced."""
+"""Drops from a store what the served catalogues have caught up with."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from tigon_models.attributes import Attributes
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.catalogue.live import LiveCatalogue
-from tigon_service.items.editing import Records
+from tigon_service.items.editing import Records, has_given_vector
 from tigon_service.items.replica import Replica
 from tigon_service.items.stores.encoding import revision
 
@@ -16,19 +18,37 @@ class Pruned:
 
 
 def prune(
-    replica: Replica, catalogue: LiveCatalogue, *, before: int, deletions: bool, dry_run: bool
+    replica: Replica,
+    catalogues: Sequence[LiveCatalogue],
+    *,
+    before: int | None,
+    deletions: bool,
+    dry_run: bool,
 ) -> Pruned:
-    """Prune the records last written before `before`, in Unix seconds."""
+    """Drop what every one of the catalogues says too, which changes no item.
+
+    With `before`, in Unix seconds, only older records are pruned, and the catalogues win where
+    they differ.
+    """
     outcomes: Records = {}
+
+    def remainder(record: ItemRecord) -> ItemRecord | None:
+        rows = [catalogue.bundled(record.item_id) for catalogue in catalogues]
+        if before is not None and revision(replica.records.get(record.item_id)) >= before * 10**9:
+            return record
+        if record.deleted:
+            return None if deletions and all(row is None for row in rows) else record
+        # An item that only the log named has an empty row, which replaces nothing.
+        if any(row is None or (not row and record.registered_at is not None) for row in rows):
+            return record
+        return (_not_in if before is None else _not_named_in)(record, [row or {} for row in rows])
 
     def edit(stored: Records) -> Records:
         edited: Records = {}
         for item_id, record in stored.items():
             outcomes.pop(item_id, None)  # from an attempt that another writer overtook
-            if record is not None and revision(replica.records.get(item_id)) < before * 10**9:
-                remainder = _remainder(record, catalogue, deletions)
-                if remainder is not record:
-                    edited[item_id] = remainder
+            if record is not None and (left := remainder(record)) is not record:
+                edited[item_id] = left
         outcomes.update(edited)
         return {} if dry_run else edited
 
@@ -37,20 +57,44 @@ def prune(
     return Pruned(dropped, len(outcomes) - dropped)
 
 
-def _remainder(record: ItemRecord, catalogue: LiveCatalogue, deletions: bool) -> ItemRecord | None:
-    bundled = catalogue.bundled(record.item_id)
-    if record.deleted:
-        return None if deletions and bundled is None else record
-    # An item that only the log named has an empty row, which replaces nothing.
-    if bundled is None or (not bundled and record.registered_at is not None):
+def _not_in(record: ItemRecord, rows: list[Attributes]) -> ItemRecord | None:
+    if has_given_vector(record):  # a bundle doesn't keep the vectors that it was given
         return record
     kept = {
         name: value
         for name, value in record.attributes.items()
-        if name not in bundled and value is not None
+        if not all(_same(value, row.get(name)) for row in rows)
     }
-    if not kept and not record.hidden:
-        return None
-    if kept == record.attributes and record.registered_at is None:
+    # A registered item stands alone, so it also removes the attributes that it lacks.
+    lacks_some = any(row.keys() - record.attributes.keys() for row in rows)
+    if record.registered_at is not None and (kept or lacks_some):
         return record
-    return ItemRecord(item_id=record.item_id, attributes=kept, hidden=record.hidden)
+    if kept:
+        return record if len(kept) == len(record.attributes) else replace(record, attributes=kept)
+    return _with_only(record, {})
+
+
+def _not_named_in(record: ItemRecord, rows: list[Attributes]) -> ItemRecord | None:
+    kept = {
+        name: value
+        for name, value in record.attributes.items()
+        if value is not None and not all(name in row for row in rows)
+    }
+    return _with_only(record, kept)
+
+
+def _with_only(record: ItemRecord, attributes: Attributes) -> ItemRecord | None:
+    if not attributes and not record.hidden:
+        return None
+    if attributes == record.attributes and record.registered_at is None:
+        return record
+    return ItemRecord(item_id=record.item_id, attributes=attributes, hidden=record.hidden)
+
+
+def _same(one: object, other: object) -> bool:
+    """Python takes True for 1, and a filter doesn't."""
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    return one == other and isinstance(one, bool) == isinstance(other, bool)

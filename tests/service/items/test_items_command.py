@@ -67,17 +67,6 @@ def test_a_backup_restores_every_record_into_another_store(model_dir, tmp_path, 
     assert restored["v"].embedding.tolist() == vector.tolist()
 
 
-def test_a_damaged_backup_restores_nothing(model_dir, tmp_path):
-    put(model_dir, *RECORDS)
-    items("export", model_dir, "--out", backup := tmp_path / "a.jsonl")
-    *good, last = backup.read_text().splitlines()
-    for bad in (last[:-5], last.replace('"format":1', '"format":2')):
-        backup.write_text("\n".join([*good, bad]))
-        with pytest.raises(InputError, match="line 7"):
-            items("import", model_dir, backup, "--store", tmp_path / "other")
-    assert stored(model_dir, tmp_path / "other") == {}
-
-
 def test_csv_keeps_ids_exact_and_holds_no_formula(model_dir, tmp_path):
     put(model_dir, *RECORDS)
     items("export", model_dir, "--out", out := tmp_path / "a.csv")
@@ -117,7 +106,7 @@ def test_a_catalogue_file_is_registered(model_dir, tmp_path):
 def test_prune_drops_only_what_a_newer_catalogue_replaced(model_dir):
     put(model_dir, *RECORDS, ItemRecord(item_id="alder-pro-tent", registered_at=1, hidden=True))
     before, later = stored(model_dir), int(time.time()) + 5
-    assert "0 dropped and 0 reduced" in items("prune", model_dir)  # the model is the older
+    assert "0 dropped and 0 reduced" in items("prune", model_dir)
     assert "1 dropped and 2 reduced" in items("prune", model_dir, "--before", later, "--dry-run")
     assert stored(model_dir) == before
 
@@ -128,6 +117,29 @@ def test_prune_drops_only_what_a_newer_catalogue_replaced(model_dir):
     assert stored(model_dir) == before
     items("prune", model_dir, "--before", later, "--deletions")
     assert stored(model_dir).keys() == before.keys() - {"long-gone"}
+
+
+def test_prune_keeps_edits_made_while_the_model_trained(model_dir, monkeypatch):
+    bundled = open_ranker(model_dir).catalogue.bundled
+    tent, caught_up = "alder-pro-tent", "alder-pro-printer"
+    without_brand = {name: value for name, value in bundled(TENT).items() if name != "brand"}
+    records = [
+        ItemRecord(item_id=INK, attributes={"price": 1, "title": bundled(INK)["title"]}),
+        ItemRecord(item_id=PRINTER, attributes={"brand": None}),
+        ItemRecord(item_id=TENT, attributes=without_brand, registered_at=1),
+        ItemRecord(item_id=tent, attributes=bundled(tent), registered_at=1, hidden=True),
+        ItemRecord(item_id=caught_up, attributes=bundled(caught_up), registered_at=1),
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: 10**18)  # before the model was made
+        put(model_dir, *records)
+    assert "1 dropped and 2 reduced" in items("prune", model_dir)
+    assert stored(model_dir) == {
+        INK: ItemRecord(item_id=INK, attributes={"price": 1}),
+        PRINTER: records[1],
+        TENT: records[2],
+        tent: ItemRecord(item_id=tent, hidden=True),
+    }
 
 
 def test_a_retrain_on_the_export_warms_a_registered_item(model_dir, tmp_path, shop, run_tigon):

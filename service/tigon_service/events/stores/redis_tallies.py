@@ -14,6 +14,7 @@ from tigon_service.events.stores.tallies import (
     MAX_SAMPLE,
     TALLIES_FORMAT,
     WRITER_SECONDS,
+    Exposure,
     Increment,
     TallyBatch,
     UserSample,
@@ -46,7 +47,12 @@ call('SET', KEYS[1], ARGV[1], 'EX', {WRITER_SECONDS})
 increment(cjson.decode(ARGV[5]), lifetime)
 for _, each in ipairs(cjson.decode(ARGV[6])) do
     local level_key, arms = KEYS[each[2]], {{KEYS[each[2] + 1], KEYS[each[2] + 2]}}
-    local level = tonumber(call('GET', level_key) or 0)
+    local level = math.max(tonumber(call('GET', level_key) or 0), each[4])
+    local function thin()
+        local bound = string.format('%.0f', 2 ^ ({HASH_BITS} - level))
+        for _, arm in ipairs(arms) do call('ZREMRANGEBYSCORE', arm, bound, '+inf') end
+    end
+    thin()
     for _, user in ipairs(each[3]) do
         if tonumber(user[2]) < 2 ^ ({HASH_BITS} - level) then
             call('ZADD', arms[user[1] + 1], user[2], user[2])
@@ -54,8 +60,7 @@ for _, each in ipairs(cjson.decode(ARGV[6])) do
     end
     while call('ZCARD', arms[1]) + call('ZCARD', arms[2]) > tonumber(ARGV[4]) do
         level = level + 1
-        local bound = string.format('%.0f', 2 ^ ({HASH_BITS} - level))
-        for _, arm in ipairs(arms) do call('ZREMRANGEBYSCORE', arm, bound, '+inf') end
+        thin()
     end
     call('SET', level_key, level, 'PX', lifetime)
     call('ZADD', KEYS[2], ARGV[3], each[1])
@@ -73,7 +78,7 @@ _SAMPLE = """
 local call = redis.call
 return {call('ZCARD', KEYS[2]), call('ZCARD', KEYS[3]), tonumber(call('GET', KEYS[1]) or 0)}
 """
-_EXPERIMENTS = "return redis.call('ZRANGE', KEYS[1], 0, -1)"
+_MEMBERS = "return redis.call('ZRANGE', KEYS[1], 0, -1)"
 _FORGET = "for _, key in ipairs(KEYS) do redis.call('ZREM', key, ARGV[1]) end"
 
 
@@ -90,7 +95,9 @@ class RedisTallies:
         for experiment, arm, user_hash in batch.exposures:
             users[experiment].append((arm, str(user_hash)))
         for experiment, exposed in users.items():
-            experiments.append((experiment, len(keys) + 1, exposed))
+            experiments.append(
+                (experiment, len(keys) + 1, exposed, batch.levels.get(experiment, 0))
+            )
             keys += self._sample_keys(experiment)
         increments = orjson.dumps(self.encoded(batch.increments, 0, keys))
         limits = batch.number, self.lifetime, int(time.time()), MAX_SAMPLE
@@ -112,9 +119,15 @@ class RedisTallies:
     def sample(self, experiment: str) -> UserSample:
         return UserSample(*self._redis.run([Call(_SAMPLE, self._sample_keys(experiment))])[0])
 
+    def experiments(self) -> list[str]:
+        return [name.decode() for name in self._redis.run([Call(_MEMBERS, [self._experiments])])[0]]
+
+    def exposures(self, experiment: str) -> list[Exposure]:
+        arms = self._redis.run([Call(_MEMBERS, [key]) for key in self._sample_keys(experiment)[1:]])
+        return [Exposure(experiment, arm, int(user)) for arm in (0, 1) for user in arms[arm]]
+
     def forget_user(self, user_hash: int) -> None:
-        (experiments,) = self._redis.run([Call(_EXPERIMENTS, [self._experiments])])
-        arms = [self._sample_keys(name.decode())[1:] for name in experiments]
+        arms = [self._sample_keys(name)[1:] for name in self.experiments()]
         self._redis.write([Call(_FORGET, keys, [user_hash]) for keys in arms])
 
     def encoded(

@@ -52,7 +52,7 @@ class SqliteTallies:
             ).rowcount:
                 increment(database, batch.increments)
                 for experiment in {exposure.experiment for exposure in batch.exposures}:
-                    _expose(database, experiment, batch.exposures)
+                    _expose(database, experiment, batch.exposures, batch.levels.get(experiment, 0))
 
     def read(self, tables: Sequence[str]) -> list[dict[str, float]]:
         statement = "SELECT field, amount FROM tallies WHERE name = ?"
@@ -65,6 +65,15 @@ class SqliteTallies:
                 "SELECT count(*), total(arm) FROM exposures WHERE experiment = ?", (experiment,)
             ).fetchone()
             return UserSample(users - int(variant), int(variant), _level(database, experiment))
+
+    def experiments(self) -> list[str]:
+        with self._reader.reading() as database:
+            return [name for (name,) in database.execute("SELECT experiment FROM samples")]
+
+    def exposures(self, experiment: str) -> list[Exposure]:
+        statement = "SELECT experiment, arm, hash FROM exposures WHERE experiment = ?"
+        with self._reader.reading() as database:
+            return list(map(Exposure._make, database.execute(statement, (experiment,))))
 
 
 def increment(database: Connection, increments: Sequence[Increment]) -> None:
@@ -108,8 +117,12 @@ def _level(database: Connection, experiment: str) -> int:
     return int((database.execute(statement, (experiment,)).fetchone() or [0])[0])
 
 
-def _expose(database: Connection, experiment: str, exposures: Sequence[Exposure]) -> None:
-    level = _level(database, experiment)
+def _expose(
+    database: Connection, experiment: str, exposures: Sequence[Exposure], least_level: int
+) -> None:
+    level = max(_level(database, experiment), least_level)
+    thin = "DELETE FROM exposures WHERE experiment = ? AND hash >= ?"
+    database.execute(thin, (experiment, 2 ** (HASH_BITS - level)))
     rows = [
         (name, user_hash, arm)
         for name, arm, user_hash in exposures
@@ -119,8 +132,5 @@ def _expose(database: Connection, experiment: str, exposures: Sequence[Exposure]
     if database.executemany("INSERT OR IGNORE INTO exposures VALUES (?, ?, ?)", rows).rowcount > 0:
         while database.execute(size, (experiment,)).fetchone()[0] > MAX_SAMPLE:
             level += 1
-            database.execute(
-                "DELETE FROM exposures WHERE experiment = ? AND hash >= ?",
-                (experiment, 2 ** (HASH_BITS - level)),
-            )
+            database.execute(thin, (experiment, 2 ** (HASH_BITS - level)))
     database.execute("REPLACE INTO samples VALUES (?, ?, ?)", (experiment, level, time.time()))

@@ -1,7 +1,7 @@
 """Named tables of sums, kept beside the events so that an event and its credit are one write."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 TALLIES_FORMAT = 1
@@ -38,6 +38,7 @@ class TallyBatch:
     number: int
     increments: Sequence[Increment]
     exposures: Sequence[Exposure]
+    levels: Mapping[str, int] = field(default_factory=dict)  # the least, for a restored sample
 
 
 class UserSample(NamedTuple):
@@ -60,3 +61,9 @@ class Tallies(Protocol):
         """Return each table's sums by field. An unknown table has none."""
 
     def sample(self, experiment: str) -> UserSample: ...
+
+    def experiments(self) -> list[str]:
+        """Return the experiments that have served a user."""
+
+    def exposures(self, experiment: str) -> list[Exposure]:
+        """Return the users of an experiment's sample."""

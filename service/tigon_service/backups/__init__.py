@@ -1,0 +1,1 @@
+"""A whole store as one file of JSON lines, and the way back."""

@@ -1,0 +1,119 @@
+"""What a backup holds beside the items. To add to it, list another `Section` in `SECTIONS`."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from tigon_models.bundle.manifest import EventScheme
+from tigon_service.backups.file import Backup, Block, read_backup
+from tigon_service.backups.results import Table, read_tables, restore_tables
+from tigon_service.events.event import Event
+from tigon_service.events.stores.appending import user_hashes
+from tigon_service.events.stores.base import EventStore, user_digest
+from tigon_service.events.stores.tallies import Exposure, TallyBatch
+
+_ROWS_A_LINE = 1_000
+
+
+@dataclass
+class Target:
+    """The store that a backup is restored into."""
+
+    store: EventStore
+    store_id: str
+    scheme: EventScheme
+    erased_hashes: set[int] = field(default_factory=set)  # as experiments' samples name users
+
+    @cached_property
+    def erased_since(self) -> dict[str, int]:
+        """The store's erasures that the backup lacks."""
+        return self.store.erasures()
+
+
+class Section(NamedTuple):
+    row_type: Any
+    read: Callable[[EventStore, str], Iterable[Any]]  # takes the store and its ID
+    restore: Callable[[Target, Sequence[Any]], int | None]  # safe to repeat; how many were new
+    rows_a_line: int = _ROWS_A_LINE
+
+
+def _restore_erasures(target: Target, rows: Sequence[tuple[str, int]]) -> None:
+    for digest, at in rows:
+        if target.erased_since.get(digest) == at:
+            del target.erased_since[digest]
+    target.store.add_erasures(dict(rows))
+
+
+def _read_events(store: EventStore, _: str) -> Iterator[dict[str, Any]]:
+    for block in store.scan():
+        for event in block:
+            yield {name: value for name, value in event._asdict().items() if value is not None}
+
+
+def _restore_events(target: Target, events: Sequence[Event]) -> int:
+    kept = []
+    for event in events:
+        erased_at = target.erased_since.get(user_digest(event.user_id)) if event.user_id else None
+        if event.user_id and erased_at and (event.received_at or 0) <= erased_at:
+            target.erased_hashes.add(user_hashes(event.user_id)[1])
+        else:
+            kept.append(event)
+    return sum(target.store.append(kept, target.scheme.ties))
+
+
+def _read_exposures(store: EventStore, _: str) -> Iterator[tuple[str, int, int, int]]:
+    for experiment in store.tallies.experiments():
+        level = store.tallies.sample(experiment).level
+        yield from ((*each, level) for each in store.tallies.exposures(experiment))
+
+
+def _restore_exposures(target: Target, rows: Sequence[tuple[str, int, int, int]]) -> None:
+    exposures = [Exposure(*row[:3]) for row in rows if row[2] not in target.erased_hashes]
+    levels = {experiment: level for experiment, *_, level in rows}
+    target.store.tallies.add(
+        TallyBatch(f"restore-{secrets.token_hex(8)}", 1, (), exposures, levels)
+    )
+
+
+# In the order of writing and of restoring. Erasures are read first, so that one made during the
+# export is newer than the backup.
+SECTIONS = {
+    "erasures": Section(
+        tuple[str, int], lambda store, _: store.erasures().items(), _restore_erasures
+    ),
+    "events": Section(Event, _read_events, _restore_events),
+    "results": Section(
+        Table,
+        lambda store, store_id: read_tables(store.tallies, store_id),
+        lambda target, rows: restore_tables(target.store.tallies, target.store_id, rows),
+        rows_a_line=1,
+    ),
+    "exposures": Section(tuple[str, int, int, int], _read_exposures, _restore_exposures),
+}
+
+
+def read_blocks(store: EventStore, store_id: str) -> Iterator[Block]:
+    for name, section in SECTIONS.items():
+        rows = iter(section.read(store, store_id))
+        while block := list(islice(rows, section.rows_a_line)):
+            yield name, block
+
+
+def open_backup(path: Path) -> Backup:
+    row_types = {name: TypeAdapter(list[each.row_type]) for name, each in SECTIONS.items()}  # type: ignore[name-defined]
+    return read_backup(path, row_types)
+
+
+def restore_sections(backup: Backup, target: Target) -> Counter[str]:
+    """Return how many rows were new, for the sections that can tell."""
+    new = Counter[str]()
+    for name, rows in backup.blocks():
+        new[name] += SECTIONS[name].restore(target, rows) or 0
+    return new
