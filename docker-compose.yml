@@ -47,8 +47,15 @@ services:
     build: { context: ., target: train }
     command: [demo, --out, /data, --no-serve, "--encoder=${DEMO_ENCODER:-}"]
     init: true
+    environment:
+      TIGON_STORE_FILE: /secrets/store # for its erasures, when you train on your own files
     volumes:
       - data:/data
+      - tigon-secrets:/secrets:ro
+    networks: [default, store]
+    depends_on:
+      secrets: { condition: service_completed_successfully }
+      redis: { condition: service_healthy }
 
   service:
     <<: *serving

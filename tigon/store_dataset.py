@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike, fspath
-from pathlib import Path
 
 import polars as pl
 
 from tigon.event_tables import table_of_events, without_erased
+from tigon.existing_store import require_store
 from tigon_models.attributes import value_at
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import Bundle
 from tigon_models.catalogue.attribute_table import AttributeTable, catalogue_reading
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import InputError
+from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.event_table import (
@@ -27,7 +28,6 @@ from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
 from tigon_offline.data.reading.opening.table import table_of_records
-from tigon_service.connections.urls import locate_store
 from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import without_excess_repeats
 from tigon_service.events.stores.urls import open_event_store
@@ -43,11 +43,11 @@ def read_store_dataset(
     *,
     model_dir: str | PathLike[str],
     store: str | PathLike[str] | None,
+    model_kinds: EventKinds | None = None,
 ) -> tuple[Dataset, ReadingReport]:
     """`store` is by default the one that `tigon serve` would use for `model_dir`."""
     settings = read_settings(model_dir=model_dir, store=store and fspath(store))
-    if isinstance(place := locate_store(settings), Path) and not place.exists():
-        raise InputError(f"there is no store at {place}; name one with --store, or give a log")
+    require_store(settings)
     findings, log_column = Findings(), "item_id"
     with closing(open_event_store(settings)) as event_store:
         table = table_of_events(_within_limits(event_store.scan(), settings, findings))
@@ -55,7 +55,14 @@ def read_store_dataset(
     table = table.remove(pl.col("user_id").is_in(options.missing_ids))
     sources: list[TableSource] = [items] if is_given(items) else []
     if is_given(events):
-        read = read_events(events, options, findings, verbatim=True, item_fields=not sources)
+        read = read_events(
+            events,
+            options,
+            findings,
+            verbatim=True,
+            item_fields=not sources,
+            model_kinds=model_kinds,
+        )
         sources += filter(None, [read.item_fields])
         log_column = read.columns["item"]
         table = union(without_erased(event_table(read), erasures, findings), table)
@@ -77,13 +84,8 @@ def read_store_dataset(
         table_options(options),
         findings=findings,
         log_column=log_column,
+        model_kinds=model_kinds,
     )
-
-
-def erasure_times(model_dir: str | PathLike[str], store: str | PathLike[str] | None) -> list[int]:
-    settings = read_settings(model_dir=model_dir, store=store and fspath(store))
-    with closing(open_event_store(settings)) as event_store:
-        return list(event_store.erasures().values())
 
 
 def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[TableSource, InputOptions]:

@@ -5,19 +5,26 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 
 from tigon.extras import require_training_extras
-from tigon.store_dataset import bundled_catalogue, erasure_times, read_store_dataset
+from tigon.log_files import read_log, stored_erasures
+from tigon.store_dataset import bundled_catalogue, read_store_dataset
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.pruning import check_keep, prune_versions
 from tigon_models.errors import InputError
 from tigon_offline import pipeline
 from tigon_offline.config.recipes import build_config
-from tigon_offline.data.reading.load import TableSource, is_given, read_dataset
+from tigon_offline.data.reading.load import TableSource, is_given
 from tigon_offline.runtime.progress import Reporter
-from tigon_offline.updating.parent import FullRunNeeded, TooFewNewEvents, inherited_settings
+from tigon_offline.updating.parent import (
+    FullRunNeeded,
+    TooFewNewEvents,
+    inherited_settings,
+    require_whole_log,
+)
 from tigon_offline.updating.plan import UpdateRequest
+from tigon_service.settings import read_settings
 
 
 def train(
@@ -44,7 +51,8 @@ def train(
     """Train on paths or data frames, and add a version to the model directory `out`.
 
     With `store`, a URL or a SQLite file, its events and items are learned from too. Without
-    `events`, the store is by default the one that serves `out`.
+    `events`, the store is by default the one that serves `out`. Even with files alone, that
+    store's erasures and merges apply.
 
     `settings`, such as {"training.epochs": 5}, override the TOML file `config`, which overrides
     the recipe. Under `torchrun`, only the first process returns a result.
@@ -74,24 +82,32 @@ def train(
     inherited = inherited_settings(current) if current else None
     chosen = build_config({**(settings or {}), **given}, config, inherited)
     reporter = Reporter(quiet=quiet)
+    serving = read_settings(model_dir=out, store=store and fspath(store))
+    named_kinds = serving.event_kinds | chosen.input.event_kinds
+    options = chosen.input.model_copy(update={"event_kinds": named_kinds})
     if store is None and is_given(events):
-        options, erased_at = chosen.input, []
         if current and not is_given(items):
             items, options = bundled_catalogue(current, options)
-        dataset, report = read_dataset(events, items, options)
+        kinds = current.manifest.events.kinds if current else None
+        dataset, report = read_log(events, items, options, serving, kinds)
     else:
+        # The store's events mean what they meant to the version that served them.
+        served = directory.open_if_whole()
+        kinds = served.manifest.events.kinds if served else None
         dataset, report = read_store_dataset(
-            events, items, chosen.input, model_dir=out, store=store
+            events, items, options, model_dir=out, store=store, model_kinds=kinds
         )
-        erased_at = erasure_times(out, store) if update else []
+        if served and activate and not update:
+            require_whole_log(served, dataset)
+    erased_at = list(stored_erasures(serving).values()) if update else []
     reporter.say(report.summary())
     run = partial(
         pipeline.train, dataset, out, chosen, resume=resume, activate=activate, reporter=reporter
     )
     request = UpdateRequest(erased_at, full_when_due) if update else None
     result = run(started=started, update=request)
-    if request and result and current and result.updated_from is None and result.verdict.lost_to:
-        reporter.say("The full run lost to counting, so the current version is updated instead.")
+    if request and result and current and result.updated_from is None and result.verdict.failed:
+        reporter.say("The full run failed its checks, so the current version is updated instead.")
         with suppress(FullRunNeeded, TooFewNewEvents):
             result = run(update=replace(request, full_when_due=False))
     if result and keep is not None and (removed := prune_versions(out, keep)):

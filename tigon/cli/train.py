@@ -69,8 +69,8 @@ def train(
 ) -> None:
     """Train a model, add it to a model directory and make it current.
 
-    The current version stays, and the exit status is 3, if the new one loses to a simple baseline,
-    if an update is worse than it, or while an experiment runs.
+    The current version stays, and the exit status is 3, if the new one is worse than it, if a full
+    run loses to a simple baseline, or while an experiment runs.
     """
     from tigon_offline.config.recipes import parse_setting
 

@@ -51,6 +51,13 @@ class ModelDirectory:
         bundle.verify()
         return bundle
 
+    def open_if_whole(self) -> Bundle | None:
+        """Return the current version, unless there is none or it is damaged."""
+        try:
+            return self.open()
+        except BundleError:
+            return None
+
     def load(
         self, version: str | None = None, event_kinds: Mapping[str, str] | None = None
     ) -> Bundle:

@@ -101,6 +101,10 @@ class GateResult:
     replaced: Comparison | None = None
 
     @property
+    def failed(self) -> bool:
+        return bool(self.lost_to) or (self.replaced is not None and not self.replaced.passed)
+
+    @property
     def lost_to(self) -> list[str]:
         """The baselines that are ahead on both measures."""
         return [

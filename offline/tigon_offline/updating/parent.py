@@ -14,7 +14,14 @@ from tigon_offline.data.dataset import Dataset
 _FIXED = ("recipe", "history", "gap_edges", "text", "tokenizer", "network", "ranking")
 _FIXED_IN_RANKING = ("mode", "without", "exclude_seen", "level_widths")
 # The others say how to parse one file, or belong to one run.
-_INHERITED_INPUT = ("ties", "event_types", "missing_ids", "ignore_columns")
+_INHERITED_INPUT = (
+    "ties",
+    "event_types",
+    "missing_ids",
+    "ignore_columns",
+    "ratings",
+    "group_column",
+)
 _OF_ONE_RUN = ("device", "threads", "max_minutes")
 MIN_KNOWN_SHARE = 0.5  # of the version's events; retention and erasure take some away
 
@@ -48,7 +55,7 @@ def open_parent(directory: ModelDirectory, dataset: Dataset, config: Config) -> 
         raise FullRunNeeded(f"{directory.path} has no current version to start from")
     parent = directory.open()
     manifest, name = parent.manifest, f"version {parent.version}"
-    _require_whole_log(parent, dataset)
+    require_whole_log(parent, dataset)
     if parent.document("manifest")["format"] == 1:
         raise FullRunNeeded(f"{name} is of bundle format 1, which has no re-ranker or live counts")
     if manifest.recipe != "tigon" or manifest.network.backbone != "causal":
@@ -70,8 +77,8 @@ def log_end(parent: Bundle) -> int:
     return Trends(trends).latest if trends else int(parent.manifest.trained_on["last_timestamp"])
 
 
-def _require_whole_log(parent: Bundle, dataset: Dataset) -> None:
-    """A full run would be no remedy: it would replace the model with one that knows less."""
+def require_whole_log(parent: Bundle, dataset: Dataset) -> None:
+    """Refuse a log that would replace a version with one that knows much less."""
     trained_on = parent.manifest.trained_on
     log, known = dataset.log, dataset.catalogue.item_ids.is_in(parent.document("item_ids"))
     found = int(
@@ -79,9 +86,10 @@ def _require_whole_log(parent: Bundle, dataset: Dataset) -> None:
     )
     if found < MIN_KNOWN_SHARE * trained_on["events"]:
         raise InputError(
-            f"--update: version {parent.version} learned from {trained_on['events']:,} events, and "
-            f"this log has {found:,} of that time and its items. Histories and counts need the old "
-            "events too: give their files as well, or store them with `tigon events import`"
+            f"version {parent.version} learned from {trained_on['events']:,} events, and this log "
+            f"has {found:,} of that time and its items. Histories and counts need the old events "
+            "too: give their files as well, or store them with `tigon events import`. To do "
+            "without them, make a full run with --no-activate, and then activate it"
         )
 
 

@@ -1,0 +1,88 @@
+"""A full run replaces no good model with a poor one, and brings no erased user back."""
+
+import polars as pl
+import pytest
+
+import tigon
+from tests.cli.test_stored_events import events_at
+from tests.support.planted import (
+    FITTED,
+    copy_model,
+    recipe_settings,
+    tiny_options,
+    train_tiny,
+    write_files,
+)
+from tigon import training
+from tigon_service.events.event import Event
+
+
+class Read(Exception):
+    """Ends a run once it has its data."""
+
+
+@pytest.fixture
+def model(story_model, tmp_path):
+    return copy_model(story_model(), tmp_path / "model")
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """Return the log that a run would learn from."""
+
+    def stop(dataset, *_, **__):
+        raise Read(dataset.log)
+
+    def read(*arguments, **options):
+        monkeypatch.setattr(training.pipeline, "train", stop)
+        with pytest.raises(Read) as stopped:
+            tigon.train(*arguments, quiet=True, **options)
+        return stopped.value.args[0]
+
+    return read
+
+
+def test_a_store_of_recent_events_alone_is_refused(model, stories, run_tigon, trained_on):
+    end, store = stories.events["timestamp"].max(), events_at(f"{model.path}.store.sqlite")
+    recent = stories.events.head(300).iter_rows()
+    store.append([Event(item, end + at % 9999 + 1, user) for user, item, at in recent])
+    done = run_tigon("train", "--out", model.path, *tiny_options())
+    assert (done.status, len(model.versions())) == (1, 1)
+    assert "learned from 1,440 events, and this log has 0 of that time" in done.err
+    assert len(trained_on(out=model.path, activate=False)) == 300
+    store.append([Event(item, at, user) for user, item, at in stories.events.iter_rows()])
+    assert len(trained_on(out=model.path)) == 1740
+
+
+def test_a_full_run_on_the_same_log_is_compared_without_favour(model, stories):
+    settings, before = recipe_settings("tigon") | FITTED, model.open()
+    again = train_tiny(stories.events, stories.items, model.path, settings)
+    compared = again.verdict.replaced
+    assert (again.activated, compared.version) == (True, before.version)
+    # As it was at its own gate, before it learned these visits.
+    assert compared.ndcg == pytest.approx(before.manifest.metrics["validation"]["ndcg"]["model"])
+
+
+def test_a_full_run_that_is_worse_stays_out(model, stories, tmp_path, run_tigon, monkeypatch):
+    monkeypatch.setattr("tigon_offline.evaluation.gate.GateResult.lost_to", [])
+    poor = tiny_options({"training.steps": 1, "ranking.mode": "dense"})
+    current = model.current()
+    done = run_tigon("train", *write_files(stories, tmp_path), "--out", model.path, *poor)
+    assert (done.status, model.current()) == (3, current)
+    assert f"it is worse than version {current}" in done.out
+
+
+def test_a_store_that_is_down_stops_a_run_from_files(stories, tmp_path, monkeypatch):
+    monkeypatch.setenv("TIGON_STORE", f"unix://{tmp_path}/no-redis.sock")
+    with pytest.raises(tigon.TigonError, match="which of the log's users were erased"):
+        tigon.train(stories.events, out=tmp_path / "model")
+
+
+def test_training_reads_the_names_that_the_service_was_given(
+    stories, tmp_path, trained_on, monkeypatch
+):
+    monkeypatch.setenv("TIGON_PURCHASE_TYPES", "kauf")
+    events = stories.events.with_columns(event_type=pl.lit("Kauf"))
+    assert (
+        trained_on(events, out=tmp_path / "model").event_kinds.of_type("kauf").label == "purchase"
+    )

@@ -1,0 +1,61 @@
+"""Reads a log's files as the store would have them: without erased users, and with merges."""
+
+from contextlib import closing
+from os import PathLike
+
+from tigon.event_tables import without_erased
+from tigon_models.errors import InputError
+from tigon_models.kinds import EventKinds
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.reading.event_table import event_table, table_options
+from tigon_offline.data.reading.events import read_events
+from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
+from tigon_service.connections.urls import locate_store
+from tigon_service.errors import StoreError
+from tigon_service.events.stores.urls import open_event_store
+from tigon_service.settings import Settings
+
+
+def stored_erasures(settings: Settings) -> dict[str, int]:
+    """A SQLite file that isn't there has erased nobody. A store that is down is an error."""
+    if isinstance(place := locate_store(settings), PathLike) and not place.exists():
+        return {}
+    try:
+        with closing(open_event_store(settings)) as store:
+            return store.erasures()
+    except StoreError as error:
+        raise StoreError(f"can't tell which of the log's users were erased: {error}") from None
+
+
+def read_log(
+    events: TableSource,
+    items: TableSource | None,
+    options: InputOptions,
+    settings: Settings,
+    model_kinds: EventKinds | None = None,
+) -> tuple[Dataset, ReadingReport]:
+    """`settings` say where the store is."""
+    if not (erasures := stored_erasures(settings)):
+        return read_dataset(events, items, options, model_kinds=model_kinds)
+    findings = Findings()
+    read = read_events(
+        events,
+        options,
+        findings,
+        verbatim=True,
+        item_fields=not is_given(items),
+        model_kinds=model_kinds,
+    )
+    table = without_erased(event_table(read), erasures, findings)
+    if table.is_empty():
+        raise InputError("all of the log's events are of users who were erased from the store")
+    return read_dataset(
+        table,
+        read.item_fields or items,
+        table_options(options),
+        findings=findings,
+        log_column=read.columns["item"],
+        model_kinds=read.event_kinds,
+    )
