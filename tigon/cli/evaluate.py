@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,10 +29,12 @@ def evaluate(
     ] = None,
     beam: Annotated[int | None, typer.Option(show_default="the model's")] = None,
     now: Annotated[
-        str,
-        typer.Option(help="unknown, or given (always, in a replay): when the target happened."),
-    ] = "unknown",
-    seen: Annotated[str, typer.Option(help="Seen items: kept, removed or both.")] = "both",
+        str | None,
+        typer.Option(help="unknown or given: whether a request knows when its target happened."),
+    ] = None,
+    seen: Annotated[
+        str | None, typer.Option(show_default="both", help="Seen items: kept, removed or both.")
+    ] = None,
     max_targets: Annotated[
         int | None, typer.Option(help="Score a fixed random sample of this size (a replay: 3,000).")
     ] = None,
@@ -65,10 +67,13 @@ def evaluate(
     *,
     input_settings: dict[str, object],
 ) -> None:
-    """Score a model, through the serving code, on held-out or later events."""
+    """Score a model as it would be served, on events that it has not learned from."""
     from tigon import evaluation
     from tigon_offline.evaluation.report.text import as_text
 
+    protocol: dict[str, Any] = {
+        k: v for k, v in {"now": now, "seen": seen}.items() if v is not None
+    }
     result = evaluation.evaluate(
         model_dir,
         events,
@@ -82,8 +87,6 @@ def evaluate(
         replay=replay,
         mode=mode,
         beam=beam,
-        now=now,
-        seen=seen,
         max_targets=max_targets,
         baselines=baselines,
         analyses=analyses,
@@ -92,6 +95,7 @@ def evaluate(
         engine=engine,
         device=device,
         threads=threads,
+        **protocol,
     )
     typer.echo(json.dumps(result.to_json(), indent=2) if as_json else as_text(result))
     if report:

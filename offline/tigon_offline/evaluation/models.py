@@ -1,5 +1,7 @@
 """Which model an evaluation scores, and how it is opened and described."""
 
+from collections.abc import Mapping
+
 from tigon_models.bundle.files import Bundle
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
@@ -7,6 +9,7 @@ from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.held_out import later_targets
 from tigon_offline.evaluation.options import EvaluationOptions
 from tigon_offline.evaluation.results import ModelSummary
+from tigon_offline.evaluation.scores import MODEL, OTHER
 
 
 def scorable(bundle: Bundle, dataset: Dataset) -> Bundle:
@@ -20,6 +23,13 @@ def open_ranker(bundle: Bundle, options: EvaluationOptions) -> Ranker:
     # A mode that it can't serve is refused before any work is done.
     ranker.recommend(Query(item_ids=[], timestamps=[], mode=options.mode))
     return ranker
+
+
+def name_of_other(bundles: Mapping[str, Bundle]) -> str:
+    own, other = bundles[MODEL], bundles.get(OTHER, bundles[MODEL])
+    if own.root.parent.resolve() == other.root.parent.resolve():
+        return f"version {other.version}"
+    return "the other model"
 
 
 def summarise(ranker: Ranker, options: EvaluationOptions, registered: int) -> ModelSummary:

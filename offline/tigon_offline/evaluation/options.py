@@ -29,5 +29,10 @@ class EvaluationOptions(Options):
     threads: PositiveInt = 1
 
     @property
+    def names_protocol(self) -> bool:
+        """Whether any option was given that says how the targets are to be asked for."""
+        return self.replay or self.analyses or bool(self.model_fields_set & {"now", "seen"})
+
+    @property
     def seen_settings(self) -> tuple[Seen, ...]:
         return ("removed", "kept") if self.seen == "both" else (self.seen,)

@@ -135,6 +135,7 @@ class ModelSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
+    verdict: str  # who wins in this evaluation, in one sentence
     model: ModelSummary
     against: ModelSummary | None
     now: str
@@ -146,6 +147,7 @@ class Evaluation:
     scores: dict[Seen, dict[str, GroupScores]]
     analyses: Analyses | None = field(repr=False)
     replay: dict[Counting, dict[str, ReplayScores]] | None = None  # then `scores` is empty
+    as_served: ReplayScores | None = None  # whole visits with live counts, if no protocol was named
 
     def metric(
         self,

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from tigon_models.bundle.files import Bundle
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.evaluation.analyses.run import analyse
+from tigon_offline.evaluation.as_served import replay_as_served
 from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
 from tigon_offline.evaluation.evaluation_set import (
     COLD,
@@ -19,13 +20,15 @@ from tigon_offline.evaluation.evaluation_set import (
     shared_targets,
 )
 from tigon_offline.evaluation.listing import Listing, recorded_lists
-from tigon_offline.evaluation.models import open_ranker, scorable, summarise
+from tigon_offline.evaluation.metrics import ndcg
+from tigon_offline.evaluation.models import name_of_other, open_ranker, scorable, summarise
 from tigon_offline.evaluation.notes import describe_events, log_notes, model_notes
 from tigon_offline.evaluation.options import EvaluationOptions, Seen
 from tigon_offline.evaluation.replay.evaluate import evaluate_by_replay
 from tigon_offline.evaluation.results import Evaluation
 from tigon_offline.evaluation.scores import MODEL, OTHER, score_groups
 from tigon_offline.evaluation.serving import served_lists
+from tigon_offline.evaluation.verdict import opening_sentence, replay_verdict
 from tigon_offline.runtime.progress import Reporter
 
 
@@ -35,17 +38,22 @@ def evaluate(
     options: EvaluationOptions,
     *,
     listed_items: int = 0,
+    as_served: bool = False,
     against: Bundle | None = None,
     lists: TextIO | None = None,
     reporter: Reporter | None = None,
 ) -> Evaluation:
-    """Of the catalogue's first `listed_items` rows, a model is given those that it lacks."""
+    """Of the catalogue's first `listed_items` rows, a model is given those that it lacks.
+
+    With `as_served`, a live replay comes beside the held-out events, and gives the verdict.
+    """
     reporter = reporter or Reporter(quiet=True)
     bundles = {MODEL: bundle} | ({OTHER: against} if against else {})
     if options.replay:
         return evaluate_by_replay(bundles, dataset, options, lists, reporter)
+    bundles = {name: scorable(each, dataset) for name, each in bundles.items()}
     whole = {
-        name: EvaluationSet.of(open_ranker(scorable(each, dataset), options), dataset)
+        name: EvaluationSet.of(open_ranker(each, options), dataset)
         for name, each in bundles.items()
     }
     evaluation_sets = (
@@ -87,7 +95,15 @@ def evaluate(
         analyses = None
         if options.analyses:
             analyses = analyse(whole[MODEL], evaluation_set, listings, options, reporter)
+        served = replay_as_served(bundles, dataset, options, reporter) if as_served else None
+    if served:
+        verdict = replay_verdict(served, name_of_other(bundles))
+    else:
+        verdict = _held_out_verdict(evaluation_set, listings, options, name_of_other(bundles))
+    item_ids = {*evaluation_set.cases.item_ids, *evaluation_set.ranker.catalogue.item_ids}
     return Evaluation(
+        verdict=verdict,
+        as_served=served.summary(len(item_ids)) if served else None,
         model=summaries[MODEL],
         against=summaries.get(OTHER),
         now=options.now,
@@ -99,6 +115,25 @@ def evaluate(
         scores=scores,
         analyses=analyses,
     )
+
+
+def _held_out_verdict(
+    evaluation_set: EvaluationSet,
+    listings: dict[Seen, dict[str, Listing]],
+    options: EvaluationOptions,
+    other: str,
+) -> str:
+    """Seen items are treated as the model serves them, if that was scored."""
+    default: Seen = (
+        "removed" if evaluation_set.ranker.bundle.manifest.defaults.exclude_seen else "kept"
+    )
+    seen = default if default in listings else next(iter(listings))
+    values = {name: ndcg(listing.ranks, K) for name, listing in listings[seen].items()}
+    setting = (
+        f"on {len(evaluation_set.cases):,} held-out events with seen items {seen} "
+        f"and `now` {options.now}"
+    )
+    return opening_sentence(setting, values, evaluation_set.cases.users, other)
 
 
 def _listings(

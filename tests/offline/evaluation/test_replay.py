@@ -114,8 +114,10 @@ def test_the_command_prints_tables_json_and_a_page(shop, shop_model, run_tigon, 
     text = run_tigon(*command, "--report", page := tmp_path / "page.html").out
     trained = ModelDirectory(shop_model).open().describe()["metrics"]["validation"]["summary"]
     for shown in (" ".join(text.split()), page.read_text()):
-        for expected in (f"{figure:.4f}", "Whole visits, live counts", "Dead stock", trained):
+        for expected in (f"{figure:.4f}", "Whole visits, live counts", "Dead stock"):
             assert expected in shown
+        assert found["verdict"] in shown
+        assert trained not in shown
 
 
 def test_a_model_of_the_first_release_is_replayed(tmp_path):

@@ -13,7 +13,7 @@ from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.held_out import later_targets
 from tigon_offline.evaluation.listing import write_list
-from tigon_offline.evaluation.models import open_ranker, scorable, summarise
+from tigon_offline.evaluation.models import name_of_other, open_ranker, scorable, summarise
 from tigon_offline.evaluation.notes import bundle_notes
 from tigon_offline.evaluation.options import EvaluationOptions
 from tigon_offline.evaluation.replay.questions import WHOLE, draw_questions
@@ -21,6 +21,7 @@ from tigon_offline.evaluation.replay.run import Replay, Served
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.evaluation.results import Counting, Evaluation
 from tigon_offline.evaluation.scores import MODEL, OTHER
+from tigon_offline.evaluation.verdict import replay_verdict
 from tigon_offline.runtime.progress import Reporter
 
 DEFAULT_VISITS = 3000
@@ -71,8 +72,11 @@ def evaluate_by_replay(
                 simple = replay.baselines(counted, live=live, exclude_seen=exclude_seen)
                 lists = [own | others for own, others in zip(lists, simple, strict=True)]
             scores = replay.score(lists)
+            if live:
+                verdict = replay_verdict(scores[WHOLE], name_of_other(bundles))
             found[counts] = {name: each.summary(len(item_ids)) for name, each in scores.items()}
     return Evaluation(
+        verdict=verdict,
         model=summaries[MODEL],
         against=summaries.get(OTHER),
         now="given",

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from tigon_offline.evaluation.report import plots
-from tigon_offline.evaluation.report.sections import Section, overview, sections
+from tigon_offline.evaluation.report.sections import AS_SERVED, Section, overview, sections
 from tigon_offline.evaluation.report.terms import terms_in
 from tigon_offline.evaluation.results import Evaluation, NotApplicable
 
@@ -85,6 +85,9 @@ def _findings(evaluation: Evaluation) -> Iterator[tuple[Section, Figure | None]]
     found: dict[str, Any] = vars(evaluation.analyses) if evaluation.analyses else {}
     found = found | {str(seen): groups for seen, groups in evaluation.scores.items()}
     for section in sections(evaluation):
+        if section.key == AS_SERVED:
+            yield section, None
+            continue
         finding = found[section.key]
         yield section, None if isinstance(finding, NotApplicable) else PLOTS[section.key](finding)
 

@@ -1,7 +1,8 @@
 """An evaluation as titled tables of plain text, which the terminal and the page both show."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -24,6 +25,8 @@ from tigon_offline.evaluation.results import (
 )
 from tigon_offline.evaluation.scores import METRICS, MODEL, OTHER, GroupScores
 
+AS_SERVED = "as-served"
+
 Finding = TypeVar("Finding")
 Body = tuple[str, list[list[str]]]
 
@@ -41,13 +44,13 @@ def metric_title(name: str) -> str:
 
 
 def overview(evaluation: Evaluation) -> list[str]:
-    """Say what was scored, and how."""
+    """Say who wins, and then what was scored."""
     scored, available = evaluation.targets, evaluation.available_targets
     sample = f", a fixed random sample of all {available:,}" if scored < available else ""
-    unit, trained = "visits" if evaluation.replay else "events", evaluation.model.training_summary
+    unit = "visits" if evaluation.replay else "events"
     return [
+        evaluation.verdict,
         _model_line("Model", evaluation.model),
-        *([f"At the end of its training. {trained}"] if trained else []),
         *([_model_line("Other model", evaluation.against)] if evaluation.against else []),
         f"Targets: {evaluation.events}; {scored:,} {unit} of {evaluation.users:,} users{sample}.",
         f"`now` is {evaluation.now}. Brackets are 95% intervals.",
@@ -64,8 +67,12 @@ def _model_line(name: str, model: ModelSummary) -> str:
 
 
 def sections(evaluation: Evaluation) -> Iterator[Section]:
+    if served := evaluation.as_served:
+        title = "As served: later visits, with live counts"
+        yield replace(_replayed("live", WHOLE, served), key=AS_SERVED, title=title)
     for seen, groups in evaluation.scores.items():
-        yield Section(seen, f"Seen items {seen}", _baseline_wins(groups), _scores(groups))
+        text = f"One event at a time, with frozen counts. {_baseline_wins(groups)}".strip()
+        yield Section(seen, f"Seen items {seen}", text, _scores(groups))
     for counts, replayed in (evaluation.replay or {}).items():
         for name, group in replayed.items():
             yield _replayed(counts, name, group)
@@ -126,7 +133,7 @@ def _figure(estimate: Estimate | None, layout: str = ".4f") -> str:
     numbers = (estimate.value, estimate.low, estimate.high)
     value, low, high = (format(number, layout) for number in numbers)
     text = f"{value} [{low}, {high}]"
-    return text if layout.endswith("%") else text.replace("0.", ".")
+    return text if layout.endswith("%") else re.sub(r"(?<!\d)0\.", ".", text)
 
 
 def _baseline_wins(groups: Mapping[str, GroupScores]) -> str:
