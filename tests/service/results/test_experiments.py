@@ -9,6 +9,8 @@ import pytest
 from tests.support.processes import Service, wait_until
 from tests.support.shop import AFTER_PRINTER, INK, add_version, event, ok, record
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_service.events.stores.urls import open_event_store
+from tigon_service.settings import Settings
 
 USERS = [f"user-{number}" for number in range(200)]
 
@@ -99,3 +101,32 @@ def test_mistakes_are_named(model_dir, versions, run_tigon):
         assert cause in run_tigon("experiment", command, model_dir, *arguments).err
     assert run_tigon("experiment", "start", model_dir, variant).status == 0
     assert "already being tested" in run_tigon("experiment", "start", model_dir, variant).err
+
+
+@pytest.mark.parametrize("change", ["promote", "third", "rollback", "unnoticed"])
+def test_a_change_of_the_current_version_ends_the_experiment(
+    model_dir, versions, run_tigon, tmp_path, change
+):
+    (variant, first), control = versions, add_version(model_dir)
+    directory, store = ModelDirectory(model_dir), tmp_path / "store"
+    open_event_store(Settings(model_dir=model_dir, store=str(store))).close()
+    directory.activate(control)
+    run_tigon("experiment", "start", model_dir, variant)
+    assert "ends the test" not in run_tigon("models", "activate", model_dir, control).out
+    if change == "unnoticed":  # as an earlier release, or a copy of `current.json`, does it
+        directory.activate(variant)
+    else:
+        commands = {"promote": ["activate", variant], "third": ["activate", first]}
+        verb, *version = commands.get(change, ["rollback"])
+        assert "ends the test" in run_tigon("models", verb, model_dir, *version).out
+
+    def reported():
+        done = run_tigon("experiment", "report", model_dir, "--store", store, "--json")
+        return json.loads(done.out)["experiment"]
+
+    ended, promoted = reported(), change in ("promote", "unnoticed")
+    assert ended["stopped_at"] >= ended["started_at"]
+    assert (ended["promoted"], ended["replaced_by"]) == (promoted, None if promoted else first)
+    assert "no running experiment" in run_tigon("experiment", "stop", model_dir).err
+    run_tigon("models", "activate", model_dir, control)
+    assert reported() == ended
