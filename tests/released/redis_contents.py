@@ -2,17 +2,19 @@
 
 from base64 import b64decode, b64encode
 
+_BINARY = "surrogateescape"  # some fields are named by a hash's bytes
+
 
 def _text(value):
     return b64encode(value).decode()
 
 
 def _encoded(fields):
-    return {name.decode("latin-1"): _text(value) for name, value in fields.items()}
+    return {name.decode(errors=_BINARY): _text(value) for name, value in fields.items()}
 
 
 def _decoded(fields):
-    return {name.encode("latin-1"): b64decode(value) for name, value in fields.items()}
+    return {name.encode(errors=_BINARY): b64decode(value) for name, value in fields.items()}
 
 
 def read_contents(client):

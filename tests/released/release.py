@@ -33,6 +33,17 @@ class Release:
         with lzma.open(self.folder / "answers" / f"{model}.jsonl.xz") as lines:
             return [json.loads(line) for line in lines]
 
+    def sample(self, model):
+        """All edits and look-ups, and a share of the lists. The models' shares cover them all."""
+        models = self.models()
+        return [
+            each
+            for number, each in enumerate(self.exchanges(model))
+            if each["path"] != "/recommend"
+            or each["status"] != 200
+            or models[number % len(models)] == model
+        ]
+
     def rankings(self, model, phase):
         """The single lists that were served before any edit (`trained`), or after (`edited`)."""
         return [

@@ -8,17 +8,21 @@ from tests.released.narrowing import narrowings
 from tests.released.release import MAIN_MODEL
 from tests.support.processes import Service
 
+# Changes that CHANGELOG.md announces.
+ANNOUNCED = ("settings.service.click_types: default", "settings.service.purchase_types: default")
+
 
 @pytest.mark.parametrize("name", surfaces.IN_PROCESS)
 def test_no_flag_setting_or_python_name_is_lost(release, name):
     today = surfaces.described(surfaces.IN_PROCESS[name])
-    assert_none(narrowings(release.shown(name), today, name))
+    found = narrowings(release.shown(name), today, name)
+    assert_none(each for each in found if not each.startswith(ANNOUNCED))
 
 
 def test_no_route_page_or_metric_is_lost(release, models):
     with Service(models / MAIN_MODEL) as service:
         client = service.client
-        for each in release.exchanges(MAIN_MODEL):  # a series shows only once it has been used
+        for each in release.sample(MAIN_MODEL):  # a series shows only once it has been used
             client.request(each["method"], each["path"], json=each["body"])
         metrics, pages = surfaces.metrics(client), surfaces.pages(client)
         routes = surfaces.routes(client.get("/openapi.json").json())
