@@ -3,13 +3,13 @@
 import random
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 import httpx
 import numpy as np
 
+from tests.support.processes import wait_until
 from tests.support.shop import counted, ok
 from tigon_models.bundle.files import Bundle
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
@@ -51,13 +51,15 @@ class EventLedger:
                 self.refused += refused
             self.acknowledged |= dict.fromkeys(times, time.monotonic())
 
-    def audit(self, url: str, failovers: Sequence[float]) -> dict[str, object]:
-        """Compare the store with what was acknowledged. `failovers` are when a primary died."""
+    def wait_for_more(self) -> None:
+        enough = len(self.acknowledged) + 20 * EVENTS_A_CALL
+        wait_until(lambda: len(self.acknowledged) >= enough)
+
+    def audit(self, url: str) -> dict[str, object]:
+        """Compare the store with what was acknowledged."""
         with closing(open_event_store(Settings(model_dir=Path(), store=url))) as store:
             self._stored = [event for block in store.scan() for event in block]
         times = {event.timestamp for event in self._stored}
-        lost = [when for at, when in self.acknowledged.items() if at not in times]
-        leads = [min((at - when for at in failovers), key=abs, default=np.inf) for when in lost]
         return {
             "acknowledged_events": len(self.acknowledged),
             "event_calls_refused_and_retried": self.refused,
@@ -65,9 +67,7 @@ class EventLedger:
                 np.diff([*self.acknowledged.values()]).max(), 2
             ),
             "events_stored_twice": len(self._stored) - len(times),
-            "events_lost_in_a_failover": sum(abs(lead) < 1 for lead in leads),
-            "failover_window_seconds": round(max([0, *(x for x in leads if abs(x) < 1)]), 3),
-            "events_lost_otherwise": sum(abs(lead) >= 1 for lead in leads),
+            "events_lost": len(self.acknowledged.keys() - times),
         }
 
     def miscounts(self, client: httpx.Client) -> int:

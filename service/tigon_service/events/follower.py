@@ -47,8 +47,10 @@ class Follower:
         self.saved_sequence = 0  # where the next follower would start
         self.is_serving = False
         self.on_gap: Callable[[str], None] = lambda reason: None  # "lost" or "trimmed"
+        self.on_left_out: Callable[[str, int], None] = lambda reason, events: None
+        self.unreachable = 0  # partitions of the stream, at the last read
         self._store = store
-        self._since = ranker.model.counts.log_end  # a file and the store can overlap
+        self._since = ranker.model.counts.log_end  # the model has the events up to this time
         self._mark: Mark | None = None  # until the store has answered
         self._waiting: deque[StreamEntry] = deque(maxlen=max_waiting)
         self._items_tried = 0
@@ -64,6 +66,7 @@ class Follower:
         deadline = time.monotonic() + seconds
         while True:
             mark, batch = self._read()
+            self.unreachable = batch.unreachable
             self._count_registered()
             newest = max((entry.timestamp for entry in batch.entries), default=-1)
             self._mark = Mark(batch.position, max(mark.newest, newest))
@@ -121,14 +124,32 @@ class Follower:
         marks = self.marks or self._load(MARKS_NAME, decode_marks) or []
         while marks and not self._is_in_stream(marks[-1]):
             marks = marks[: len(marks) // 2]
+        self._since, trained_until = self._trained_on()
         skippable = [Mark(), *(mark for mark in marks if mark.newest <= self._since)]
-        self.marks, self._mark = marks, snapshot.mark if snapshot else skippable[-1]
+        self.marks, self._mark = (
+            marks,
+            snapshot.mark if snapshot else trained_until or skippable[-1],
+        )
         self.saved_sequence = self.sequence
         if snapshot or self.counted:
             self._restore(snapshot)
         self._waiting = deque(snapshot.waiting if snapshot else (), self._waiting.maxlen)
         self.counted, self._items_tried = snapshot.counted if snapshot else 0, 0
         return self._mark
+
+    def _trained_on(self) -> tuple[int, Mark | None]:
+        """Return the time up to which the model has events wherever they are, and its place.
+
+        A model that was trained from this store has what the stream held then. It lacks an event
+        that came later, however old, unless its files may have had it. Of any other model, only
+        the time of its last event is known.
+        """
+        log_end = self.ranker.model.counts.log_end
+        if trained := self.ranker.bundle.manifest.trained_on.get("store"):
+            mark = Mark(trained["position"], log_end)
+            if mark.sequence and self._is_in_stream(mark):
+                return trained["files_end"] or -1, mark
+        return log_end, None
 
     def _restore(self, snapshot: CountsSnapshot | None) -> None:
         model, catalogue = self.ranker.model, self.ranker.catalogue
@@ -180,6 +201,8 @@ class Follower:
             part = entries[start : start + size]
             events = self._numbered(part)
             if (unknown := events.items == NO_ITEM).any():
+                room = (self._waiting.maxlen or 0) - len(self._waiting)
+                self.on_left_out("unknown_item", max(int(unknown.sum()) - room, 0))
                 self._waiting.extend(compress(part, unknown))
                 events = events[~unknown]
             if len(events):
@@ -190,7 +213,9 @@ class Follower:
                 self._changed.values[items] = True
 
     def _numbered(self, entries: Sequence[StreamEntry]) -> CountedEvents:
-        _, returns, timestamps, item_ids, types, windows, in_session = zip(*entries, strict=True)
+        _, returns, timestamps, item_ids, types, windows, in_session, *_ = zip(
+            *entries, strict=True
+        )
         numbers = self.ranker.catalogue.numbers
         earlier = np.full((len(entries), WINDOW), NO_ITEM, dtype=np.int64)
         filled = np.arange(WINDOW) < np.array(list(map(len, windows)))[:, None]
