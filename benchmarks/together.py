@@ -57,7 +57,7 @@ def pair_counts(baskets: Baskets, until: int, carts: list[Ints]) -> dict[str, In
 def compare(ranker: Ranker, dataset: Dataset, most: int, *, live: bool) -> list[list[str]]:
     """The baselines' counts end where the model's training did."""
     visits, rng = Visits(dataset), np.random.default_rng(0)
-    baskets = find_baskets(dataset.log, len(visits.item_ids))
+    baskets = find_baskets(dataset.log, len(visits.item_ids), soon=0)
     until = ranker.bundle.manifest.trained_on["last_timestamp"]
     asked = []
     for size in CART_SIZES:

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property, lru_cache
 
@@ -106,6 +106,11 @@ class EventKinds:
     def _table(self) -> dict[str, Kind]:
         own = {normal_name(name): KIND_LABELS[label] for name, label in self.names.items()}
         return USUAL_KINDS | own
+
+    def knowing(self, types: Iterable[str]) -> "EventKinds":
+        """Add a log's types, of which those that the table lacks are views."""
+        unknown = {name: Kind.VIEW.label for name in types if self.of_type(name) == Kind.UNKNOWN}
+        return replace(self, names={**self.names, **unknown})
 
     def of_type(self, event_type: str | None, *, is_order: bool = False) -> Kind:
         """`is_order` says that the event has an order ID or a value."""

@@ -163,7 +163,7 @@ def _run_identity(dataset: Dataset, config: Config) -> str:
     log, catalogue = dataset.log, dataset.catalogue
     for array in (log.offsets, log.items, log.timestamps, catalogue.item_ids.hash().to_numpy()):
         digest.update(array.tobytes())
-    for column in (log.visits, log.types, log.quantities, log.values):
+    for column in (log.visits, log.types, log.quantities, log.values, log.ratings, log.kinds):
         digest.update(b"" if column is None else column.tobytes())
     if catalogue.attributes.width:
         digest.update(catalogue.attributes.hash_rows().to_numpy().tobytes())

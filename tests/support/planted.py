@@ -8,6 +8,7 @@ import numpy as np
 
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.items import ItemRecord
+from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
 from tigon_models.timestamps import DAY, MINUTE
@@ -142,3 +143,22 @@ def registered(item_id, attributes, **fields):
 
 def store(ranker, *records, removed=()):
     ranker.catalogue.apply(ranker.catalogue.prepare(records, removed))
+
+
+def count_events(ranker, item_ids, timestamps, *, people=None, event_type=None, after=None):
+    """Count live events, by default each of another person. `after` is their users' last item."""
+    size, indexes = len(timestamps), ranker.catalogue.numbers
+    kind = ranker.bundle.manifest.events.kinds.of_type(event_type)
+    kinds, earlier = np.full(size, kind, np.int8), np.full((size, WINDOW), NO_ITEM)
+    if after is not None:
+        earlier[:, 0] = indexes.of_ids([after])
+    events = CountedEvents(
+        items=indexes.of_ids([item_ids] * size if isinstance(item_ids, str) else item_ids),
+        timestamps=np.asarray(timestamps),
+        types=ranker.model.event_types.numbers([event_type] * size, kinds),
+        kinds=kinds,
+        people=np.broadcast_to(np.arange(1, size + 1) if people is None else people, size),
+        earlier=earlier,
+        in_session=np.full(size, after is not None),
+    )
+    ranker.count(events)

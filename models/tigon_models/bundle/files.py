@@ -17,7 +17,7 @@ from tigon_models.bundle.manifest import Manifest, modes_of
 from tigon_models.bundle.migrations import MIGRATIONS
 from tigon_models.errors import BundleError
 
-FORMAT = 2
+FORMAT = 3
 CHECKSUMS_FILE = "SHA256SUMS"
 EARLIER_FOLDER = "before-catch-up"  # a bundle within the bundle, which shares its text encoder
 
@@ -52,14 +52,27 @@ class Bundle:
         return json.loads((self.path / f"{name}.json").read_bytes())
 
     def array(self, name: str) -> NDArray[Any]:
-        path = self.path / "arrays" / f"{name}.npy"
-        values = np.asarray(np.load(path, mmap_mode="r" if self._mapped else None))
+        values = self._migrated[name] if name in self._migrated else self._stored(name)
         values.flags.writeable = False
         return values
 
     def arrays(self, group: str) -> dict[str, NDArray[Any]]:
-        names = (path.stem for path in (self.path / "arrays" / group).glob("*.npy"))
+        names = [path.stem for path in (self.path / "arrays" / group).glob("*.npy")]
+        names += [path.name for path in map(Path, self._migrated) if path.parent == Path(group)]
         return {name: self.array(f"{group}/{name}") for name in names}
+
+    def _stored(self, name: str) -> NDArray[Any]:
+        path = self.path / "arrays" / f"{name}.npy"
+        return np.asarray(np.load(path, mmap_mode="r" if self._mapped else None))
+
+    @cached_property
+    def _migrated(self) -> dict[str, NDArray[Any]]:
+        """The arrays that the bundle's format lacks."""
+        values, arrays = self.document("manifest"), {}
+        for found in range(values.pop("format"), FORMAT):
+            arrays |= MIGRATIONS[found].arrays(values, self._stored)
+            values = MIGRATIONS[found].manifest(values)
+        return arrays
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -67,7 +80,7 @@ class Bundle:
             values = self.document("manifest")
             found = values.pop("format")
             while found in MIGRATIONS:
-                values, found = MIGRATIONS[found](values), found + 1
+                values, found = MIGRATIONS[found].manifest(values), found + 1
             if found != FORMAT:
                 raise BundleError(
                     f"{self.path} has bundle format {found}, and this release reads {FORMAT}: "
@@ -119,6 +132,9 @@ class Bundle:
             "gap_edges": list(manifest.gaps.edges) if manifest.network.gap_tokens else [],
             "uses_now": manifest.network.request_time,
             "event_types": list(manifest.events.types),
+            "event_kinds": {
+                name: manifest.events.kinds.of_type(name).label for name in manifest.events.types
+            },
             "ties": manifest.events.ties,
             "modes": list(modes_of(manifest.network)),
             "ranks_cold_items": manifest.network.dense_head,

@@ -1,9 +1,11 @@
 """What a bundle says about itself."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tigon_models.arrays import Floats, Mask
 from tigon_models.kinds import EventKinds
 from tigon_models.networks.architecture import Dimensions, NetworkConfig
 from tigon_models.networks.gaps import GapScheme
@@ -39,9 +41,16 @@ class RankingDefaults:
 class EventScheme:
     """How the training log's events were read, and so how a request's are."""
 
-    types: Sequence[str] = ()  # case-folded; the first, the commonest, stands in for any other
+    types: Sequence[str] = ()  # case-folded; those of interest first, each by how common it is
     ties: Literal["basket", "sequence"] = "sequence"
     kinds: EventKinds = field(default_factory=EventKinds)
+    log_kinds: Sequence[str] = ("view",)  # the labels of those that the log had
+    top_rating: float | None = None  # the log's highest; None if no rating was read
+
+    def is_middling(self, ratings: Floats) -> Mask:
+        """Mark the ratings that are nearer to the middle of the scale than to its top."""
+        middle, top = self.kinds.dislike_below, self.top_rating
+        return ratings < (-math.inf if middle is None or top is None else (middle + top) / 2)
 
     @classmethod
     def from_json(cls, **values: Any) -> "EventScheme":
@@ -50,15 +59,13 @@ class EventScheme:
 
 @dataclass(frozen=True, kw_only=True)
 class Hybrid:
-    """The hybrid mode's candidate sources and features, by name, and its scorer."""
+    """The hybrid mode's candidate sources and features, by name. Its re-ranker is in the arrays."""
 
     sources: Sequence[str]
     features: Sequence[str]
-    scorer: Literal["reranker", "linear"]  # the re-ranker's weights are among the arrays
-    weights: Sequence[float] = ()  # the linear scorer's, where `now` is unknown
-    weights_with_now: Sequence[float] = ()
     cold_offset: float
-    popular_half_life: str | None  # for an empty history; None is the training log's popularity
+    popular_half_life: str  # of the trend that ranks for an empty history
+    shift_range: Sequence[float] = (-0.5, 1.0)  # of the shifts that the re-ranker knows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,8 +90,8 @@ class Manifest:
 
     @property
     def is_format_1(self) -> bool:
-        """Whether the first release trained it, so that its lists must stay what they were."""
-        return self.hybrid.scorer == "linear"
+        """Every format ranks alike. This goes with its last callers."""
+        return False
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Manifest":

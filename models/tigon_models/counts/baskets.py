@@ -15,7 +15,7 @@ SMOOTHING = 2.0  # baskets
 class BasketNeighbours(NamedTuple):
     """A row for each pair."""
 
-    owners: Ints  # places among the items that were asked about
+    owners: Ints  # positions among the items that were asked about
     items: Ints
     shares: Floats  # [pairs, AGES], of the owner's baskets
 

@@ -1,28 +1,40 @@
 """Events as the counts take them."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 
 from tigon_models.arrays import Ints, Mask
+from tigon_models.kinds import Kind
 from tigon_models.timestamps import MINUTE
 
-WINDOW = 8  # an event pairs with this many of its user's events before it
+WINDOW = 8  # an event pairs with this many of its user's events of interest before it
 NO_ITEM = -1
 SESSION_GAP = 30 * MINUTE  # a longer pause ends a session
+COUNTED_TYPES = 4  # the commonest; rarer ones are told apart from these, not from each other
+ANONYMOUS = 0
 
 
 @dataclass(frozen=True, slots=True)
 class CountedEvents:
-    """Each event brings its own context, so the counts keep nothing about users."""
+    """Each event brings its own context, so the counts keep no histories."""
 
-    items: Ints  # the catalogue's lasting numbers
+    items: Ints  # item indexes
     timestamps: Ints
     types: Ints
-    returns: Mask
-    earlier: Ints  # [events, WINDOW]: its user's items before it, newest first, then NO_ITEM
-    in_session: Mask  # whether the newest of those is within SESSION_GAP
+    returns: Any = None  # in place of `kinds`, for callers that don't know them yet
+    earlier: Any = None  # [events, WINDOW]: its user's items before it, newest first, then NO_ITEM
+    in_session: Any = None  # whether the newest of those is within SESSION_GAP
+    kinds: Any = None
+    people: Any = None  # from `person_tag`
+
+    def __post_init__(self) -> None:
+        if self.kinds is None:
+            object.__setattr__(self, "kinds", np.int8(Kind.RETURN) * self.returns)
+            object.__setattr__(self, "people", np.full(len(self), ANONYMOUS))
+        object.__setattr__(self, "returns", self.kinds == Kind.RETURN)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -31,8 +43,13 @@ class CountedEvents:
         return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
 
 
+def person_tag(user_id: str | None) -> int:
+    """Return 16 bits that tell one person from the next, and are too few to name anyone."""
+    return ANONYMOUS if user_id is None else 1 + crc32(user_id.encode()) % 0xFFFF
+
+
 def line_order(item_checksums: Ints, timestamps: Ints) -> Ints:
-    """Return keys by which a basket's lines take their places in the windows.
+    """Return keys by which a basket's lines are ordered in the windows.
 
     The order is fixed, yet differs between baskets, so a large basket counts a fair sample of
     its pairs. The checksums are the CRC-32 of each item's ID.

@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.counts.baskets import BasketPairs
-from tigon_models.counts.events import CountedEvents
+from tigon_models.counts.events import COUNTED_TYPES, CountedEvents
 from tigon_models.counts.pairs import Pairs
-from tigon_models.counts.trends import Timeline, Trend, Trends
+from tigon_models.counts.people import People
+from tigon_models.counts.timeline import Timeline
+from tigon_models.counts.trends import Trend, Trends
+from tigon_models.kinds import Kind, is_interest
 from tigon_models.timestamps import LATEST
 
-COUNTED_TYPES = 4  # the commonest; rarer ones are told apart from these, not from each other
 RETURNS = 0  # the commonest type's count follows from the others, so returns take its column
+DISLIKES, IMPRESSIONS = range(2)
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -23,7 +26,7 @@ Arrays = Mapping[str, NDArray[Any]]
 class Counts:
     """Starts as the training log left it, and follows events from there. Use the catalogue's lock.
 
-    Items are the catalogue's lasting numbers.
+    Items are given by their indexes.
     """
 
     def __init__(self, group: Callable[[str], Arrays]) -> None:
@@ -34,11 +37,14 @@ class Counts:
         items = group("items")
         self._first_times = GrowingArray(items["first_times"])
         self._type_counts = GrowingArray(items["type_counts"])  # [items, COUNTED_TYPES]
+        self._rejections = GrowingArray(items["rejections"])  # [items, DISLIKES and IMPRESSIONS]
+        self.people = People()
         # Only training changes these.
         self.pairs = Pairs(group("pairs"))
         self.baskets = BasketPairs(group("baskets"))
         self._timeline = Timeline(group("timeline"))
         self.log_end = self.trends.latest
+        self._item_count = 0
 
     @staticmethod
     def empty(
@@ -51,15 +57,17 @@ class Counts:
             "items": {
                 "first_times": np.zeros(0, np.int64),
                 "type_counts": np.zeros((0, COUNTED_TYPES), np.float32),
+                "rejections": np.zeros((0, 2), np.float32),
             },
             "pairs": Pairs.empty(pair_width, np.inf),
             "baskets": BasketPairs.empty(),
-            "timeline": Timeline.build(),
+            "timeline": Timeline.empty(),
         }
 
     def arrays(self) -> dict[str, Arrays]:
         """Return the parts that `update` changes."""
         items = {"first_times": self._first_times.values, "type_counts": self._type_counts.values}
+        items["rejections"] = self._rejections.values
         return {
             "trends": self.trends.arrays(),
             "session_trends": self._session_trends.arrays(),
@@ -75,6 +83,7 @@ class Counts:
             "session_trends": self._session_trends.take(items),
             "recent_pairs": self.recent_pairs.take(items),
             "items": own | {"numbers": items},
+            "people": self.people.take(items),
         }
 
     def put(self, taken: Mapping[str, Arrays], renumbered: Ints) -> None:
@@ -84,22 +93,37 @@ class Counts:
         self._session_trends.put(items, taken["session_trends"])
         self.recent_pairs.put(items, taken["recent_pairs"], renumbered)
         for name, values in self.arrays()["items"].items():
-            values[items] = taken["items"][name]
+            values[items] = taken["items"].get(name, values[items])
+        if "people" in taken:  # a snapshot of an earlier release has none
+            self.people.put(items, taken["people"])
 
     def grow_to(self, item_count: int) -> None:
-        if item_count > len(self._first_times.values):
+        if item_count > self._item_count:
+            self._item_count = item_count
             self._first_times.grow_to(item_count, LATEST)
-            trends = self.trends, self._session_trends
-            for part in (self._type_counts, *trends, self.pairs, self.recent_pairs):
+            for part in (
+                *(self._type_counts, self._rejections, self.people),
+                *(self.trends, self._session_trends, self.pairs, self.recent_pairs),
+            ):
                 part.grow_to(item_count)
 
-    def update(self, events: CountedEvents, *, pairs: bool = True) -> None:
-        """Count events, in any order. A return adds to no trend and no pair.
+    def update(self, events: CountedEvents) -> None:
+        """Take live events in the order of their arrival, and count those that `People` admits."""
+        self.add(events[self.people.admit(events)])
+
+    def add(self, events: CountedEvents, *, pairs: bool = True) -> None:
+        """Count events, in any order. Only interest adds to a trend or a pair.
 
         Events so old that their recent pairs have faded can do without `pairs`.
         """
-        np.add.at(self._type_counts.values[:, RETURNS], events.items[events.returns], 1)
-        if not len(events := events[~events.returns]):
+        if not (interest := is_interest(events.kinds)).all():
+            for kind, column in (
+                (Kind.RETURN, self._type_counts.values[:, RETURNS]),
+                (Kind.DISLIKE, self._rejections.values[:, DISLIKES]),
+                (Kind.IMPRESSION, self._rejections.values[:, IMPRESSIONS]),
+            ):
+                np.add.at(column, events.items[events.kinds == kind], 1)
+        if not len(events := events[interest]):
             return
         typed = (events.types > 0) & (events.types < COUNTED_TYPES)
         np.add.at(self._type_counts.values, (events.items[typed], events.types[typed]), 1)
@@ -139,4 +163,9 @@ class Counts:
     def type_counts(self, items: Ints) -> Floats:
         """Return each item's returns, then its events of the rarer types: [types, items]."""
         counts: Floats = self._type_counts.values.take(items, axis=0).T
+        return counts
+
+    def rejections(self, items: Ints) -> Floats:
+        """Return each item's dislikes, and its impressions: [2, items]."""
+        counts: Floats = self._rejections.values.take(items, axis=0).T
         return counts

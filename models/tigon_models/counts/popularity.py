@@ -6,7 +6,13 @@ from tigon_models.arrays import Floats, Ints, Mask
 class Popularity:
     def __init__(self, recent: Floats) -> None:
         self.recent = recent  # counts, decayed by age
+        self.total, self.highest = float(recent.sum()) or 1.0, float(recent.max(initial=0)) or 1.0
         self._order = (-recent).argsort(kind="stable")
+
+    def of(self, rows: Ints) -> Floats:
+        """Return each row's count; a cold item's is zero."""
+        counts: Floats = self.recent.take(rows, mode="clip") * (rows < len(self.recent))
+        return counts
 
     def best(self, eligible: Mask, count: int) -> Ints:
         leaders = self._order[: 4 * count + 256]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tigon_models.arrays import NO_INTS, Floats, Ints
+from tigon_models.arrays import Floats, Ints
 from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.timestamps import DAY, HOUR, MINUTE
 
@@ -21,7 +21,6 @@ HALF_LIVES = {
 }
 RATES = np.array([1 / seconds for seconds in HALF_LIVES.values()], dtype=np.float32)
 LEADERS = 256  # kept in order for each half-life
-TIME_BITS = 34  # a timeline's key is a slot, then a timestamp
 MOST_HALVINGS = 100  # smaller numbers than that are slow to work with
 _NEGATIVE_RATES, _ALL_ITEMS = -RATES[:, None], np.array([-1])
 
@@ -38,7 +37,7 @@ def decay(seconds: Ints) -> Floats:
     return np.exp2(np.maximum(left, -MOST_HALVINGS, out=left), out=left)
 
 
-def _slots(items: Ints) -> Ints:
+def slots_of(items: Ints) -> Ints:
     return np.concatenate((_ALL_ITEMS, items)) + 1
 
 
@@ -59,11 +58,11 @@ class Trends:
         return {"counts": self._counts.values, "times": self._times.values}
 
     def take(self, items: Ints) -> dict[str, NDArray[Any]]:
-        slots = _slots(items)
+        slots = slots_of(items)
         return {"counts": self._counts.values[slots], "times": self._times.values[slots]}
 
     def put(self, items: Ints, taken: Mapping[str, NDArray[Any]]) -> None:
-        slots = _slots(items)
+        slots = slots_of(items)
         self._counts.values[slots], self._times.values[slots] = taken["counts"], taken["times"]
         self._changed.append(items)
 
@@ -78,11 +77,13 @@ class Trends:
     def update(self, items: Ints, timestamps: Ints) -> None:
         """Count events, in any order."""
         counts, times = self._counts.values, self._times.values
-        slots, places = np.unique(np.append(items + 1, np.zeros_like(items)), return_inverse=True)
+        slots, positions = np.unique(
+            np.append(items + 1, np.zeros_like(items)), return_inverse=True
+        )
         timestamps, latest = np.tile(timestamps, 2), times[slots]
-        np.maximum.at(latest, places, timestamps)
-        left = decay(latest[places] - timestamps)
-        added = np.array([np.bincount(places, each) for each in left])
+        np.maximum.at(latest, positions, timestamps)
+        left = decay(latest[positions] - timestamps)
+        added = np.array([np.bincount(positions, each) for each in left])
         counts[slots] = (counts[slots].T * decay(latest - times[slots]) + added).T
         times[slots] = latest
         self._changed.append(slots[1:] - 1)
@@ -91,9 +92,9 @@ class Trends:
 
     def read(self, items: Ints, moment: int | None = None) -> Trend:
         """Return the counts as of the latest event, or of a later moment."""
-        slots = _slots(items)
+        slots = slots_of(items)
         ages = (moment or self.latest) - self._times.values.take(slots)
-        return _trend(self._counts.values.take(slots, axis=0), ages)
+        return decayed(self._counts.values.take(slots, axis=0), ages)
 
     def has_events(self, items: Ints) -> NDArray[np.bool_]:
         return np.asarray(self._times.values.take(items + 1) > 0)
@@ -114,38 +115,7 @@ class Trends:
         return ranked
 
 
-class Timeline:
-    """The training log's counts after each of its events, to read them as of any moment in it."""
-
-    def __init__(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._keys = arrays["keys"]  # sorted, after one that is below them all
-        self._counts = arrays["counts"]  # [entries, half-lives]
-
-    @staticmethod
-    def build(items: Ints = NO_INTS, timestamps: Ints = NO_INTS) -> dict[str, NDArray[Any]]:
-        keys = np.append(timestamps, (items + 1 << TIME_BITS) + timestamps)
-        keys, events = np.unique(keys, return_counts=True)
-        slots, times = keys >> TIME_BITS, keys & (1 << TIME_BITS) - 1
-        counts = np.zeros((len(keys) + 1, len(RATES)), dtype=np.float32)
-        waits = np.diff(times, prepend=0)
-        opens = np.diff(slots, prepend=-1) > 0
-        for column, rate in enumerate(RATES.tolist()):
-            # A running sum in log space. A slot starts so late that the last one has faded.
-            halvings = np.where(opens, 64, np.minimum(waits * rate, 64)).cumsum()
-            running = np.logaddexp2.accumulate(halvings + np.log2(events))
-            counts[1:, column] = np.exp2(running - halvings)
-        return {"keys": np.append(-1, keys), "counts": counts}
-
-    def read(self, items: Ints, moment: int) -> Trend:
-        slots = _slots(items)
-        entries = self._keys.searchsorted((slots << TIME_BITS) + moment, "right") - 1
-        keys = self._keys.take(entries)
-        own = keys >> TIME_BITS == slots
-        ages = moment - (keys & (1 << TIME_BITS) - 1) * own
-        return _trend(self._counts.take(entries * own, axis=0), ages)
-
-
-def _trend(counts: Floats, ages: Ints) -> Trend:
+def decayed(counts: Floats, ages: Ints) -> Trend:
     left = decay(ages)
     left *= counts.T
     return Trend(left[:, 1:], left[:, :1], ages[1:])

@@ -11,7 +11,7 @@ class Lines(NamedTuple):
     """The events of a batch of histories. Those of a basket may share a position."""
 
     rows: Ints  # [lines]
-    types: Ints  # [lines], from `type_tokens`
+    types: Ints  # [lines], as tokens
     places: Ints  # [lines], rising, in the flattened [sequences, positions]
 
     def shares(self) -> Floats:
@@ -35,12 +35,3 @@ class Lines(NamedTuple):
             places, starts = np.unique(self.places, return_index=True)
             pooled[places] = np.add.reduceat(vectors * self.shares()[:, None], starts)
         return pooled.reshape(*shape, -1)
-
-
-def type_tokens(types: Ints | None, quantities: Floats | None, count: int, tokens: int) -> Ints:
-    """Number `count` events by their types. The last of the `tokens` stands for a return."""
-    if types is None or not tokens:
-        types = np.zeros(count, dtype=np.int64)
-    if quantities is None or not tokens:
-        return types
-    return np.where(quantities < 0, tokens - 1, types)

@@ -7,7 +7,7 @@ from tigon_models.ranking.history import RECENCY, RECENT_EVENTS, History, Recent
 from tigon_models.ranking.model import Model
 
 ENOUGH_BASKETS = 3.0  # an item with fewer borrows from its neighbours
-SHORTLIST, LENDERS = 50, 5
+SHORTLIST, TEXT_NEIGHBOURS = 50, 5
 
 
 def cart_history(rows: Ints, model: Model) -> History:
@@ -21,10 +21,10 @@ def cart_history(rows: Ints, model: Model) -> History:
     own = model.counts.baskets.totals(model.catalogue.numbers.of_rows(rows))[:, 0]
     joined, weights = [rows], [np.ones(len(rows), dtype=np.float32)]
     if model.manifest.network.dense_head and len(poor := np.flatnonzero(own < ENOUGH_BASKETS)):
-        for place, lenders in zip(poor, _lenders(rows[poor], model), strict=True):
-            lacking = 1 - own[place] / ENOUGH_BASKETS
-            joined.append(lenders)
-            weights.append(np.full(len(lenders), lacking / max(len(lenders), 1), np.float32))
+        for position, neighbours in zip(poor, _text_neighbours(rows[poor], model), strict=True):
+            lacking = 1 - own[position] / ENOUGH_BASKETS
+            joined.append(neighbours)
+            weights.append(np.full(len(neighbours), lacking / max(len(neighbours), 1), np.float32))
     shares = np.concatenate(weights)
     history.recent = RecentItems(
         np.concatenate(joined), np.tile(shares / shares.sum(), (len(RECENCY), 1))
@@ -32,16 +32,16 @@ def cart_history(rows: Ints, model: Model) -> History:
     return history
 
 
-def _lenders(rows: Ints, model: Model) -> list[Ints]:
+def _text_neighbours(rows: Ints, model: Model) -> list[Ints]:
     catalogue = model.catalogue
     others = np.ones(catalogue.warm_count, dtype=np.bool_)
     others[rows[rows < catalogue.warm_count]] = False
     shortlists = catalogue.warm_index.nearest(
         catalogue.unit_vectors.take(rows), [SHORTLIST] * len(rows), [others] * len(rows)
     )
-    lenders = []
+    neighbours = []
     for text, shortlist in zip(catalogue.texts.take(rows), shortlists, strict=True):
         cosines = catalogue.texts.take(shortlist) @ text
-        best = best_first(cosines, LENDERS)
-        lenders.append(shortlist[best[cosines[best] > cosines.max(initial=0) / 2]])
-    return lenders
+        best = best_first(cosines, TEXT_NEIGHBOURS)
+        neighbours.append(shortlist[best[cosines[best] > cosines.max(initial=0) / 2]])
+    return neighbours

@@ -37,11 +37,11 @@ def pair_evidence(history: History, numbers: Ints, model: Model) -> Floats:
     weights = weights.reshape(-1, len(KINDS))
     sums = weights @ _ALL_KINDS
     totals = sums.reshape(recent, width) @ tables + 10
-    places = model.places(neighbours, numbers).ravel()
-    hits = np.logical_and(places, sums).nonzero()[0]
+    positions = model.positions(neighbours, numbers).ravel()
+    hits = np.logical_and(positions, sums).nonzero()[0]
     owners, columns = np.divmod(hits, width)
     owners = owners * len(TABLES) + (columns >= live_width)
-    cells = owners * len(numbers) + (places.take(hits) - 1)
+    cells = owners * len(numbers) + (positions.take(hits) - 1)
     evidence = np.zeros((len(EVIDENCE), totals.size * len(numbers)), dtype=np.float32)
     evidence[:-1, cells] = np.log1p(weights.take(hits, axis=0).T)
     evidence[-1][cells] = sums.take(hits) / totals.take(owners)

@@ -1,7 +1,6 @@
 """A bundle opened for ranking: the parts that the stages read."""
 
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,8 @@ from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.counts.live import Counts
 from tigon_models.counts.popularity import Popularity
 from tigon_models.engines.base import Engine
+from tigon_models.kinds import Kind
+from tigon_models.ranking.event_types import EventTypes
 from tigon_models.search.gpu import gpu_search
 from tigon_models.search.quantised_scan import SCAN_FILE, QuantisedScan
 from tigon_models.text.embedder import ENCODER_FOLDER, ItemEmbedder
@@ -29,7 +30,12 @@ class Model:
         self.bundle = bundle
         self.manifest = manifest = bundle.manifest
         self.engine = engine
-        self.types = {name: number for number, name in enumerate(manifest.events.types)}
+        self.event_types = EventTypes(manifest.events, manifest.dimensions.type_count)
+        self.types = {  # those that a request can ask to predict
+            name: number
+            for number, name in enumerate(manifest.events.types)
+            if manifest.events.kinds.of_type(name) <= Kind.PURCHASE
+        }
         self.type_vectors = bundle.array("type_vectors") if manifest.dimensions.type_count else None
         self.embedder = ItemEmbedder(manifest.embedding, bundle.root / ENCODER_FOLDER)
         encoder = ColdItemEncoder(bundle, engine, self.embedder)
@@ -38,7 +44,7 @@ class Model:
         self.popularity = Popularity(bundle.array("popularity"))
         self._bundled_counts = {name: bundle.arrays(f"counts/{name}") for name in Counts.empty()}
         self._counts = self.bundled_counts()
-        self._places = GrowingArray(np.zeros(0, dtype=np.int32))  # zero between calls
+        self._positions = GrowingArray(np.zeros(0, dtype=np.int32))  # zero between calls
 
     @property
     def counts(self) -> Counts:
@@ -52,24 +58,21 @@ class Model:
 
     def bundled_counts(self) -> Counts:
         """Return new counts, as the training log left them."""
-        blank = Counts.empty()  # what a format 1 bundle starts from
-        return Counts(lambda name: self._bundled_counts[name] or blank[name])
+        blank = Counts.empty()  # for what the bundle's format didn't count
+        return Counts(lambda name: {**blank[name], **self._bundled_counts[name]})
 
-    def places(self, numbers: NDArray[np.integer[Any]], among: Ints) -> NDArray[np.int32]:
-        """Return each item's place among some others, counted from 1; 0 if it isn't there."""
-        self._places.grow_to(len(self.catalogue.numbers))
-        places = self._places.values
-        places[among] = np.arange(1, len(among) + 1, dtype=np.int32)
-        found = places.take(numbers)
-        places[among] = 0
+    def positions(self, numbers: NDArray[np.integer[Any]], among: Ints) -> NDArray[np.int32]:
+        """Return each item's position among some others, counted from 1; 0 if it isn't there."""
+        self._positions.grow_to(len(self.catalogue.numbers))
+        positions = self._positions.values
+        positions[among] = np.arange(1, len(among) + 1, dtype=np.int32)
+        found = positions.take(numbers)
+        positions[among] = 0
         return found
 
-    def type_numbers(self, names: Sequence[str | None] | None, count: int) -> Ints:
-        """Number event types. A missing or unknown one reads as the commonest."""
-        if names is None or len(self.types) < 2:
-            return np.zeros(count, dtype=np.int64)
-        numbers = {name: self.types.get((name or "").casefold(), 0) for name in set(names)}
-        return np.fromiter(map(numbers.__getitem__, names), np.int64, count)
+    def type_numbers(self, names: Any, count: int) -> Ints:
+        """For callers that don't know kinds yet."""
+        return self.event_types.numbers(names, np.zeros(count, np.int8))
 
     def _speed_up_search(self, threads: int) -> None:
         index = self.catalogue.warm_index

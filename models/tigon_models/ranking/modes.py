@@ -9,7 +9,7 @@ from tigon_models.ranking.candidates import Batch, Candidates
 from tigon_models.ranking.features.registry import Features
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
-from tigon_models.ranking.scorers import ByFeature, Generative, Linear, Reranker, Scorer
+from tigon_models.ranking.scorers import ByFeature, Generative, Popularity, Reranker, Scorer
 from tigon_models.ranking.select.boosts import boosted_scores
 from tigon_models.ranking.select.listing import Listing
 from tigon_models.ranking.select.reasons import Explainer, PairShares, cart_pairs, history_pairs
@@ -27,7 +27,7 @@ from tigon_models.ranking.sources.network import (
     Given,
     WideningBeam,
 )
-from tigon_models.ranking.sources.registry import HYBRID_SOURCES, OTHER_SOURCES
+from tigon_models.ranking.sources.registry import HYBRID_SOURCES
 from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_models.ranking.together import Complements
 
@@ -104,10 +104,10 @@ def dense(model: Model) -> Stages:
 
 def hybrid(model: Model) -> Stages:
     """The sources and the scorer that training chose, and that the bundle names."""
-    chosen, known = model.manifest.hybrid, HYBRID_SOURCES | OTHER_SOURCES
+    chosen, known = model.manifest.hybrid, HYBRID_SOURCES
     if unknown := set(chosen.sources) - known.keys():
         raise BundleError(f"the source {min(unknown)!r} is unknown to this release: upgrade")
-    scorer = Linear(model.manifest) if chosen.scorer == "linear" else Reranker(model.bundle)
+    scorer = Reranker(model.bundle)
     return Stages(model, [known[name] for name in chosen.sources], scorer, HYBRID_MARGIN)
 
 
@@ -124,10 +124,8 @@ def together(model: Model) -> Stages:
 
 
 def fallback(model: Model) -> Stages:
-    """For a history with no known item."""
-    live = model.manifest.hybrid.popular_half_life is not None
-    scorer = ByFeature("live_popularity" if live else "training_popularity")
-    return Stages(model, [Popular, Newest], scorer)
+    """For a history with no interest in a known item."""
+    return Stages(model, [Popular, Newest], Popularity())
 
 
 MODES: dict[Mode, Callable[[Model], Stages]] = {

@@ -7,7 +7,7 @@ import numpy as np
 from tigon_models.arrays import Ints
 from tigon_models.engines.base import HistoryBatch
 from tigon_models.networks.gaps import START, UNKNOWN
-from tigon_models.networks.positions import Lines, type_tokens
+from tigon_models.networks.positions import Lines
 from tigon_models.ranking.history import History
 from tigon_models.ranking.model import Model
 
@@ -29,9 +29,7 @@ def network_input(histories: Sequence[History], model: Model) -> HistoryBatch:
         segments[number, columns[0] :] = 1
         times[number, columns] = history.timestamps[first:]
         times[number, length] = history.now or 0
-        types = type_tokens(
-            history.types, history.quantities, len(positions), dimensions.type_count
-        )
+        types = model.event_types.tokens(history.types, history.kinds, history.ratings)
         parts.append((history.rows[first:], types[first:], columns + number * length))
     lines = Lines(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
     following = manifest.gaps.between(times[:, :-1], times[:, 1:])

@@ -9,14 +9,11 @@ import numpy as np
 from tigon_models.arrays import Floats
 from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import Manifest
-from tigon_models.ranking.candidates import Candidates, FeatureTable
+from tigon_models.ranking.candidates import Candidates
 
-CONTENT_FEATURES = ("cosine", "text", "seen")  # those that a cold item has too
-BURST = 2  # times the largest share of a day's events that the re-ranker was fitted on
-BURST_FEATURES = ("trend_1d", "trend_3h", "traffic_1d")
+SHIFT_WEIGHT = 8.0  # of the part of a shift that is beyond what the re-ranker was fitted on
 TEXT_WEIGHT = 2.0  # beside the cosine, for an item without events
 LEADERS = 10
-LONG_SILENCE = 4.0  # the logarithm of the events that an item's old rate promised, and none came
 MAX_COLD_SHARE = 0.05  # of the warm items; a larger cold set shares the room that this one gets
 
 
@@ -49,8 +46,20 @@ class Generative:
         return np.where(table.rows < self._manifest.warm_count, scores, cosines + below)
 
 
+class Popularity:
+    """For an empty history. Returns and dislikes count against an item."""
+
+    features = ("live_popularity", "item_approval")
+
+    def __call__(self, table: Candidates) -> Floats:
+        return table.features["live_popularity"] + table.features["item_approval"]
+
+
 class Reranker:
     """A small network over the features, whose output is the log-odds of being chosen.
+
+    Two terms stand outside it, since a log may hold too little to learn them from: an item's
+    approval, and its shift beyond the range that the network knows.
 
     It has learned nothing about an item without events. Such an item is ranked against the
     others that are new to the user by content alone, and gets the score that goes with its rank.
@@ -60,39 +69,26 @@ class Reranker:
         self._manifest = bundle.manifest
         inputs = bundle.manifest.hybrid.features
         self._inputs = len(inputs)
-        others = ("cosine", "text_recent", "own", "silence", "untried", "blank", *BURST_FEATURES)
-        self.features = list(dict.fromkeys([*inputs, *others]))
+        others = ("cosine", "text_recent", "own", "trend_shift", "item_approval")
+        self.features = list(dict.fromkeys([*inputs, *others, "has_no_events", "has_no_start"]))
         self._arrays = {name: np.array(each) for name, each in bundle.arrays("reranker").items()}
-        highest = dict(zip(inputs, self._arrays["highest"][:, 0].tolist(), strict=True))
-        self._burst_share = highest.get("trend_1d", math.inf) + math.log(BURST)
 
     def __call__(self, table: Candidates) -> Floats:
         features = table.features
         scores = rerank(self._arrays, features.values[: self._inputs])
-        # A log has too few discontinued favourites to learn this from.
-        if len(silent := (features["silence"] > LONG_SILENCE).nonzero()[0]):
-            scores[silent] -= 2 * (features["silence"][silent] - LONG_SILENCE)
-        if np.count_nonzero(features["trend_1d"] > self._burst_share):
-            scores += 2 * self._burst(features)
-        if not len(untried := features["untried"].nonzero()[0]):
+        shifts, (lowest, highest) = features["trend_shift"], self._manifest.hybrid.shift_range
+        scores += SHIFT_WEIGHT * (shifts - shifts.clip(lowest, highest)) + features["item_approval"]
+        if not len(new := features["has_no_events"].nonzero()[0]):
             return scores
         content = features["cosine"] + TEXT_WEIGHT * features["text_recent"]
-        worth = _cold_scores(content[untried], table, self._manifest)
-        if len(tried := (features["untried"] + features["own"] == 0).nonzero()[0]):
-            ladder = np.sort(content[tried])
-            beyond = worth - worth.clip(ladder[0], ladder[-1])
-            worth = np.interp(worth, ladder, np.sort(scores[tried])).astype(np.float32) + beyond
-        scores[untried] = np.where(features["blank"][untried], scores.min() - 1, worth)
+        calibrated = _cold_scores(content[new], table, self._manifest)
+        if len(others := (features["has_no_events"] + features["own"] == 0).nonzero()[0]):
+            quantiles = np.sort(content[others])
+            beyond = calibrated - calibrated.clip(quantiles[0], quantiles[-1])
+            calibrated = np.interp(calibrated, quantiles, np.sort(scores[others])) + beyond
+        scores[new] = calibrated + features["item_approval"][new]
+        scores[features["has_no_start"] > 0] = scores.min() - 1
         return scores
-
-    def _burst(self, features: FeatureTable) -> Floats:
-        """How far an item's share of the day's events is beyond what the log could teach.
-
-        It must still be selling, and it gains no more than the logarithm of its events.
-        """
-        daily, lately, traffic = (features[name] for name in BURST_FEATURES)
-        excess: Floats = np.minimum(daily, lately) - np.maximum(self._burst_share, -traffic)
-        return excess.clip(min=0)
 
 
 def rerank(arrays: Mapping[str, Floats], values: Floats) -> Floats:
@@ -114,31 +110,6 @@ def weighted_sum(weights: Sequence[float] | Floats) -> dict[str, Floats]:
     bounds = np.full((len(weights), 1), np.inf, dtype=np.float32)
     arrays = {"lowest": -bounds, "highest": bounds, "linear": np.array(weights, np.float32)}
     return arrays | {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-
-
-class Linear:
-    """Format 1's weighted sum. A cold item gains what the other features add to the best warm."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest, self._warm_count = manifest, manifest.warm_count
-        self.features = names = manifest.hybrid.features
-        weights = np.array([manifest.hybrid.weights, manifest.hybrid.weights_with_now], np.float32)
-        # [whether `now` is known, all features or content alone, features]
-        self._weights = np.stack([weights, weights * np.isin(names, CONTENT_FEATURES)], axis=1)
-
-    def __call__(self, table: Candidates) -> Floats:
-        knows_now = table.request.history.now is not None
-        sums = self._weights[int(knows_now)] @ table.features.values
-        scores: Floats = sums[0]
-        content = sums[1]
-        cold = table.rows >= self._warm_count
-        if not cold.any():
-            return scores
-        worth = _cold_scores(content[cold], table, self._manifest)
-        if len(warm := (~cold).nonzero()[0]):
-            worth += (np.sort(scores[warm])[-LEADERS:] - np.sort(content[warm])[-LEADERS:]).mean()
-        scores[cold] = worth
-        return scores
 
 
 def _cold_scores(content: Floats, table: Candidates, manifest: Manifest) -> Floats:

@@ -33,7 +33,7 @@ PRIOR_WEIGHTS = {
     "cosine": 0.02,
 }
 QUERY_ITEMS = 20
-UNTRIED_PENALTY = 2.0  # in log-odds, against the item that it is most like
+NEW_ITEM_PENALTY = 2.0  # in log-odds, against the item that it is most like
 
 
 def cart_query(history: History, model: Model) -> Floats:
@@ -63,21 +63,27 @@ class Complements:
         else:
             inputs, self._arrays = list(PRIOR_WEIGHTS), weighted_sum(list(PRIOR_WEIGHTS.values()))
         self._inputs = len(inputs)
-        self.features = [*inputs, "untried"]
+        self.features = [*inputs, "item_approval", "has_no_events", "has_no_start"]
 
     def __call__(self, table: Candidates) -> Floats:
-        scores = rerank(self._arrays, table.features.values[: self._inputs])
-        is_untried = table.features["untried"] > 0
-        untried, tried = is_untried.nonzero()[0], (~is_untried).nonzero()[0]
-        if not len(untried) or not len(tried):
+        features = table.features
+        scores = rerank(self._arrays, features.values[: self._inputs]) + features["item_approval"]
+        is_new = features["has_no_events"] > 0
+        new, known = is_new.nonzero()[0], (~is_new).nonzero()[0]
+        if not len(new) or not len(known):
             return scores
-        others = np.append(table.rows[tried], table.request.history.rows)
-        cosines = self._texts.take(table.rows[untried]) @ self._texts.take(others).T
+        others, lowest = (
+            np.append(table.rows[known], table.request.history.rows),
+            scores[known].min(),
+        )
+        cosines = self._texts.take(table.rows[new]) @ self._texts.take(others).T
         # What is most like an item of the cart is a substitute for it.
-        lent = np.append(scores[tried], np.full(len(others) - len(tried), scores[tried].min()))
+        theirs = np.append(scores[known], np.full(len(others) - len(known), lowest))
         likeness = cosines.max(axis=1)
-        worth = lent[cosines.argmax(axis=1)] - UNTRIED_PENALTY * (2 - likeness)
-        worth[likeness <= 0] = scores[tried].min() - 2 * UNTRIED_PENALTY
-        worth[(-worth).argsort(kind="stable")] -= crowding(len(worth))
-        scores[untried] = worth
+        calibrated = theirs[cosines.argmax(axis=1)] - NEW_ITEM_PENALTY * (2 - likeness)
+        calibrated[(likeness <= 0) | (features["has_no_start"][new] > 0)] = (
+            lowest - 2 * NEW_ITEM_PENALTY
+        )
+        calibrated[(-calibrated).argsort(kind="stable")] -= crowding(len(calibrated))
+        scores[new] = calibrated
         return scores

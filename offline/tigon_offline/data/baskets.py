@@ -9,11 +9,14 @@ from scipy import sparse
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.counts.events import SESSION_GAP
+from tigon_models.kinds import Kind
+from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_half_life
 
 # An event type has baskets if so many of its visits hold several items. Chance ties are fewer.
 MIN_BASKETS, MIN_BASKET_SHARE = 50, 0.05
+SOON = DAY
 MAX_PAIRED_LINES = 200  # of one basket, whose pairs grow as its square
 HALF_LIFE_FACTORS = (np.inf, 2.0, 0.4)  # for each of `AGES`, of the log's recent half-life
 SIZE_POWER = 0.5
@@ -37,11 +40,19 @@ class Baskets:
         return np.asarray(np.diff(self.lines.indptr), dtype=np.int64)
 
 
-def find_baskets(log: Log, item_count: int) -> Baskets:
-    starts, kept = log.visit_starts, _of_types_with_baskets(log) & ~log.returns
+def find_baskets(log: Log, item_count: int, *, soon: int = SOON) -> Baskets:
+    """What a user buys `soon` after a purchase, in seconds, joins that purchase's basket."""
+    log = log.keep(log.is_kept)
+    kept = log.each_kind == Kind.PURCHASE
+    starts = _shopping_trips(log, kept, soon) if soon else log.visit_starts
+    if not _are_enough(log.items[kept], starts[kept]):
+        starts, kept = log.visit_starts, np.zeros_like(kept)
+        for number in np.unique(log.each_type):
+            if _are_enough(log.items[typed := log.each_type == number], starts[typed]):
+                kept |= typed
     if are_sessions := not kept.any():
         opens = (np.diff(log.timestamps, prepend=0) > SESSION_GAP) | (log.positions == 0)
-        starts, kept = np.flatnonzero(opens)[opens.cumsum() - 1], ~log.returns
+        starts, kept = np.flatnonzero(opens)[opens.cumsum() - 1], ~kept
     firsts, baskets = np.unique(starts[kept], return_inverse=True)
     order = log.timestamps[firsts].argsort(kind="stable")
     cells = baskets, log.items[kept]
@@ -49,14 +60,24 @@ def find_baskets(log: Log, item_count: int) -> Baskets:
     return Baskets(lines[order], log.timestamps[firsts[order]], are_sessions)
 
 
-def _of_types_with_baskets(log: Log) -> Mask:
-    """Views beside orders are no baskets: what is viewed together is alike, not a complement."""
-    types = np.zeros(len(log), np.int64) if log.types is None else log.types
-    starts = log.visit_offsets[:-1]
-    mixed = np.logical_or.reduceat(log.items != log.items[log.visit_starts], starts)
-    visits, baskets = np.bincount(types[starts]), np.bincount(types[starts], mixed)
-    enough = (baskets >= MIN_BASKETS) & (baskets >= MIN_BASKET_SHARE * visits)
-    return np.isin(types, np.flatnonzero(enough))
+def _shopping_trips(log: Log, purchases: Mask, soon: int) -> Ints:
+    """Return the first purchase of each purchase's trip, which lasts less than `soon`."""
+    events, starts = np.flatnonzero(purchases), np.arange(len(log))
+    times, users = log.timestamps[events], log.users[events]
+    opens = (np.diff(times, prepend=0) >= soon) | (np.diff(users, prepend=-1) > 0)
+    # A daily shopper never pauses for so long.
+    periods = (times - times[opens][opens.cumsum() - 1]) // soon
+    opens |= np.diff(periods, prepend=0) != 0
+    starts[events] = events[opens][opens.cumsum() - 1]
+    return starts
+
+
+def _are_enough(items: Ints, starts: Ints) -> bool:
+    """Whether enough groups hold several items. Views beside orders are seldom baskets, and what
+    is viewed together is alike, not a complement."""
+    _, firsts, groups = np.unique(starts, return_index=True, return_inverse=True)
+    baskets = np.count_nonzero(np.bincount(groups, items != items[firsts][groups]))
+    return bool(baskets >= max(MIN_BASKETS, MIN_BASKET_SHARE * len(firsts)))
 
 
 def count_basket_pairs(baskets: Baskets, width: int) -> dict[str, NDArray[Any]]:

@@ -12,11 +12,14 @@ import polars as pl
 
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.attributes import Attributes, value_at
+from tigon_models.bundle.manifest import EventScheme
 from tigon_models.cells import CatalogueReading
 from tigon_models.counts.visits import Ties
-from tigon_models.kinds import EventKinds, Kinds
+from tigon_models.kinds import EventKinds, Kind, Kinds, is_interest
+from tigon_models.ranking.standing import settle
 
 EVENT_ARRAYS = "items", "timestamps", "visits", "types", "quantities", "values", "ratings", "kinds"
+MIDDLING_GAIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Log:
     timestamps: Ints  # [events], Unix seconds
     # The other columns are [events] too, and None where the log has no such thing.
     visits: Ints | None = None  # rising labels; without them, each event is a visit
-    types: Ints | None = None  # places in `type_names`
+    types: Ints | None = None  # positions in `type_names`
     quantities: Floats | None = None  # negative for a return; NaN where not given
     values: Floats | None = None  # NaN where not given
     ratings: Floats | None = None  # NaN where not given
@@ -73,12 +76,89 @@ class Log:
         """Whether an earlier visit of its user precedes each event: [events]."""
         return np.asarray(self.visit_starts > np.repeat(self.offsets[:-1], self.lengths))
 
+    @cached_property
+    def each_kind(self) -> Kinds:
+        """Each event's kind, whether or not the log has `kinds`: [events]."""
+        if self.kinds is not None:
+            return self.kinds
+        return self.event_kinds.with_amounts(np.zeros(len(self), np.int8), self.quantities, None)
+
+    @property
+    def each_type(self) -> Ints:
+        """Each event's type, whether or not the log has `types`: [events]."""
+        return np.zeros(len(self), np.int64) if self.types is None else self.types
+
     @property
     def returns(self) -> Mask:
-        """Which events give an item back. They are history, and never a target: [events]."""
-        if self.quantities is None:
-            return np.zeros(len(self), dtype=np.bool_)
-        return self.quantities < 0
+        """Which events give an item back: [events]."""
+        return np.asarray(self.each_kind == Kind.RETURN)
+
+    @cached_property
+    def is_interest(self) -> Mask:
+        """Which events make a trend, a pair or a baseline's count: [events]."""
+        return is_interest(self.each_kind)
+
+    @cached_property
+    def is_kept(self) -> Mask:
+        """Which events are interest, and no purchase that was returned in full: [events]."""
+        if not self.returns.any():
+            return self.is_interest
+        pairs, kinds = self.users << 32 | self.items, self.each_kind
+        cancelled = settle(pairs, self.timestamps, kinds, self.quantities).cancelled
+        return np.asarray(self.is_interest & ~(cancelled & (kinds == Kind.PURCHASE)))
+
+    @cached_property
+    def is_target(self) -> Mask:
+        """Which events are worth predicting from their user's earlier visits: [events].
+
+        A view of what the user has bought is not, so that only repurchases teach repeats.
+        """
+        targets = self.has_history & self.is_kept
+        views, bought = (np.flatnonzero(self.each_kind == k) for k in (Kind.VIEW, Kind.PURCHASE))
+        if len(views) and len(bought := bought[self.is_kept[bought]]):
+            pairs = self.users << 32 | self.items
+            owned, firsts = np.unique(pairs[bought], return_index=True)
+            found = np.minimum(owned.searchsorted(pairs[views]), len(owned) - 1)
+            targets[views[(owned[found] == pairs[views]) & (bought[firsts[found]] < views)]] = False
+        return targets
+
+    @property
+    def top_rating(self) -> float | None:
+        """The highest rating; None if there is none, or if ratings are not read."""
+        if self.ratings is None or self.event_kinds.dislike_below is None:
+            return None
+        return None if np.isnan(self.ratings).all() else float(np.nanmax(self.ratings))
+
+    @property
+    def scheme(self) -> EventScheme:
+        """How a model of this log reads events."""
+        return EventScheme(
+            types=self.type_names,
+            ties=self.ties,
+            kinds=self.event_kinds.knowing(self.type_names),
+            log_kinds=[Kind(kind).label for kind in np.unique(self.each_kind)],
+            top_rating=self.top_rating,
+        )
+
+    @cached_property
+    def gains(self) -> Floats:
+        """How much each event is worth as a target. A middling rating is faint praise: [events]."""
+        gains = np.ones(len(self), dtype=np.float32)
+        if self.ratings is not None:
+            gains[self.scheme.is_middling(self.ratings)] = MIDDLING_GAIN
+        return gains
+
+    def liked(self, history: slice) -> tuple[Ints, Ints]:
+        """Return a history's events whose interest stands at its end, and the items ruled out."""
+        items, kinds = self.items[history], self.each_kind[history]
+        quantities = None if self.quantities is None else self.quantities[history]
+        cancelled, ruled_out = settle(items, self.timestamps[history], kinds, quantities)
+        liked = np.flatnonzero(is_interest(kinds) & ~cancelled & ~ruled_out)
+        return history.start + liked, items[ruled_out]
+
+    def interest(self) -> "Log":
+        """Return the log of the events that are interest."""
+        return self if self.is_interest.all() else self.keep(self.is_interest)
 
     def keep(self, events: Mask) -> "Log":
         """Return the log of the chosen events. Users left with none are dropped."""

@@ -55,7 +55,7 @@ def later_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Mask]:
     """Return the data set as the bundle's protocol filters it, and its targets after training."""
     trained_on = bundle.manifest.trained_on
     log = filter_log(dataset.log, SplitConfig(**trained_on["split"]))
-    later = log.has_history & ~log.returns & (log.timestamps > trained_on["last_timestamp"])
+    later = log.is_target & (log.timestamps > trained_on["last_timestamp"])
     return Dataset(log, dataset.catalogue), later
 
 
@@ -74,7 +74,7 @@ def unseen_targets(dataset: Dataset, bundle: Bundle) -> tuple[Dataset, Ints, str
         depth = 1 if config.kind == "leave-one-out" else MAX_VALIDATION_EVENTS
         known = log.timestamps <= trained_on["last_timestamp"]
         _, after = visits_around(log.keep(known))
-        tails = np.flatnonzero(known)[(after < depth) & (log.has_history & ~log.returns)[known]]
+        tails = np.flatnonzero(known)[(after < depth) & log.is_target[known]]
         keys, recorded = event_keys(dataset, tails), bundle.array("held_out")
         targets = np.union1d(tails[_last_matches(keys, recorded)], later)
         last = "event" if log.visits is None else "visit"

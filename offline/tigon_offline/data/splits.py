@@ -9,6 +9,7 @@ import numpy as np
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.errors import InputError
+from tigon_models.kinds import Kind, is_interest
 from tigon_offline.config.schema import SplitConfig
 from tigon_offline.data.dataset import Catalogue, Log
 from tigon_offline.data.k_core import k_core
@@ -42,7 +43,9 @@ class Split:
 
 
 def filter_log(log: Log, config: SplitConfig) -> Log:
-    """Apply the benchmark protocols' filters, which are off by default."""
+    """Leave out what has no effect, and apply the protocols' filters, which are off by default."""
+    if (has_no_effect := log.each_kind >= Kind.IMPRESSION).any():
+        log = log.keep(~has_no_effect)
     if config.k_core > 1:
         log = log.keep(k_core(log.users, log.items, config.k_core))
     if config.last_events:
@@ -52,6 +55,16 @@ def filter_log(log: Log, config: SplitConfig) -> Log:
     if not len(log):
         raise InputError(f"split.k_core: no event is left in the {config.k_core}-core; lower it")
     return log
+
+
+def _interest_first(log: Log) -> Log:
+    """Number the types of interest before the others, since only the first few are counted."""
+    kinds = np.array([log.event_kinds.of_type(name) for name in log.type_names], dtype=np.int8)
+    if log.types is None or not (others := ~is_interest(kinds) & (kinds != Kind.UNKNOWN)).any():
+        return log
+    order = others.argsort(kind="stable")
+    names = tuple(log.type_names[number] for number in order)
+    return replace(log, types=order.argsort()[log.types], type_names=names)
 
 
 def events_after(log: Log) -> Ints:
@@ -64,9 +77,9 @@ def split_log(log: Log, config: SplitConfig, *, catches_up: bool = False) -> Spl
 
     A model that `catches_up` ends by learning from its validation events, so it can spare more.
     """
-    log = filter_log(log, config)
+    log = _interest_first(filter_log(log, config))
     known = known_events(log, config)
-    test = np.flatnonzero(~known & log.has_history & ~log.returns)
+    test = np.flatnonzero(~known & log.is_target)
     if config.kind != "none" and not len(test):
         need = (
             "users with 3 events, in different visits"
@@ -85,7 +98,7 @@ def split_log(log: Log, config: SplitConfig, *, catches_up: bool = False) -> Spl
         most = MAX_VALIDATION_VISITS_IF_CAUGHT_UP if catches_up else MAX_VALIDATION_EVENTS
         held[training] = _sample_last_visits(log.keep(training), config, most)
     training &= ~held
-    validation = np.flatnonzero(held & ~log.returns)
+    validation = np.flatnonzero(held & log.is_target)
     return Split(
         log, training, validation, test, known if catches_up else training, tail, catches_up
     )
@@ -116,7 +129,7 @@ def _choose_tail(log: Log, known: Mask) -> Tail | None:
     times = log.timestamps[known]
     share = min(TAIL_SHARE, MAX_TAIL_EVENTS / len(times))
     start, gate = np.quantile(times, [1 - share, 1 - share * GATE_SHARE], method="lower").tolist()
-    targets = log.timestamps[known & log.has_history & ~log.returns]
+    targets = log.timestamps[known & log.is_target]
     earlier, fitted, gated = np.bincount(np.searchsorted([start, gate], targets), minlength=3)
     return Tail(start, gate) if earlier > fitted + gated and fitted and gated else None
 
@@ -133,7 +146,7 @@ def _sample_last_visits(log: Log, config: SplitConfig, most: int) -> Mask:
     depths[users] *= np.cumsum(depths[users]) - depths[users] < wanted
     drawn = after < np.repeat(depths, log.lengths)
     # An item must not turn cold because its few events were drawn.
-    left = np.bincount(log.items, ~drawn)
+    left = np.bincount(log.items, ~drawn & log.is_interest)
     needed = drawn & (left < config.min_item_events)[log.items]
     return np.asarray(drawn & ~np.isin(log.users, log.users[needed]))
 

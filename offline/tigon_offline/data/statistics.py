@@ -4,8 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from tigon_models.arrays import Floats, Ints
+from tigon_models.kinds import Kind
 from tigon_models.timestamps import DAY
-from tigon_offline.data.dataset import Log
+from tigon_offline.data.dataset import Dataset, Log
+from tigon_offline.data.windows import NO_EVENT, Windows
 
 RECENT_SHARE = 0.1  # popularity's half-life is the time that the newest tenth of the events took
 WINDOW = 5  # events this close in a history co-occur
@@ -14,8 +16,18 @@ MAX_PAIRED_EVENTS = 2_000_000  # the newest; more would take gigabytes and add l
 
 def repeat_share(log: Log) -> float:
     """Return the share of predictable events whose item the user had met before."""
+    log = log.interest()
     pairs = np.sort(log.users * (int(log.items.max()) + 1) + log.items)
     return float((pairs[1:] == pairs[:-1]).sum() / max(len(log) - len(log.user_ids), 1))
+
+
+def count_impressions(dataset: Dataset, until: int) -> Ints:
+    """Count the users to whom each item was shown."""
+    log, item_count = dataset.log, len(dataset.catalogue)
+    shown = (log.each_kind == Kind.IMPRESSION) & (log.timestamps <= until)
+    return np.bincount(
+        np.unique((log.users << 32 | log.items)[shown]) & 0xFFFFFFFF, None, item_count
+    )
 
 
 def recent_half_life(timestamps: Ints) -> float:
@@ -35,10 +47,12 @@ def co_occurrence(log: Log, item_count: int) -> sparse.csr_array:
         log = log.keep(
             log.timestamps >= np.partition(log.timestamps, -MAX_PAIRED_EVENTS)[-MAX_PAIRED_EVENTS]
         )
-    positions, items = log.positions, log.items.astype(np.int32)
+    events, items = np.flatnonzero(log.is_interest), log.items.astype(np.int32)
+    windows = Windows(log.users, log.is_interest).before(events, WINDOW)
     pairs = sparse.csr_array((item_count, item_count), dtype=np.float32)
-    for distance in range(1, WINDOW + 1):
-        later = np.flatnonzero(positions >= distance)
-        weights = np.full(len(later), 0.8 ** (distance - 1), dtype=np.float32)
-        pairs += sparse.csr_array((weights, (items[later - distance], items[later])), pairs.shape)
+    for between, earlier in enumerate(windows.T):
+        paired = earlier != NO_EVENT
+        weights = np.full(paired.sum(), 0.8**between, dtype=np.float32)
+        cells = items[earlier[paired]], items[events[paired]]
+        pairs += sparse.csr_array((weights, cells), pairs.shape)
     return pairs + 0.5 * pairs.T

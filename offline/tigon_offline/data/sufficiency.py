@@ -12,17 +12,18 @@ MIN_ITEMS = 2
 def shortfall(dataset: Dataset) -> str | None:
     """Say what the log lacks for training, or None if it has enough."""
     log = dataset.log
-    pairs = int((log.has_history & ~log.returns).sum())
+    pairs = int(log.is_target.sum())
     if pairs < MIN_PAIRS:
         hint = "" if pairs else " (every user has one event: is --user-column right?)"
         if len(log) - len(log.user_ids) > pairs:
-            hint = " (returns and a first basket's lines don't count: see --ties, --order-column)"
+            hint = " (a first basket's lines don't count, nor does what is no interest: "
+            hint += "see --ties, --order-column, --event-kind)"
         return (
             f"too little data to train: it takes at least {MIN_PAIRS} events that follow an "
             f"earlier event of the same user, and this log has {pairs}{hint}; "
             "a useful model needs thousands"
         )
-    if np.count_nonzero(np.bincount(log.items)) < MIN_ITEMS:
+    if np.count_nonzero(np.bincount(log.items[log.is_interest])) < MIN_ITEMS:
         return (
             f"too little data to train: it takes events on at least {MIN_ITEMS} items, and all "
             "of this log's are on one (is --item-column right?)"

@@ -19,8 +19,7 @@ def baseline_lists(
 ) -> Iterator[list[str]]:
     """Yield one baseline's list for each case. `training` shares the cases' catalogue."""
     log, item_count = cases.dataset.log, len(cases.item_ids)
-    if training.returns.any():
-        training = training.keep(~training.returns)
+    training = training.interest()
     if name == "recently popular":
         popularity = recent_popularity(training, item_count)
     else:
@@ -32,17 +31,17 @@ def baseline_lists(
         pairs = co_occurrence(training, item_count)
         affinity = sparse.diags_array(counts**-0.5) @ pairs @ sparse.diags_array(counts**-0.25)
     for events in cases.histories():
-        seen = set(log.items[events].tolist()) if exclude_seen else set()
+        liked, ruled_out = log.liked(events)
+        seen = set(log.items[liked].tolist() if exclude_seen else ()).union(ruled_out.tolist())
         rows = most_popular[: k + len(seen)].tolist()
-        if affinity is not None:
-            rows = _votes(affinity, log, events, k + len(seen)).tolist() + rows
+        if affinity is not None and len(liked):
+            rows = _votes(affinity, log, liked, k + len(seen)).tolist() + rows
         yield [cases.item_ids[row] for row in dict.fromkeys(rows) if row not in seen][:k]
 
 
-def _votes(affinity: sparse.csr_array, log: Log, history: slice, count: int) -> Ints:
+def _votes(affinity: sparse.csr_array, log: Log, history: Ints, count: int) -> Ints:
     """Rank the neighbours of a history's newest items. A basket's lines count alike."""
-    first = log.visit_starts[max(history.start, history.stop - RECENT_ITEMS)]
-    recent = np.arange(first, history.stop)[::-1]
+    recent = history[history >= log.visit_starts[history[-RECENT_ITEMS:][0]]][::-1]
     ages = np.unique(-log.visit_starts[recent], return_inverse=True)[1] + 1
     spans = [slice(*affinity.indptr[row : row + 2]) for row in log.items[recent]]
     neighbours = np.concatenate([affinity.indices[span] for span in spans])

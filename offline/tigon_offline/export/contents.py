@@ -9,7 +9,7 @@ from safetensors.torch import save
 
 from tigon_models.arrays import Floats, unit_rows
 from tigon_models.bundle.files import Bundle, BundleWriter
-from tigon_models.bundle.manifest import EventScheme, Manifest, RankingDefaults
+from tigon_models.bundle.manifest import Manifest, RankingDefaults
 from tigon_models.catalogue.attribute_index import build_attribute_index
 from tigon_models.catalogue.attribute_kinds import AttributeKinds
 from tigon_models.catalogue.attribute_table import build_attribute_table
@@ -92,7 +92,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
         network=config.network,
         dimensions=prepared.dimensions,
         gaps=prepared.gaps,
-        events=EventScheme(types=prepared.log.type_names, ties=prepared.log.ties),
+        events=prepared.events,
         embedding=prepared.embedding_source,
         coder=prepared.tokenizer.kind,
         trie_nodes=[len(level.code) for level in levels],

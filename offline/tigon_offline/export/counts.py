@@ -5,15 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tigon_models.arrays import Floats, Mask
+from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.bundle.files import BundleWriter
-from tigon_models.counts.live import Counts
-from tigon_models.counts.trends import HALF_LIVES, Timeline
+from tigon_models.counts.live import IMPRESSIONS, Counts
+from tigon_models.counts.people import People
+from tigon_models.counts.timeline import Timeline
+from tigon_models.counts.trends import HALF_LIVES
+from tigon_models.kinds import is_interest
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.baskets import count_basket_pairs, find_baskets
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_popularity
 from tigon_offline.data.stream import EventStream
+from tigon_offline.export.timeline import build_timeline
 
 PAIR_WIDTH, RECENT_WIDTH = 128, 48  # neighbours kept for each item
 PAIR_CELLS = 20_000_000  # a larger catalogue keeps fewer, since its items have fewer events
@@ -22,6 +26,7 @@ PAIR_CELLS = 20_000_000  # a larger catalogue keeps fewer, since its items have 
 PAIR_PATIENCE, RECENT_SHARE = 12, 0.1
 HALF_LIFE_CHECKS = 500
 MAX_RECENT_EVENTS = 200_000
+PRIOR_RATINGS = 10  # how many of the mean rating are added to each item's own
 PRIOR_VISITS = 5  # how many of the average item's repeats are added to each item's own
 
 
@@ -31,9 +36,10 @@ class LogCounts:
     def __init__(self, log: Log, chosen: Mask, item_ids: Sequence[str]) -> None:
         self._log, self._item_ids, item_count = log, item_ids, len(item_ids)
         self._counted = np.zeros(len(log), dtype=np.bool_)
+        self._admitted = _admitted(log, item_ids)
         stream = self._move_to(chosen)
         self.best_half_life = _best_half_life(Timeline(self._timeline), self._sold, item_count)
-        times = stream.timestamps
+        times = np.sort(self._sold.timestamps)
         recent = int(min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4))
         half_life = min(
             PAIR_PATIENCE * HALF_LIVES[self.best_half_life],
@@ -49,22 +55,25 @@ class LogCounts:
         """Count the chosen visits that are not counted yet. The half-lives stay as they were."""
         self._count(self._move_to(chosen | self._counted))
 
-    def write(self, writer: BundleWriter, warm_count: int) -> None:
+    def write(self, writer: BundleWriter, warm_count: int, impressions: Ints) -> None:
+        """`impressions` has each item's, since the log comes without them."""
         fixed = {"pairs": self._counts.pairs.arrays(), "timeline": self._timeline}
-        for name, arrays in (self._counts.arrays() | fixed).items():
+        groups = self._counts.arrays() | fixed
+        groups["items"]["rejections"][:, IMPRESSIONS] = impressions
+        for name, arrays in groups.items():
             writer.arrays(f"counts/{name}", arrays)
-        item_count = len(self._item_ids)
-        writer.array("habits", _habits(self._sold, item_count))
+        log, item_count = self._log.keep(self._counted), len(self._item_ids)
+        writer.array("habits", _habits(log.interest(), item_count))
+        writer.array("ratings", _mean_ratings(log, item_count))
         writer.array("popularity", recent_popularity(self._sold, item_count)[:warm_count])
 
     def _move_to(self, chosen: Mask) -> EventStream:
         """Return the stream of the events that this adds."""
         chosen = _without_misdated(self._log, chosen)
-        log, added, self._counted = self._log.keep(chosen), ~self._counted[chosen], chosen
-        self._sold = log.keep(~log.returns)
-        self._timeline = Timeline.build(self._sold.items, self._sold.timestamps)
-        numbers, types = np.arange(len(self._item_ids)), np.arange(len(log.type_names))
-        return EventStream(log, self._item_ids, numbers, types, only=added)
+        added, self._counted = (self._admitted & ~self._counted)[chosen], chosen
+        self._sold = self._log.keep(chosen & self._admitted & self._log.is_interest)
+        self._timeline = build_timeline(self._sold.items, self._sold.timestamps)
+        return _stream(self._log.keep(chosen), self._item_ids).only(added)
 
     def _count(self, stream: EventStream) -> None:
         counts, times = self._counts, stream.timestamps
@@ -73,11 +82,24 @@ class LogCounts:
         faded = int(times.searchsorted(times[-1] - 8 * counts.recent_pairs.half_life))
         first_recent = max(faded, len(times) - MAX_RECENT_EVENTS)
         for events in stream.blocks(0, first_recent):
-            counts.update(events, pairs=False)
+            counts.add(events, pairs=False)
         for events in stream.blocks(first_recent):
-            counts.update(events)
+            counts.add(events)
         for events in stream.blocks(max(len(times) - MAX_PAIRED_EVENTS, 0)):
-            counts.pairs.update(events[~events.returns])
+            counts.pairs.update(events[is_interest(events.kinds)])
+
+
+def _stream(log: Log, item_ids: Sequence[str]) -> EventStream:
+    return EventStream(log, item_ids, np.arange(len(item_ids)), log.each_type)
+
+
+def _admitted(log: Log, item_ids: Sequence[str]) -> Mask:
+    """Mark the events that count. However quiet a log is, it is all that there is to go by."""
+    people, stream, admitted = People(), _stream(log, item_ids), np.empty(len(log), np.bool_)
+    people.grow_to(len(item_ids))
+    parts = [people.admit(events, always_busy=True) for events in stream.blocks()]
+    admitted[stream.events] = np.concatenate(parts)
+    return admitted
 
 
 def write_baskets(writer: BundleWriter, log: Log, chosen: Mask, item_count: int) -> None:
@@ -123,3 +145,12 @@ def _habits(log: Log, item_count: int) -> Floats:
         (sums + PRIOR_VISITS * interval) / (counts + PRIOR_VISITS),
     )
     return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def _mean_ratings(log: Log, item_count: int) -> Floats:
+    """Return each item's smoothed mean rating in standard deviations, then zero for any other."""
+    if log.top_rating is None or log.ratings is None:
+        return np.zeros(1, dtype=np.float32)
+    items, ratings = log.items[rated := ~np.isnan(log.ratings)], log.ratings[rated]
+    sums = np.bincount(items, (ratings - ratings.mean()) / (ratings.std() or 1), item_count + 1)
+    return (sums / (np.bincount(items, None, item_count + 1) + PRIOR_RATINGS)).astype(np.float32)

@@ -156,7 +156,7 @@ class Exporter:
         else:
             counts = LogCounts(self._split.log, events, self._item_ids)
             self._update_counts = counts if self._prepared.start else None
-        counts.write(writer, self._prepared.warm_count)
+        counts.write(writer, self._prepared.warm_count, self._prepared.impressions)
         half_life = counts.best_half_life
         return replace(manifest, hybrid=replace(manifest.hybrid, popular_half_life=half_life))
 

@@ -1,5 +1,6 @@
 """The lists that the re-ranker learns from, made by the serving code on visits it hasn't seen."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints
+from tigon_models.kinds import Kind
 from tigon_models.ranker import Ranker
 from tigon_models.ranking.network_input import network_input
 from tigon_models.ranking.request import read_request
@@ -17,14 +19,19 @@ from tigon_offline.evaluation.replay.walk import walk
 
 # A visit is asked about for its own rare types, and this often for each other type.
 OTHER_TYPE_SHARE = 0.12
+# What a user dislikes within so many events of a visit is a hard negative: in the loss, it weighs
+# as much as so many other candidates.
+DISLIKE_HORIZON, DISLIKE_WEIGHT = 20, 30.0
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
     features: Floats  # [features, candidates]
-    targets: Ints  # places among the candidates
+    targets: Ints  # positions among the candidates
     target_count: int  # with those that no source found
     visit: int
+    gains: Floats | float = 1.0  # of the targets
+    offsets: Floats | float = 0.0  # added to the candidates' scores in the loss
 
 
 class Question(NamedTuple):
@@ -63,7 +70,7 @@ def draw_questions(
             for kind, target in targets.items()
         ]
     drawn = np.sort(rng.permutation(len(questions))[:most])
-    return [questions[place] for place in drawn[::-1]]
+    return [questions[position] for position in drawn[::-1]]
 
 
 def collect_examples(
@@ -82,36 +89,50 @@ def collect_examples(
     for run in walk(ranker, visits, times, since=since, live=live):
         if out_of_time():
             return
-        asked = [(each, rows) for each in questions[run] if len(rows := _targets(visits, each))]
-        if not asked:
-            continue
-        queries = (
-            visits.query(
+        asked = []
+        for each in questions[run]:
+            if not len(events := _targets(visits, each)):
+                continue
+            query = visits.query(
                 each.visit,
                 gives_now=each.gives_now,
                 exclude_seen=each.exclude_seen,
                 predict=None if each.predict is None else log.type_names[each.predict],
                 mode="hybrid",
             )
-            for each, _ in asked
-        )
-        requests = [read_request(query, model) for query in queries]
+            if len((request := read_request(query, model)).history.rows):
+                asked.append((each.visit, events, request))
+        if not asked:
+            continue
+        requests = [request for *_, request in asked]
         encoding = model.engine.encode(network_input([each.history for each in requests], model))
         tables = stages.candidates(requests, encoding, Stopwatch({}))
-        for (question, rows), table in zip(asked, tables, strict=True):
-            if table.sources.keys().isdisjoint(rows.tolist()):
+        for (visit, events, _), table in zip(asked, tables, strict=True):
+            if table.sources.keys().isdisjoint(log.items[events].tolist()):
                 continue
             features = stages.features(table)
-            tried = features["untried"] == 0
-            if len(targets := np.flatnonzero((table.rows[tried, None] == rows).any(axis=1))):
-                yield Example(features.values[:inputs, tried], targets, len(rows), question.visit)
+            rows = table.rows[known := features["has_no_events"] == 0]
+            targets, found = np.nonzero(rows[:, None] == log.items[events])
+            if len(targets):
+                offsets = features["item_approval"][known]
+                offsets[np.isin(rows, _disliked_soon(visits, visit))] += math.log(DISLIKE_WEIGHT)
+                values, gains = features.values[:inputs, known], log.gains[events[found]]
+                yield Example(values, targets, len(events), visit, gains, offsets)
 
 
 def _targets(visits: Visits, question: Question) -> Ints:
+    """Return one event for each item that answers a question."""
     log, events = visits.dataset.log, visits.events(question.target)
     if question.predict is not None and log.types is not None:
         events = events[log.types[events] == question.predict]
-    rows = set(log.items[events].tolist())
+    by_row = dict(zip(log.items[events].tolist(), events.tolist(), strict=True))
+    unwanted = _disliked_soon(visits, question.visit).tolist()
     if question.exclude_seen:
-        rows.difference_update(log.items[visits.history(question.visit)].tolist())
-    return np.array(list(rows), dtype=np.int64)
+        unwanted += log.items[visits.history(question.visit)].tolist()
+    return np.array([by_row[row] for row in sorted(by_row.keys() - unwanted)], dtype=np.int64)
+
+
+def _disliked_soon(visits: Visits, visit: int) -> Ints:
+    log = visits.dataset.log
+    events = slice(visit, min(visit + DISLIKE_HORIZON, log.offsets[visits.user(visit) + 1]))
+    return np.asarray(log.items[events][log.each_kind[events] == Kind.DISLIKE])

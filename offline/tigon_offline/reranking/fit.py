@@ -126,10 +126,13 @@ def _train(
 ) -> None:
     sizes = np.array([example.features.shape[1] for example in examples])
     starts = sizes.cumsum() - sizes
-    gains = torch.zeros(len(values))
+    gains, offsets = torch.zeros(len(values)), torch.zeros(len(values))
     for start, example in zip(starts, examples, strict=True):
         # NDCG@10 lets a large basket count for little more than one click does.
-        gains[start + example.targets] = 1 / math.sqrt(example.target_count)
+        gains[start + example.targets] = torch.as_tensor(
+            example.gains / math.sqrt(example.target_count)
+        )
+        offsets[start : start + example.features.shape[1]] = torch.as_tensor(example.offsets)
 
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     rng = np.random.default_rng(seed)
@@ -140,9 +143,10 @@ def _train(
         if step >= MIN_STEPS and out_of_time():
             return
         present = np.arange(sizes[lists].max()) < sizes[lists, None]
-        owners, places = present.nonzero()
-        rows, cells = torch.from_numpy(starts[lists][owners] + places), torch.from_numpy(present)
-        scores = torch.full(present.shape, MASKED).masked_scatter(cells, network(values[rows]))
+        owners, positions = present.nonzero()
+        rows, cells = torch.from_numpy(starts[lists][owners] + positions), torch.from_numpy(present)
+        scores = network(values[rows]) + offsets[rows]
+        scores = torch.full(present.shape, MASKED).masked_scatter(cells, scores)
         # As in LambdaRank, a target that is within reach of the top matters most.
         ranks = (-scores.detach()).argsort(dim=1).argsort(dim=1)
         discounts = 0.3 + 1 / torch.log2(2 + ranks / 3)

@@ -1,6 +1,9 @@
 """Fits the hybrid mode on visits that its network and counts have not seen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.bundle.manifest import Hybrid
@@ -54,9 +57,20 @@ def fit_hybrid(
         examples += collect(later, LIVE_QUESTIONS, 0.9, True, 0.3)
     if refit:
         start = ranker.bundle.arrays("reranker")
-        return manifest.hybrid, refit_reranker(examples, start, seed, budget.alarm(0.4))
+        hybrid = _with_shift_range(manifest.hybrid, manifest.hybrid.features, examples)
+        return hybrid, refit_reranker(examples, start, seed, budget.alarm(0.4))
     features = list(manifest.hybrid.features)
     prior = prior_weights(features, repeats=repeats)
 
     used, arrays = fit_reranker(examples, prior, seed, budget.alarm(0.4))
-    return replace(manifest.hybrid, features=[features[each] for each in used]), arrays
+    hybrid = replace(manifest.hybrid, features=[features[each] for each in used])
+    return _with_shift_range(hybrid, features, examples), arrays
+
+
+def _with_shift_range(hybrid: Hybrid, features: Sequence[str], examples: list[Example]) -> Hybrid:
+    """Widen the range of shifts that the re-ranker knows to those of its examples."""
+    if "trend_shift" not in features:
+        return hybrid
+    row = features.index("trend_shift")
+    shifts = np.concatenate([hybrid.shift_range, *(each.features[row] for each in examples)])
+    return replace(hybrid, shift_range=(float(shifts.min()), float(shifts.max())))

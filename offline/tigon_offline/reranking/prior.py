@@ -13,6 +13,7 @@ _PRIOR_WEIGHTS = {
     "text_recent": 1.0,
     "pairs_after_recent": 1.0,
     "trend_7d": 0.2,
+    "trend_shift": 1.0,
     "silence": -1.0,
     "predicted_type_rate": 0.5,
 }
@@ -36,7 +37,6 @@ def unfitted_hybrid(
     return Hybrid(
         sources=[name for name in HYBRID_SOURCES if name not in without],
         features=[name for name in features if name not in without],
-        scorer="reranker",
         cold_offset=cold_offset,
         popular_half_life="7d",
     )

@@ -56,7 +56,7 @@ def _examples(
     live: bool,
 ) -> Iterator[Example]:
     """Some lines of each basket are the cart, and the others are its targets."""
-    features = Features([*FEATURES, "untried"], ranker.model)
+    features = Features([*FEATURES, "item_approval", "has_no_events"], ranker.model)
     step = len(drawn) // LIVE_STEPS + 1
     times = baskets.timestamps[drawn[np.arange(len(drawn)) // step * step]]
     for run in walk(ranker, visits, times, since=since, live=live):
@@ -67,6 +67,8 @@ def _examples(
             if table.sources.keys().isdisjoint(targets.tolist()):
                 continue
             values = features(table).values
-            tried = values[-1] == 0
-            if len(found := np.flatnonzero(np.isin(table.rows[tried], targets))):
-                yield Example(values[:-1, tried], found, len(targets), basket)
+            known = values[-1] == 0
+            if len(found := np.flatnonzero(np.isin(table.rows[known], targets))):
+                yield Example(
+                    values[:-2, known], found, len(targets), basket, offsets=values[-2, known]
+                )

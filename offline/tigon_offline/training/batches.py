@@ -9,7 +9,8 @@ import numpy as np
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.networks.architecture import Dimensions
 from tigon_models.networks.gaps import START, GapScheme
-from tigon_models.networks.positions import Lines, type_tokens
+from tigon_models.networks.positions import Lines
+from tigon_models.ranking.event_types import EventTypes
 from tigon_offline.data.dataset import Log
 
 BATCHES_SORTED_TOGETHER = 50
@@ -68,9 +69,10 @@ class Examples:
         self._weights = np.ones(len(log), dtype=np.float32) if weights is None else weights
         self._familiar, self._stride = familiar, stride
         self._history = dimensions.history
-        self._is_target: Mask = log.has_history & ~log.returns & (log.items < warm_count)
+        self._is_target: Mask = log.is_target & (log.items < warm_count)
         self._tokens = gaps.between(np.roll(log.timestamps, 1), log.timestamps).astype(np.int16)
-        self._types = type_tokens(log.types, log.quantities, len(log), dimensions.type_count)
+        types = EventTypes(log.scheme, dimensions.type_count)
+        self._types = types.tokens(log.each_type, log.each_kind, log.ratings)
         self._items = log.items
         # Position p holds the events bounds[p]:bounds[p + 1].
         self._bounds = log.visit_offsets if dimensions.pools_visits else np.arange(len(log) + 1)

@@ -9,17 +9,18 @@ import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.attributes import Field
-from tigon_models.bundle.manifest import EmbeddingSource
+from tigon_models.bundle.manifest import EmbeddingSource, EventScheme
 from tigon_models.errors import InputError
 from tigon_models.networks.architecture import Dimensions
 from tigon_models.networks.gaps import GapScheme
+from tigon_models.ranking.event_types import EventTypes
 from tigon_models.semantic_ids.quantizers import Tokenizer, load_tokenizer
 from tigon_models.semantic_ids.trie import trie_order
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
 from tigon_offline.data.held_out import describe_split, held_out_keys
 from tigon_offline.data.splits import Split, hide_items, split_log
-from tigon_offline.data.statistics import repeat_share
+from tigon_offline.data.statistics import count_impressions, repeat_share
 from tigon_offline.features.fields import fit_fields
 from tigon_offline.features.needed_text import needed_embeddings
 from tigon_offline.runtime.checkpoints import Checkpoint, Checkpoints, grouped
@@ -53,6 +54,8 @@ class Prepared:
     tokenizer: Tokenizer
     tokenizer_statistics: dict[str, Any]
     gaps: GapScheme
+    events: EventScheme
+    impressions: Ints  # [items], which the log comes without
     dimensions: Dimensions
     exclude_seen: bool
     start: WarmStart | None = None  # for an update
@@ -87,12 +90,15 @@ def prepare(
     held_out = held_out_keys(dataset, split, config.split)
     trained_on = describe_split(split, config.split)
     split, catalogue = hide_items(split, dataset.catalogue, config.split.hidden_items)
+    impressions = count_impressions(dataset, trained_on["last_timestamp"])
+    impressions = impressions[dataset.catalogue.item_ids.is_in(catalogue.item_ids.implode())]
     log = split.log.keep(split.training)
     early, warm = (
-        np.bincount(items, minlength=len(catalogue)) >= config.split.min_item_events
-        for items in (log.items, split.log.items[split.learned])
+        np.bincount(split.log.items[events & split.log.is_interest], minlength=len(catalogue))
+        >= config.split.min_item_events
+        for events in (split.training, split.learned)
     )
-    if not (log.has_history & ~log.returns & early[log.items]).any():
+    if not (log.is_target & early[log.items]).any():
         raise InputError(
             "nothing is left to train on: no user has two training visits once --split and "
             "split.min_item_events are applied"
@@ -123,7 +129,7 @@ def prepare(
                     field_sizes=field_sizes,
                     warm=early,
                     late=warm & ~early,
-                    log=log,
+                    log=log.interest(),
                     seed=config.seed,
                     device=process_group.device,
                     seconds=budget.share_of_rest(TOKENIZER_SHARE),
@@ -156,13 +162,15 @@ def prepare(
         tokenizer=load_tokenizer(config.tokenizer.kind, checkpoint.group("coder")),
         tokenizer_statistics=checkpoint.values["statistics"],
         gaps=scheme,
+        events=split.log.scheme,
+        impressions=impressions[order],
         dimensions=Dimensions(
             history=config.history or _fitting_history(np.diff(starts.searchsorted(log.offsets))),
             code_sizes=sizes,
             embedding_width=embeddings.source.width,
             field_sizes=field_sizes,
             gap_token_count=scheme.token_count,
-            type_count=_type_count(split.log) if config.network.type_input else 0,
+            type_count=EventTypes.token_count(split.log.scheme) * config.network.type_input,
             pools_visits=pools,
         ),
         exclude_seen=repeat_share(log) < RICH_IN_REPEATS if exclude_seen is None else exclude_seen,
@@ -183,8 +191,3 @@ def bundle_order(codes: Ints, warm: Mask) -> Ints:
 def _fitting_history(lengths: Ints) -> int:
     """Enough for 19 users in 20, in steps of 8, from 24 to 64 positions."""
     return int(np.clip(8 * np.ceil(np.quantile(lengths, 0.95) / 8), 24, 64))
-
-
-def _type_count(log: Log) -> int:
-    types = max(len(log.type_names), 1)
-    return types + 1 if types > 1 or log.returns.any() else 0

@@ -17,6 +17,7 @@ def target_weights(log: Log, config: TrainingConfig) -> Floats:
     weights = np.full(len(log), config.repeat_weight)
     firsts = np.unique(log.users << 32 | log.items, return_index=True)[1]
     weights[firsts] = 1
+    weights *= log.gains
     if config.half_life is not None:
         ages = 1 - np.sort(log.timestamps).searchsorted(log.timestamps, side="right") / len(log)
         weights *= np.exp2(-ages / config.half_life) + OLDEST_WEIGHT

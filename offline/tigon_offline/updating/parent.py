@@ -57,7 +57,7 @@ def open_parent(directory: ModelDirectory, dataset: Dataset, config: Config) -> 
     manifest, name = parent.manifest, f"version {parent.version}"
     require_whole_log(parent, dataset)
     if parent.document("manifest")["format"] == 1:
-        raise FullRunNeeded(f"{name} is of bundle format 1, which has no re-ranker or live counts")
+        raise FullRunNeeded(f"{name} is of bundle format 1, whose re-ranker was never fitted")
     if manifest.recipe != "tigon" or manifest.network.backbone != "causal":
         raise FullRunNeeded(f"{name} is a paper's model ({manifest.recipe}), trained as published")
     if config.split.kind == "leave-one-out" or config.split.hidden_items:
@@ -73,8 +73,7 @@ def open_parent(directory: ModelDirectory, dataset: Dataset, config: Config) -> 
 
 def log_end(parent: Bundle) -> int:
     """Return the time after which events are new to a version, as its live counts see it."""
-    trends = parent.arrays("counts/trends")
-    return Trends(trends).latest if trends else int(parent.manifest.trained_on["last_timestamp"])
+    return Trends(parent.arrays("counts/trends")).latest
 
 
 def require_whole_log(parent: Bundle, dataset: Dataset) -> None:

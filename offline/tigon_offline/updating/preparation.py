@@ -8,12 +8,16 @@ import numpy as np
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.attributes import Field, field_numbers
 from tigon_models.bundle.files import Bundle
+from tigon_models.bundle.manifest import EventScheme
 from tigon_models.errors import InputError
+from tigon_models.ranking.event_types import EventTypes
 from tigon_models.semantic_ids.quantizers import load_tokenizer
 from tigon_models.text.embedder import ENCODER_FOLDER
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Catalogue, Dataset, Log
 from tigon_offline.data.held_out import describe_split, held_out_keys
+from tigon_offline.data.statistics import count_impressions
+from tigon_offline.data.stream import renumbered_types
 from tigon_offline.features.text import Embeddings, embed_catalogue
 from tigon_offline.runtime.progress import Reporter
 from tigon_offline.tokenizers.collisions import append_codes
@@ -28,14 +32,17 @@ def prepare_update(
     dataset: Dataset, config: Config, parent: Bundle, threads: int, reporter: Reporter
 ) -> Prepared:
     manifest, catalogue, since = parent.manifest, dataset.catalogue, log_end(parent)
-    log = _with_types(dataset.log, tuple(manifest.events.types))
+    log = _with_types(dataset.log, manifest.events)
     split = split_new_events(log, config.split, since, parent.version)
     numbers = {item_id: row for row, item_id in enumerate(parent.document("item_ids"))}
     rows = np.array([numbers.get(item_id, NEW_ITEM) for item_id in catalogue.item_ids])
     was_warm = (rows != NEW_ITEM) & (rows < manifest.warm_count)
     early, warm = (
         was_warm
-        | (np.bincount(split.log.items[events], None, len(rows)) >= config.split.min_item_events)
+        | (
+            np.bincount(split.log.items[events & split.log.is_interest], None, len(rows))
+            >= config.split.min_item_events
+        )
         for events in (split.training, split.learned)
     )
 
@@ -43,13 +50,13 @@ def prepare_update(
     embeddings = _embed(catalogue, fields, config, parent, threads, reporter)
     values = field_numbers(list(catalogue.iter_attributes()), fields)
     codes = _semantic_ids(parent, rows, warm, embeddings.vectors, values, config.seed)
-    order = bundle_order(codes, warm)
+    order, trained_on = bundle_order(codes, warm), describe_split(split, config.split)
     return Prepared(
         config=config,
         catalogue=replace(catalogue, embeddings=None).take(order),
         split=replace(split, log=replace(split.log, items=order.argsort()[split.log.items])),
         held_out=held_out_keys(dataset, split, config.split),
-        trained_on=describe_split(split, config.split),
+        trained_on=trained_on,
         warm_count=int(warm.sum()),
         early=early[order],
         embeddings=embeddings.vectors[order],
@@ -61,18 +68,23 @@ def prepare_update(
         tokenizer=load_tokenizer(manifest.coder, parent.arrays("coder")),
         tokenizer_statistics=code_statistics(codes[warm], tuple(manifest.dimensions.code_sizes)),
         gaps=manifest.gaps,
+        events=_events(manifest.events, dataset.log),
+        impressions=count_impressions(dataset, trained_on["last_timestamp"])[order],
         dimensions=manifest.dimensions,
         exclude_seen=manifest.defaults.exclude_seen,
         start=WarmStart(parent, since, np.where(was_warm, rows, NEW_ITEM)[order]),
     )
 
 
-def _with_types(log: Log, names: tuple[str, ...]) -> Log:
-    """Number the types as the parent does. As in serving, a new one reads as the commonest."""
-    if log.types is None or not names:
-        return replace(log, types=None, type_names=names)
-    numbers = np.array([names.index(name) if name in names else 0 for name in log.type_names])
-    return replace(log, types=numbers[log.types], type_names=names)
+def _with_types(log: Log, scheme: EventScheme) -> Log:
+    """Number the types as the parent does when it serves."""
+    types = renumbered_types(log, EventTypes(scheme, token_count=0))
+    return replace(log, types=types if scheme.types else None, type_names=tuple(scheme.types))
+
+
+def _events(scheme: EventScheme, log: Log) -> EventScheme:
+    """The network keeps its tokens, but the log's new names take effect."""
+    return replace(scheme, kinds=log.scheme.kinds.knowing(scheme.types))
 
 
 def _embed(

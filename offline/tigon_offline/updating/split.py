@@ -16,7 +16,7 @@ def split_new_events(log: Log, config: SplitConfig, since: int, version: str) ->
     """The gate is served first, so a few new visits are all its own."""
     log = filter_log(log, config)
     known = known_events(log, config)
-    new, targets = known & (log.timestamps > since), log.has_history & ~log.returns
+    new, targets = known & (log.timestamps > since), log.is_target
     times = np.sort(log.timestamps[np.unique(log.visit_starts[new & targets])])
     if not new.any():
         raise TooFewNewEvents(f"no event is later than those that version {version} learned from")

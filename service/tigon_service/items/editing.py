@@ -176,10 +176,7 @@ class Editor:
 
 def _embed_for_storing(ranker: Ranker, items: Sequence[Attributes]) -> Floats:
     """Rounded to 16 bits, so that a replica can pack them."""
-    embeddings = ranker.embedder.embed(items)
-    if ranker.bundle.manifest.is_format_1:
-        return embeddings
-    return embeddings.astype(np.float16).astype(np.float32)
+    return ranker.embedder.embed(items).astype(np.float16).astype(np.float32)
 
 
 def has_given_vector(record: ItemRecord) -> bool:

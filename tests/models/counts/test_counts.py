@@ -1,6 +1,7 @@
 """Trends and pairs, each against plain sums over the events."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,15 @@ from hypothesis import strategies as st
 
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.counts import trends
-from tigon_models.counts.events import WINDOW
+from tigon_models.counts.events import ANONYMOUS, WINDOW
 from tigon_models.counts.live import Counts
 from tigon_models.counts.pairs import AFTER, BEFORE, NEXT
-from tigon_models.counts.trends import HALF_LIVES, Timeline
+from tigon_models.counts.timeline import Timeline
+from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.stream import EventStream
+from tigon_offline.export.timeline import build_timeline
 
 ITEMS, START = 12, 1_700_000_000
 ALL = np.arange(ITEMS)
@@ -41,10 +44,10 @@ def counted(log, seed, width=ITEMS):
     """Feed the events in a random order, and in parts of random sizes."""
     counts = Counts(Counts.empty(recent_width=width, half_life=DAY).__getitem__)
     counts.grow_to(ITEMS)
-    (events,) = EventStream(log, list(map(str, ALL)), ALL, np.arange(3)).blocks()
+    (events,) = EventStream(log, list(map(str, ALL)), ALL, log.types).blocks()
     rng = np.random.default_rng(seed)
     for part in np.array_split(rng.permutation(len(events)), rng.integers(1, 9)):
-        counts.update(events[part])
+        counts.add(events[part])
         counts.trends.leaders()
     return counts
 
@@ -57,19 +60,21 @@ def plain_trend(log, moment):
     return sums
 
 
-def plain_pairs(log, moment):
-    sums = defaultdict(float)
-    for later in np.flatnonzero(~log.returns):
+def plain_pairs(log, moment, several=True):
+    """With `several`, only the pairs that more than one person made."""
+    sums, people, log = defaultdict(float), defaultdict(set), log.keep(~log.returns)
+    for later in range(len(log)):
         for distance in range(1, min(WINDOW, log.positions[later]) + 1):
             a, b = log.items[later - distance], log.items[later]
-            if a != b and not log.returns[later - distance]:
+            if a != b:
+                people[min(a, b), max(a, b)].add(log.users[later])
                 weight = 0.8 ** (distance - 1) * 0.5 ** ((moment - log.timestamps[later]) / DAY)
                 sums[a, b, AFTER] += weight
                 sums[b, a, BEFORE] += weight
                 sums[a, b, NEXT] += weight * (distance == 1)
     table = np.zeros((ITEMS, ITEMS, 3))
-    for cell, weight in sums.items():
-        table[cell] = weight
+    for (a, b, kind), weight in sums.items():
+        table[a, b, kind] = weight * (len(people[min(a, b), max(a, b)]) > 1 or not several)
     return table
 
 
@@ -99,7 +104,7 @@ def test_counts_are_the_plain_sums_however_the_events_arrive(seed):
 @given(st.integers(0, 10_000), st.integers(-1, 4 * DAY))
 def test_the_timeline_reads_as_of_any_moment(seed, wait):
     log = random_log(seed)
-    timeline = Timeline(Timeline.build(log.items[~log.returns], log.timestamps[~log.returns]))
+    timeline = Timeline(build_timeline(log.items[~log.returns], log.timestamps[~log.returns]))
     trend, expected = timeline.read(ALL, START + wait), plain_trend(log, START + wait)
     np.testing.assert_allclose(trend.counts, expected, rtol=1e-3, atol=1e-6)
     np.testing.assert_allclose(trend.totals[:, 0], expected.sum(axis=1), rtol=1e-3, atol=1e-6)
@@ -118,8 +123,9 @@ def test_a_narrow_table_keeps_each_items_strongest_pairs():
     log = random_log(0)
     counts = Counts(Counts.empty(recent_width=3, half_life=DAY).__getitem__)
     counts.grow_to(ITEMS)
-    counts.update(*EventStream(log, list(map(str, ALL)), ALL, np.arange(3)).blocks())
-    found, expected = pair_table(counts), plain_pairs(log, counts.trends.latest)
+    (events,) = EventStream(log, list(map(str, ALL)), ALL, log.types).blocks()
+    counts.add(replace(events, people=np.full(len(events), ANONYMOUS)))
+    found, expected = pair_table(counts), plain_pairs(log, counts.trends.latest, several=False)
     found, expected = found[:, :, :NEXT], expected[:, :, :NEXT]
     strongest = np.sort(expected.sum(axis=2))[:, -3:]
     np.testing.assert_allclose(np.sort(found.sum(axis=2))[:, -3:], strongest, rtol=1e-3, atol=1e-6)

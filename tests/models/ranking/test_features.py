@@ -31,9 +31,9 @@ def features_of(kind, model, item_ids, timestamps, now):
 def count(model, items, timestamps, before=NO_ITEM):
     earlier = np.full((len(items), WINDOW), NO_ITEM)
     earlier[:, 0] = before
-    no = np.zeros(len(items), np.bool_)
-    model.counts.update(
-        CountedEvents(np.array(items), np.array(timestamps), no.astype(int), no, earlier, no)
+    zeros = np.zeros(len(items), np.int8)
+    model.counts.add(
+        CountedEvents(np.array(items), np.array(timestamps), zeros, zeros > 0, earlier, zeros > 0)
     )
 
 

@@ -42,6 +42,15 @@ def visits():
     return Visits(Dataset(log, Catalogue(pl.Series(map(str, range(ITEMS))), pl.DataFrame())))
 
 
+def given_back(visits, question):
+    """Return the items whose last event in the history is a return."""
+    log, history = visits.dataset.log, visits.history(question.visit)
+    events = sorted(
+        zip(log.timestamps[history], log.returns[history], log.items[history], strict=True)
+    )
+    return {item for item, is_return in {i: r for _, r, i in events}.items() if is_return}
+
+
 def plain_scores(visits, question, counted, live):
     """Return each baseline's score for each item that it would list."""
     log = visits.dataset.log
@@ -62,6 +71,7 @@ def plain_scores(visits, question, counted, live):
     scores |= {name: decayed(earlier, half_life) for name, half_life in TRENDS.items()}
 
     own = [e for e in sold if users[e] == users[question.visit] and e < question.visit]
+    own = [e for e in own if items[e] not in given_back(visits, question)]
     age = {e: len({starts[other] for other in own if starts[other] > starts[e]}) for e in own}
     for name, voters in (
         ("co-occurrence", [e for e in own if starts[e] >= starts[own[-10:][0]]]),
@@ -106,6 +116,7 @@ def test_baselines_equal_plain_counting(visits, case, exclude_seen, monkeypatch)
         expected = plain_scores(visits, question, counted, live)
         assert lists.keys() == expected.keys()
         for name, scores in expected.items():
+            scores = {item: scores[item] for item in scores.keys() - given_back(visits, question)}
             if (exclude_seen or question.group == NEW) and not name.startswith(("buy", "seen")):
                 seen = log.items[visits.history(question.visit)]
                 scores = {item: score for item, score in scores.items() if item not in seen}

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tigon_models.bundle.files import Bundle, BundleWriter
+from tigon_models.bundle.files import FORMAT, Bundle, BundleWriter
 from tigon_models.counts.pairs import Pairs
 from tigon_models.timestamps import HOUR
 from tigon_offline.data.dataset import Log
@@ -33,7 +33,8 @@ def basket_log(seed):
 
 
 def written(counts, folder):
-    counts.write(BundleWriter(folder), ITEMS)
+    counts.write(writer := BundleWriter(folder), ITEMS, np.zeros(ITEMS))
+    writer.document("manifest", {"format": FORMAT})
     return Bundle(folder)
 
 

@@ -6,11 +6,16 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tests.support.planted import FITTED, START, listed, open_ranker, registered, store
-from tests.support.shop import LATER, PRINTER
-from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
+from tests.support.planted import (
+    FITTED,
+    START,
+    count_events,
+    listed,
+    open_ranker,
+    registered,
+    store,
+)
 from tigon_models.query import Query
-from tigon_models.ranking.scorers import Reranker
 from tigon_models.timestamps import DAY, HOUR, MINUTE, WEEK
 
 DAYS, USERS, GOODS, STAPLES = 70, 100, 40, 20
@@ -57,16 +62,7 @@ def ask(ranker, history, now, **fields):
 
 
 def count_views(ranker, item_id, start, size=USERS // 4):
-    ranker.count(
-        CountedEvents(
-            ranker.catalogue.numbers.of_ids([item_id] * size),
-            start + np.arange(size) * 10 * MINUTE,
-            ranker.model.type_numbers(["view"] * size, size),
-            np.zeros(size, np.bool_),
-            np.full((size, WINDOW), NO_ITEM),
-            np.zeros(size, np.bool_),
-        )
-    )
+    count_events(ranker, item_id, start + np.arange(size) * 10 * MINUTE, event_type="view")
 
 
 def weekly_history(first, second):
@@ -122,23 +118,3 @@ def test_the_served_model_has_seen_the_whole_log(ranker):
     earlier = ranker.bundle.before_catch_up()
     row = ranker.catalogue.rows_of([newest])[0]
     assert earlier.array("trained_events")[row] == 0 < ranker.bundle.array("trained_events")[row]
-
-
-def test_a_burst_lifts_an_item_though_the_log_had_none(shop_model, monkeypatch):
-    ranker = open_ranker(shop_model)
-    store(ranker, registered("fad", {}))
-
-    def lift(now):
-        query = Query(item_ids=[PRINTER], timestamps=[LATER - DAY], now=now, candidates=["fad"])
-        with monkeypatch.context() as without_the_rule:
-            without_the_rule.setattr(Reranker, "_burst", lambda *_: 0)
-            plain = ranker.recommend(query).items[0].score
-        return ranker.recommend(query).items[0].score - plain
-
-    count_views(ranker, "fad", LATER, size=1)
-    assert lift(LATER + MINUTE) < 0.2
-    count_views(ranker, "fad", LATER + HOUR, size=100)
-    assert lift(LATER + 18 * HOUR) > 3
-    assert "fad" in ask(ranker, [(PRINTER, None, LATER - DAY)], LATER + 18 * HOUR)
-    count_views(ranker, PRINTER, LATER + 36 * HOUR)
-    assert lift(LATER + 41 * HOUR) == 0

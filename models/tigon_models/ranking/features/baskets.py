@@ -49,5 +49,5 @@ def basket_shares(cart: History, numbers: Ints, model: Model) -> Floats:
     """Return the share of each cart item's baskets that held each item: [AGES, cart, items]."""
     pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(cart.recent.rows))
     shares = np.zeros((len(cart.recent.rows), len(numbers) + 1, len(AGES)), dtype=np.float32)
-    shares[pairs.owners, model.places(pairs.items, numbers)] = pairs.shares
+    shares[pairs.owners, model.positions(pairs.items, numbers)] = pairs.shares
     return shares[:, 1:].transpose(2, 0, 1)

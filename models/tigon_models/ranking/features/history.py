@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tigon_models.arrays import Floats
-from tigon_models.counts.live import COUNTED_TYPES
+from tigon_models.counts.events import COUNTED_TYPES
+from tigon_models.kinds import is_interest
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.timestamps import DAY, HOUR
@@ -59,21 +60,20 @@ class UserAndItem(Feature):
         if not np.count_nonzero(table.request.constraints.eligible.take(history.rows)):
             return np.zeros((len(self.names), 1))
         numbers = self.model.catalogue.numbers.of_rows(history.rows)
-        places = self.model.places(numbers, table.numbers)
-        if not len(events := places.nonzero()[0]):
+        positions = self.model.positions(numbers, table.numbers)
+        if not len(events := positions.nonzero()[0]):
             return np.zeros((len(self.names), 1))
         # Each candidate's events, together and in time order.
-        events = events[places[events].argsort(kind="stable")]
-        places = places[events]
-        firsts = np.flatnonzero(np.diff(places, prepend=0))
+        events = events[positions[events].argsort(kind="stable")]
+        positions = positions[events]
+        firsts = np.flatnonzero(np.diff(positions, prepend=0))
         lasts = np.append(firsts[1:], len(events)) - 1
 
         ago = (history.visits[-1] - history.visits[events]).astype(np.float32)
         ages = np.maximum(history.moment - history.timestamps[events], 0).astype(np.float32)
         types = history.types[events] == np.arange(COUNTED_TYPES)[:, None]
-        returned = np.zeros(len(events), np.bool_)
-        if history.quantities is not None:
-            returned = history.quantities[events] < 0
+        returned = ~is_interest(history.kinds[events])  # or disliked, or removed
+        liked = ~returned if history.liked is None else history.liked[events]
         shares = (
             _shares(each, len(numbers))[events] for each in (history.quantities, history.values)
         )
@@ -82,14 +82,14 @@ class UserAndItem(Feature):
             *np.exp2(-np.minimum(np.concatenate([ago * VISIT_RATES, ages * TIME_RATES]), 60)),
             *shares,
         ]
-        weights = np.concatenate([np.array(each_event) * ~returned, [returned], types & ~returned])
+        weights = np.concatenate([np.array(each_event) * liked, [returned], types & liked])
         sums = np.add.reduceat(weights, firsts, axis=1)
 
         count, last_age, first_age = sums[0], ages[lasts], ages[firsts]
         interval = (first_age - last_age) / np.maximum(count - 1, 1)
         overdue = np.log((last_age + HOUR) / (interval + HOUR)) * (count > 1)
         columns = np.zeros((len(self.names), size), dtype=np.float32)
-        columns[:, places[firsts] - 1] = [
+        columns[:, positions[firsts] - 1] = [
             *np.log1p(sums),
             np.ones(len(firsts)),
             np.sqrt(np.minimum(count / (history.visits[-1] + 1), 1)),

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tigon_models.arrays import Floats
-from tigon_models.counts.live import COUNTED_TYPES
+from tigon_models.counts.events import COUNTED_TYPES
+from tigon_models.counts.live import DISLIKES, RETURNS
 from tigon_models.counts.trends import HALF_LIVES, RATES, Trend
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
@@ -14,6 +15,10 @@ from tigon_models.timestamps import DAY
 
 _SPANS, _SHORT = len(HALF_LIVES), 4  # the half-lives, and the short ones
 SMOOTHING = 0.05  # of an event, which is about what one is worth after four half-lives
+SHIFT_SPANS = [list(HALF_LIVES).index(name) for name in ("3h", "1d", "7d")]
+SHIFT_SMOOTHING, APPROVAL_PRIOR = 2.0, 3.0  # in events
+# Training's leader is worth so many people, and half of that once the counts hold enough events.
+PRIOR_PEOPLE, ENOUGH_EVENTS = 4.0, 200.0
 
 
 class Trends(Feature):
@@ -39,7 +44,7 @@ class Trends(Feature):
         np.subtract(np.log(trend.counts + SMOOTHING), traffic, out=shares)
         totals[:] = traffic
         np.log(ages + 60, out=rest[:2])
-        # The events that its old rate promised since its last one: many, if it stopped selling.
+        # `silence` is the events expected since its last one: many, if it stopped selling.
         np.log1p(ages[0] * events / (ages[1] - ages[0] + DAY), out=rest[2])
         rest[3], rest[4] = math.log(max(moment - as_of, 0) + 60), counts.is_past(moment)
         np.sqrt(np.minimum(counts.type_counts(table.numbers) / (events + 10), 1), out=rest[5:])
@@ -100,21 +105,50 @@ class Habits(Feature):
         return self._habits.take(table.numbers, axis=0, mode="clip").T
 
 
-class TrainingPopularity(Feature):
-    names = ("training_popularity",)
+class Shift(Feature):
+    """The logarithm of an item's live share of the events over its share in training.
+
+    It is the mean over three half-lives. A few events leave it near zero, and so do stale counts.
+    """
+
+    names = ("trend_shift",)
 
     def __call__(self, table: Candidates) -> Columns:
-        counts = self.model.popularity.recent
-        return [np.log1p(counts.take(table.rows, mode="clip")) * (table.rows < len(counts))]
+        model = self.model
+        if model.counts.is_past(table.request.history.moment):
+            return [0]
+        trend = table.once(_trend, model)
+        usual = model.popularity.of(table.numbers) / np.float32(model.popularity.total)
+        counts, expected = trend.counts[SHIFT_SPANS], trend.totals[SHIFT_SPANS] * usual
+        return [np.log((counts + SHIFT_SMOOTHING) / (expected + SHIFT_SMOOTHING)).mean(axis=0)]
+
+
+class Approval(Feature):
+    """The logarithm of the share of an item's events that are interest, and were not returned."""
+
+    names = ("item_approval",)
+
+    def __call__(self, table: Candidates) -> Columns:
+        counts, items = self.model.counts, table.numbers
+        events = counts.trends.read(items).counts[-1]
+        kept = np.maximum(events - counts.type_counts(items)[RETURNS], 0)
+        dislikes = counts.rejections(items)[DISLIKES]
+        return [np.log((kept + APPROVAL_PRIOR) / (events + dislikes + APPROVAL_PRIOR))]
 
 
 class LivePopularity(Feature):
-    """The count at the half-life that best foretold the log's newest events."""
+    """The count at the half-life that best foretold the log's newest events.
+
+    Training popularity is its prior, which decides where the counts are few or stale.
+    """
 
     names = ("live_popularity",)
 
     def __call__(self, table: Candidates) -> Columns:
-        half_life = list(HALF_LIVES).index(self.model.manifest.hybrid.popular_half_life or "all")
-        counts = self.model.counts.trends.read(table.numbers).counts
+        model, popularity = self.model, self.model.popularity
+        half_life = list(HALF_LIVES).index(model.manifest.hybrid.popular_half_life)
+        trend = model.counts.trends.read(table.numbers)
         # Where little is recent, the longer counts break the ties.
-        return [np.log1p(0.01 ** np.arange(len(RATES) - half_life) @ counts[half_life:])]
+        counts = 0.01 ** np.arange(len(RATES) - half_life) @ trend.counts[half_life:]
+        prior = PRIOR_PEOPLE / (1 + trend.totals[half_life] / ENOUGH_EVENTS)
+        return [np.log1p(counts + prior * popularity.of(table.numbers) / popularity.highest)]

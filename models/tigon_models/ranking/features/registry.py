@@ -8,12 +8,12 @@ from tigon_models.errors import BundleError
 from tigon_models.ranking.candidates import Candidates, FeatureTable
 from tigon_models.ranking.features import (
     baskets,
-    format_1,
     freshness,
     history,
     items,
     network,
     pairs,
+    ratings,
     text,
 )
 from tigon_models.ranking.features.base import Feature
@@ -33,14 +33,15 @@ HYBRID_FEATURES: tuple[type[Feature], ...] = (
     items.PredictedType,
     items.Habits,
     pairs.CoOccurrence,
+    items.Shift,
+    items.Approval,
+    ratings.Ratings,
 )
 OTHER_FEATURES: tuple[type[Feature], ...] = (
     network.LogProbability,
-    text.Untried,
-    items.TrainingPopularity,
+    text.NoEvents,
     items.LivePopularity,
     baskets.Baskets,
-    format_1.Format1,
 )
 
 
@@ -69,6 +70,6 @@ class Features:
             if isinstance(computed, np.ndarray):
                 values[first : first + len(feature.names)] = computed
             else:
-                for place, column in enumerate(computed, first):
-                    values[place] = column
+                for position, column in enumerate(computed, first):
+                    values[position] = column
         return FeatureTable(self._columns, values.take(self._wanted, axis=0))

@@ -5,6 +5,8 @@ import numpy as np
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.features.base import Columns, Feature
 
+ENOUGH_DISLIKES, ENOUGH_IMPRESSIONS = 2, 20  # to show that a new item is not wanted
+
 
 class TextLikeness(Feature):
     """Cosines with the texts of the recent items."""
@@ -17,18 +19,21 @@ class TextLikeness(Feature):
         return np.concatenate([recent.weights @ cosines, cosines.max(axis=0, keepdims=True)])
 
 
-class Untried(Feature):
-    """Marks the items that no event speaks for, and those of them that have no text either."""
+class NoEvents(Feature):
+    """Marks the items that have no interest yet, and those of them that get no start by their
+    text: they have none, or people have disliked or ignored them."""
 
-    names = ("untried", "blank")
+    names = ("has_no_events", "has_no_start")
 
     def __call__(self, table: Candidates) -> Columns:
         model = self.model
-        untried = ~model.counts.trends.has_events(table.numbers)
-        if not np.count_nonzero(untried):
+        no_events = ~model.counts.trends.has_events(table.numbers)
+        if not np.count_nonzero(no_events):
             return [0, 0]
         own = model.catalogue.numbers.of_rows(table.request.history.rows)
-        untried &= model.places(table.numbers, own) == 0
-        blank = np.zeros_like(untried)
-        blank[untried] = ~model.catalogue.texts.take(table.rows[untried]).any(axis=1)
-        return [untried, blank]
+        no_events &= model.positions(table.numbers, own) == 0
+        no_start = np.zeros_like(no_events)
+        no_start[no_events] = ~model.catalogue.texts.take(table.rows[no_events]).any(axis=1)
+        dislikes, impressions = model.counts.rejections(table.numbers)
+        no_start |= no_events & (dislikes / ENOUGH_DISLIKES + impressions / ENOUGH_IMPRESSIONS >= 1)
+        return [no_events, no_start]

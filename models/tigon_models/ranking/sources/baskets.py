@@ -16,8 +16,8 @@ def companions(history: History, model: Model) -> tuple[Ints, Floats]:
     recent = history.recent
     pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(recent.rows))
     votes = pairs.shares.sum(axis=1) * recent.weights[0].take(pairs.owners)
-    # An item's votes all go to one of its places.
-    sums = np.bincount(model.places(pairs.items, pairs.items) - 1, votes).astype(np.float32)
+    # An item's votes all go to one of its positions.
+    sums = np.bincount(model.positions(pairs.items, pairs.items) - 1, votes).astype(np.float32)
     return pairs.items.take(voted := sums.nonzero()[0]), sums.take(voted)
 
 

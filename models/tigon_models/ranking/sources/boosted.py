@@ -37,8 +37,7 @@ class Boosted(CandidateSource):
             temperature = np.float32(self.model.manifest.network.temperature)
             scores = catalogue.unit_vectors.take(rows) @ table.query / temperature
         else:
-            counts = self.model.popularity.recent
-            scores = np.log1p(counts.take(rows, mode="clip")) * (rows < len(counts))
+            scores = np.log1p(self.model.popularity.of(rows))
         scores = scores + constraints.rules.lifts(rows)
         return rows[best_first(scores, PER_PLACE * constraints.pool)]
 

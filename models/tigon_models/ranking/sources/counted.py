@@ -37,8 +37,8 @@ class Neighbours(CountedSource):
         votes = pairs.weights.take(voting, 0)[:, :depth] @ KIND_WEIGHTS
         # A recent pair is one among few, so each table's votes are shares of an item's own.
         votes *= recency.take(voting)[:, None] / (votes @ tables + 5) @ tables.T
-        # An item's votes all go to one of its places.
-        sums = np.bincount(self.model.places(numbers, numbers) - 1, votes.ravel())
+        # An item's votes all go to one of its positions.
+        sums = np.bincount(self.model.positions(numbers, numbers) - 1, votes.ravel())
         rows, eligible = self.rows_of(numbers.take(voted := (sums > 0).nonzero()[0]), table)
         rows, sums = rows[eligible], sums.take(voted[eligible])
         return (
@@ -61,15 +61,19 @@ class Trending(CountedSource):
 
 
 class Popular(CountedSource):
-    """For an empty history: the warm and the cold items that lead by the bundle's measure."""
+    """For an empty history: the items that lead the trend, and those that led in training."""
 
     label = "popular"
 
     def find(self, table: Candidates) -> Ints:
+        constraints = table.request.constraints
+        usual = self.model.popularity.best(constraints.eligible, constraints.pool)
+        return np.append(self._leaders(table), usual)
+
+    def _leaders(self, table: Candidates) -> Ints:
         constraints, model = table.request.constraints, self.model
-        if (name := model.manifest.hybrid.popular_half_life) is None:
-            return model.popularity.best(constraints.eligible, constraints.pool)
-        trends, half_life = model.counts.trends, list(HALF_LIVES).index(name)
+        trends = model.counts.trends
+        half_life = list(HALF_LIVES).index(model.manifest.hybrid.popular_half_life)
         rows, eligible = self.rows_of(trends.leaders()[half_life], table)
         warm = model.catalogue.warm_count
         if np.count_nonzero(rows[eligible] < warm) >= constraints.pool:

@@ -13,4 +13,3 @@ HYBRID_SOURCES: dict[str, type[CandidateSource]] = {
     "trending": counted.Trending,
     "cold": network.Cold,
 }
-OTHER_SOURCES: dict[str, type[CandidateSource]] = {"seen": seen.Format1Seen}

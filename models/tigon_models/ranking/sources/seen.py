@@ -22,19 +22,7 @@ class OwnItems(CandidateSource):
         rows = history.rows[events]
         if len(rows) <= NEWEST + FAVOURITES:
             return rows[::-1]
-        distinct, places = np.unique(rows, return_inverse=True)
+        distinct, positions = np.unique(rows, return_inverse=True)
         weights = FAVOURITE_DECAY ** (history.visits[-1] - history.visits[events]) + 0.1
-        favourites = best_first(np.bincount(places, weights).astype(np.float32), FAVOURITES)
+        favourites = best_first(np.bincount(positions, weights).astype(np.float32), FAVOURITES)
         return np.append(rows[: -NEWEST - 1 : -1], distinct[favourites])
-
-
-class Format1Seen(CandidateSource):
-    """The warm items of the last 200 events."""
-
-    label = "dense"
-
-    def find(self, table: Candidates) -> Ints:
-        own = table.request.history.rows[-200:]
-        warm = own < self.model.catalogue.warm_count
-        rows: Ints = own[warm & table.request.constraints.eligible[own]]
-        return rows

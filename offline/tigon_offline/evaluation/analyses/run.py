@@ -149,7 +149,7 @@ def same_category(
     """ChronoSID's Figure 1: how often two events in a row have the very same category."""
     log, item_ids = evaluation_set.cases.dataset.log, evaluation_set.cases.item_ids
     random = np.random.default_rng(0)
-    events = random.permutation(np.flatnonzero(log.has_history & ~log.returns))[:MAX_PAIRS]
+    events = random.permutation(np.flatnonzero(log.is_target))[:MAX_PAIRS]
     stops = log.visit_starts[events]
     previous = random.integers(log.visit_starts[stops - 1], stops)  # a line of the visit before
     rows = np.union1d(log.items[events], log.items[previous]).tolist()

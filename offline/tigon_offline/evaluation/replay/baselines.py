@@ -38,8 +38,7 @@ class Baselines:
     def __init__(self, visits: Visits, counted: Mask, *, live: bool, exclude_seen: bool) -> None:
         self._visits, self._exclude_seen = visits, exclude_seen
         log, item_count = visits.dataset.log, len(visits.dataset.catalogue)
-        self._sold = ~log.returns
-        stream = np.flatnonzero(self._sold & (counted | live))
+        stream = np.flatnonzero(log.is_interest & (counted | live))
         stream = stream[log.timestamps[stream].argsort(kind="stable")]
         items, self._times = log.items[stream], log.timestamps[stream]
         self._known = int(np.count_nonzero(counted[stream]))
@@ -57,12 +56,12 @@ class Baselines:
         for visit, asked in groupby(questions, lambda question: question.visit):
             self._count_before(int(log.timestamps[visit]))
             history = self._visits.history(visit)
-            events = history.start + np.flatnonzero(self._sold[history])
+            events, ruled_out = log.liked(history)
             own, neighbours = self._own(events), self._neighbours(events)
-            self._unseen[log.items[history]] = False
+            self._unseen[log.items[events]] = self._unseen[ruled_out] = self._any[ruled_out] = False
             for question in asked:
                 yield self._answer(question, events, own, neighbours)
-            self._unseen[log.items[history]] = True
+            self._unseen[log.items[history]] = self._any[ruled_out] = True
 
     def _count_before(self, time: int) -> None:
         """For a visit among the counted events, only the trends go back to its moment."""

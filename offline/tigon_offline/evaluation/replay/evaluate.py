@@ -61,11 +61,11 @@ def evaluate_by_replay(
                 ranker = open_ranker(bundle, options)
                 lacked = _lacking(ranker, visits)
                 served = replay.serve(ranker, since=_end_of_training(bundle), live=live)
-                for place, each in enumerate(served):
-                    lists[place][name] = replay.rows(each[2])
+                for position, each in enumerate(served):
+                    lists[position][name] = replay.rows(each[2])
                     if file and name == MODEL:
                         _write(file, visits, each, counts)
-                    advance((number + place / len(questions)) / len(bundles))
+                    advance((number + position / len(questions)) / len(bundles))
                 summaries[name] = summarise(ranker, options, lacked - _lacking(ranker, visits))
                 item_ids.update(ranker.catalogue.item_ids)
             if options.baselines:
@@ -123,8 +123,6 @@ def _notes(bundles: Mapping[str, Bundle], dataset: Dataset) -> Iterator[str]:
                 f"{manifest.trained_on['events']:,}, so histories are shorter and baselines weaker "
                 "than they should be: give the whole log, with the same input flags."
             )
-        if manifest.is_format_1 and manifest.defaults.mode == "hybrid":
-            notes.append("An earlier release trained this model, so it ignores live counts.")
         if len(log.type_names) > 1 and not set(log.type_names) <= set(manifest.events.types):
             notes.append("Event types that the model never saw are asked for without `predict`.")
         if manifest.embedding.kind == "given" and dataset.catalogue.embeddings is None:

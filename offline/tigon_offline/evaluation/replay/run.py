@@ -64,13 +64,13 @@ class Replay:
         """Score each question's lists, which are by system, and return them by group."""
         log = self.visits.dataset.log
         groups: dict[str, list[int]] = defaultdict(list)
-        for place, question in enumerate(self.questions):
-            groups[question.group].append(place)
+        for position, question in enumerate(self.questions):
+            groups[question.group].append(position)
         scores = {}
         for name in sorted(groups, key=lambda name: (name != WHOLE, name != NEW, name)):
-            asked = [self.questions[place] for place in groups[name]]
+            asked = [self.questions[position] for position in groups[name]]
             visits, targets = np.array([q.visit for q in asked]), [q.targets for q in asked]
-            tables = as_tables([lists[place] for place in groups[name]])
+            tables = as_tables([lists[position] for position in groups[name]])
             values = {
                 system: accuracy(rows, targets)
                 | {DEAD_STOCK: self.dead_stock.share(rows, log.timestamps[visits])}

@@ -13,7 +13,7 @@ from tigon_offline.evaluation.intervals import Estimate, Values, mean_interval, 
 from tigon_offline.evaluation.results import ReplayScores
 from tigon_offline.evaluation.scores import MODEL, OTHER
 
-EMPTY = -1  # a place that a short list leaves open
+EMPTY = -1  # a position that a short list leaves open
 NDCG, RECALL, PRECISION = (f"{name}@{K}" for name in ("ndcg", "recall", "precision"))
 DEAD_STOCK = "dead_stock"
 DEAD_SHARE = 0.1  # of the log's span, or a month if that is shorter
@@ -88,7 +88,7 @@ class DeadStock:
 
     def __init__(self, log: Log) -> None:
         self.seconds = min(MONTH, int(DEAD_SHARE * np.ptp(log.timestamps)))
-        sold = ~log.returns
+        sold = log.is_interest
         self._origin, self._span = log.timestamps.min(), np.ptp(log.timestamps) + 1
         self._keys = np.sort(self._key(log.items[sold], log.timestamps[sold]))
 

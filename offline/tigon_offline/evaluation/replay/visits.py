@@ -23,11 +23,11 @@ class Visits:
         return self.dataset.catalogue.item_ids.to_list()
 
     def among(self, events: Mask | Ints) -> Ints:
-        """Return those events' visits that follow another and aren't only returns, by time."""
+        """Return those events' visits that hold a target, by time."""
         log = self.dataset.log
         chosen = np.zeros(len(log), dtype=np.bool_)
         chosen[events] = True
-        visits = np.unique(log.visit_starts[chosen & log.has_history & ~log.returns])
+        visits = np.unique(log.visit_starts[chosen & log.is_target])
         return visits[log.timestamps[visits].argsort(kind="stable")]
 
     def user(self, visit: int) -> int:
@@ -37,10 +37,10 @@ class Visits:
         return slice(int(self.dataset.log.offsets[self.user(visit)]), visit)
 
     def events(self, visit: int) -> Ints:
-        """Return a visit's events, without its returns."""
+        """Return a visit's targets."""
         log = self.dataset.log
         events = np.arange(visit, log.visit_offsets[log.visit_offsets.searchsorted(visit, "right")])
-        return events if log.quantities is None else events[~(log.quantities[events] < 0)]
+        return events[log.is_target[events]]
 
     def query(self, visit: int, *, gives_now: bool = True, **fields: Any) -> Query:
         log = self.dataset.log

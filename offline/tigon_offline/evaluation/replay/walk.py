@@ -7,7 +7,7 @@ import numpy as np
 from tigon_models.arrays import Ints
 from tigon_models.catalogue.live import NO_ROW
 from tigon_models.ranker import MAX_BATCH, Ranker
-from tigon_offline.data.stream import EventStream
+from tigon_offline.data.stream import EventStream, renumbered_types
 from tigon_offline.evaluation.evaluation_set import register_missing
 from tigon_offline.evaluation.replay.visits import Visits
 
@@ -27,9 +27,9 @@ def walk(ranker: Ranker, visits: Visits, times: Ints, *, since: int, live: bool)
 
     counted, counted_by = 0, np.zeros_like(times)
     if live:
-        numbers = ranker.catalogue.numbers.of_ids(visits.item_ids)
-        types = ranker.model.type_numbers(log.type_names, len(log.type_names))
-        stream = EventStream(log, visits.item_ids, numbers, types)
+        indexes = ranker.catalogue.numbers.of_ids(visits.item_ids)
+        types = renumbered_types(log, ranker.model.event_types)
+        stream = EventStream(log, visits.item_ids, indexes, types)
         counted = int(stream.timestamps.searchsorted(since, "right"))
         counted_by = np.maximum(stream.timestamps.searchsorted(times), counted)
 
