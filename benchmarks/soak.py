@@ -1,10 +1,11 @@
-"""A bounded soak: two workers on Redis with Sentinel, under reads, item writes and events.
+"""A bounded soak: two workers on replicated Redis, under reads, item writes and events.
 
-    python -m benchmarks.soak MODEL_DIR
+    python -m benchmarks.soak MODEL_DIR [--cluster]
 
-Meanwhile models are swapped, workers are killed, and Redis crashes and fails over. It exits with 1
-if a /recommend failed, a worker miscounted, memory kept growing, or anything acknowledged was lost
-other than events in a failover's window, which is reported.
+Meanwhile models are swapped and workers are killed. Under Sentinel, the primary restarts, dies, is
+cut off, and is replaced by SENTINEL FAILOVER. On a Cluster, a node dies and slots move. It exits
+with 1 if a /recommend failed, a worker miscounted, memory kept growing, or anything acknowledged
+was lost. The store's URL has no options.
 """
 
 import argparse
@@ -23,7 +24,7 @@ import httpx
 
 from benchmarks.soak_events import USERS, EventLedger, insist
 from tests.support.processes import Service, wait_until
-from tests.support.redis_groups import SentinelGroup, wait_for_replica
+from tests.support.redis_groups import RedisCluster, SentinelGroup, wait_for_replica
 from tests.support.shop import add_version, writable_copy
 from tigon_models.bundle.directory import ModelDirectory
 
@@ -31,6 +32,8 @@ WRITE_SECONDS = 0.05
 WRITTEN_ITEMS = 300  # a fixed set, so that the catalogue's growth isn't taken for a leak
 OUTAGE_SECONDS = 2  # of a crash, which is too short for Sentinel to fail over
 DOWN_AFTER_SECONDS = 5
+STRAY_SECONDS = 2  # for which a replaced primary goes on taking writes
+MOVED_SLOTS = 6
 REQUESTS_A_CONNECTION = 200  # so that a new worker gets its share
 ALLOWED_GROWTH = 1.05  # of memory, from the third quarter of the run to the last
 MEGABYTE = 10**6
@@ -132,6 +135,40 @@ def replace_worker(service: Service, number: int, tally: Tally) -> None:
     wait_until(successor_answers)
 
 
+def restart(redis: SentinelGroup) -> None:
+    redis.primary.kill()
+    time.sleep(OUTAGE_SECONDS)
+    wait_for_replica(redis.primary.start())
+
+
+def die(redis: SentinelGroup | RedisCluster) -> None:
+    redis.fail_over()
+    time.sleep(OUTAGE_SECONDS)
+    redis.rejoin()
+
+
+def cut_off(redis: SentinelGroup) -> None:
+    with redis.cut_off():
+        pass
+    time.sleep(STRAY_SECONDS)
+    redis.settle()
+
+
+def switch_over(redis: SentinelGroup) -> None:
+    redis.switch_over()
+    time.sleep(STRAY_SECONDS)
+    redis.settle()
+
+
+def reshard(redis: RedisCluster) -> None:
+    source, target = sorted(redis.primaries[:2], key=lambda node: -node.client.dbsize())
+    for slot in redis.slots_in_use(source)[:MOVED_SLOTS]:
+        with redis.moving(slot, source, target) as move:
+            while move(5):
+                time.sleep(0.05)
+            time.sleep(0.2)
+
+
 def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str, object]:
     directory = ModelDirectory(writable_copy(model_dir, folder / "model"))
     versions = [add_version(directory.path), directory.current()]
@@ -139,14 +176,23 @@ def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str
     item_ids = bundle.document("item_ids") + [f"soak-{n}" for n in range(WRITTEN_ITEMS)]
     tally, done = Tally(), threading.Event()
     started = time.monotonic()
-    ledger, failovers = EventLedger(bundle), []
-    waiting = f"?min_replicas={options.min_replicas}"
+    ledger = EventLedger(bundle)
+    if options.cluster:
+        group, faults = RedisCluster(folder / "redis", replicas=3, durable=True), [die, reshard]
+    else:
+        group = SentinelGroup(
+            folder / "redis",
+            replicas=options.replicas,
+            down_after_seconds=DOWN_AFTER_SECONDS,
+            durable=True,
+        )
+        faults = [restart, cut_off, switch_over, die]
+    faults *= options.rounds
+    coming = iter(faults)
     settings = {"workers": 2, "keep_alive_seconds": 86_400, "snapshot_seconds": 5}
     with (
-        SentinelGroup(
-            folder / "redis", down_after_seconds=DOWN_AFTER_SECONDS, durable=True
-        ) as redis,
-        Service(directory.path, store=redis.url + waiting, **settings) as service,
+        group as redis,
+        Service(directory.path, store=redis.url, **settings) as service,
         ThreadPoolExecutor(4) as pool,
     ):
         readers, probes = (list(service.connect_to_each_worker().values()) for _ in range(2))
@@ -161,9 +207,8 @@ def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str
             for seed, client in enumerate(readers)
         ]
         plan = spread(options.swaps, options.requests, "swap")
-        plan += spread(options.restarts, options.requests, "restart")
+        plan += spread(len(faults), options.requests, "fault")
         plan += spread(options.kills, options.requests, "kill")
-        plan += spread(options.failovers, options.requests, "fail over")
         plan += spread(400, options.requests, "weigh")
         try:
             for due, action in sorted(plan):
@@ -172,14 +217,9 @@ def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str
                 if action == "weigh":
                     resident = max(worker.memory_info().rss for worker in service.workers())
                     tally.memory.append((int(due), resident))
-                elif action == "restart":
-                    redis.primary.kill()
-                    time.sleep(OUTAGE_SECONDS)
-                    wait_for_replica(redis.primary.start())
-                elif action == "fail over":
-                    failovers.append(time.monotonic())
-                    redis.fail_over()
-                    redis.rejoin()
+                elif action == "fault":
+                    next(coming)(redis)
+                    ledger.wait_for_more()
                 elif action == "kill":
                     replace_worker(service, len(tally.killed), tally)
                     probes = list(service.connect_to_each_worker().values())
@@ -198,7 +238,7 @@ def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str
         # The workers must agree with the ledger, and so must a new one, which has only Redis.
         time.sleep(1)
         tally.lost |= {k for p in probes for k, v in tally.prices.items() if price_of(p, k) != v}
-        events = ledger.audit(redis.url, failovers)
+        events = ledger.audit(redis.url)
         miscounts = sum(map(ledger.miscounts, probes))
         service.stop()
         client = service.start().client
@@ -210,8 +250,8 @@ def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str
         for part in range(4)
     ]
     percentiles = statistics.quantiles(tally.latencies, n=100)
-    faults = [tally.failures, tally.lost, miscounts]
-    faults += [events["events_stored_twice"], events["events_lost_otherwise"]]
+    wrong = [tally.failures, tally.lost, miscounts]
+    wrong += [events["events_stored_twice"], events["events_lost"]]
     return {
         "seconds": round(time.monotonic() - started),
         "requests": len(tally.latencies),
@@ -228,10 +268,9 @@ def soak(model_dir: Path, folder: Path, options: argparse.Namespace) -> dict[str
         "miscounts": miscounts,
         "swaps": options.swaps,
         "killed_workers": len(tally.killed),
-        "failovers": len(failovers),
-        "redis_restarts": options.restarts,
+        "redis_faults": [fault.__name__ for fault in faults],
         "worker_megabytes_by_quarter": [round(size / MEGABYTE, 1) for size in quarters],
-        "passed": not any(faults) and quarters[3] < ALLOWED_GROWTH * quarters[2],
+        "passed": not any(wrong) and quarters[3] < ALLOWED_GROWTH * quarters[2],
     }
 
 
@@ -240,10 +279,10 @@ def main() -> None:
     parser.add_argument("model_dir", type=Path, help="copied, and left as it is")
     parser.add_argument("--requests", type=int, default=200_000)
     parser.add_argument("--swaps", type=int, default=20)
-    parser.add_argument("--restarts", type=int, default=2)
     parser.add_argument("--kills", type=int, default=4, help="of a worker")
-    parser.add_argument("--failovers", type=int, default=1)
-    parser.add_argument("--min-replicas", type=int, default=0, help="that an answer waits for")
+    parser.add_argument("--rounds", type=int, default=1, help="of each of Redis's faults")
+    parser.add_argument("--replicas", type=int, default=1, help="under Sentinel")
+    parser.add_argument("--cluster", action="store_true", help="three primaries, each replicated")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         figures = soak(options.model_dir, Path(folder), options)

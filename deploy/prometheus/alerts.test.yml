@@ -133,7 +133,7 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: { instance: bad, state: full, severity: critical }
-            exp_annotations: { summary: "The store is full or read-only, so changes and events are refused." }
+            exp_annotations: { summary: "The store is full, read-only or not durable, so changes and events are refused." }
 
   - name: a version is refused until it is rolled back
     interval: 1m

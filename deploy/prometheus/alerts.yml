@@ -64,11 +64,11 @@ groups:
 
       # Over a window, since a store that is nearly full takes some writes.
       - alert: TigonStoreRefusesWrites
-        expr: max_over_time(tigon_store_state{state=~"full|read_only"}[2m]) == 1
+        expr: max_over_time(tigon_store_state{state=~"full|read_only|not_durable"}[2m]) == 1
         for: 3m
         labels: { severity: critical }
         annotations:
-          summary: The store is full or read-only, so changes and events are refused.
+          summary: The store is full, read-only or not durable, so changes and events are refused.
 
       - alert: TigonCountsStale
         expr: tigon_counts_lag_seconds > 30

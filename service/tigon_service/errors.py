@@ -4,7 +4,7 @@ from typing import Literal
 
 from tigon_models.errors import TigonError
 
-StoreState = Literal["ok", "unavailable", "full", "read_only"]
+StoreState = Literal["ok", "unavailable", "full", "read_only", "not_durable"]
 RETRY_SECONDS = 1  # after a 503
 OVERLOADED = "tigon.overloaded"  # in the ASGI scope of a request that was refused for that
 
@@ -26,7 +26,7 @@ class StoreError(ApiError):
 
 
 class WritesRefused(StoreError):
-    """The store can be read, but it is full or read-only."""
+    """The store can be read, but it is full or read-only, or could lose a write."""
 
     def __init__(self, state: StoreState, message: str) -> None:
         super().__init__(message)

@@ -49,16 +49,19 @@ def clean_environment(**settings):
 
 
 class RedisServer:
-    """Keeps its files in `folder`. It can be stopped and started again on the same port."""
+    """Keeps its files in `folder`. It can be stopped and started again on the same port.
 
-    def __init__(self, folder, *options, durable=False):
+    It logs its writes, and syncs each one if `durable`. A `forgetful` one keeps only what SAVE did.
+    """
+
+    def __init__(self, folder, *options, durable=False, forgetful=False):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.url = f"redis://127.0.0.1:{self.port}/0" + "?durable=false" * forgetful
         self.client = redis.Redis("127.0.0.1", self.port, protocol=2, retry=Retry(NoBackoff(), 0))
-        persistence = ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
-        self._options = [*persistence, *map(str, options)]
+        persistence = ["--appendonly", "yes", "--appendfsync", "always" if durable else "no"]
+        self._options = [*([] if forgetful else persistence), *map(str, options)]
 
     def command(self):
         return ["redis-server", "--save", ""]

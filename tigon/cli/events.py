@@ -1,6 +1,5 @@
 """`tigon events`: logs into the store, and out of it."""
 
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -24,11 +23,8 @@ def import_events(
     input_settings: dict[str, object],
 ) -> None:
     """Add any log that `tigon train` reads. Events that the store has are not added again."""
-    import polars as pl
-
-    from tigon.event_tables import event_batches, without_erased
+    from tigon import event_tables
     from tigon_models.bundle.directory import ModelDirectory
-    from tigon_models.ranking.history import CLOCK_SKEW
     from tigon_offline.config.recipes import build_config
     from tigon_offline.data.reading.event_table import event_table
     from tigon_offline.data.reading.events import read_events
@@ -37,25 +33,29 @@ def import_events(
     from tigon_service.results.credits import attribute
 
     options = build_config({f"input.{key}": value for key, value in input_settings.items()}).input
-    findings, recorded, uncredited = Findings(), 0, 0
+    findings, recorded, uncredited, dropped, uncounted = Findings(), 0, 0, 0, 0
     settings = store_settings(model_dir, store, create=True)
     kinds = ModelDirectory(model_dir).event_kinds(settings.event_kinds)
     with event_store(model_dir, store, create=True) as target:
-        erasures = target.erasures()  # a store that is down shows before a long read
+        target.check_writable()  # a store that is down shows before a long read
         read = read_events(files, options, findings, verbatim=True, guests=True)
         ties = choose_ties(read.microseconds // 10**6, options, findings)
-        table = without_erased(event_table(read), erasures, findings)
-        events = table.filter(pl.col("timestamp").dt.epoch("s") <= time.time() + CLOCK_SKEW)
-        if late := len(table) - len(events):
-            findings.warnings.append(
-                f"left out {count_of(late, 'event')} dated in the future; check --time-zone"
-            )
+        table = event_tables.with_merges_and_erasures(event_table(read), target, findings)
+        events = event_tables.without_future(table, findings)
         for remark in [*(f"Skipped {each}" for each in findings.skipped), *findings.warnings]:
             typer.echo(remark, err=True)
-        for batch in event_batches(events):
+        for batch in event_tables.event_batches(event_tables.without_stored(events, target)):
             found = attribute(batch, target, settings, kinds)
-            recorded += sum(target.append(batch, ties, found.for_store()))
+            new = target.append(batch, ties, found.for_store(), kinds)
+            recorded += sum(new)
+            dropped, uncounted = dropped + new.dropped, uncounted + new.uncounted
             uncredited += sum(map(len, found.refused.values()))
+    if uncounted:
+        typer.echo(
+            f"Stored {count_of(uncounted, 'event')} past the hourly limit on repeats, which "
+            "histories have and trends leave out",
+            err=True,
+        )
     if uncredited:
         typer.echo(
             f"Credited {count_of(uncredited, 'event')} to no list: the recommendation_id is "
@@ -66,6 +66,12 @@ def import_events(
         f"Imported {count_of(recorded, 'event')} into {target.name}; "
         f"{count_of(len(events) - recorded, 'duplicate')}"
     )
+    if dropped:
+        typer.echo(
+            f"Dropped the oldest {count_of(dropped, 'event')} of users who have over "
+            f"{settings.max_user_events:,}. To keep them, raise TIGON_MAX_USER_EVENTS here and for "
+            "the service, and import again"
+        )
 
 
 @app.command("export")

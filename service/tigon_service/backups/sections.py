@@ -65,7 +65,7 @@ def _restore_events(target: Target, events: Sequence[Event]) -> int:
             target.erased_hashes.add(user_hashes(event.user_id)[1])
         else:
             kept.append(event)
-    return sum(target.store.append(kept, target.scheme.ties))
+    return sum(target.store.append(kept, target.scheme.ties, None, target.scheme.kinds))
 
 
 def _read_exposures(store: EventStore, _: str) -> Iterator[tuple[str, int, int, int]]:

@@ -1,32 +1,39 @@
-"""Runs a store's Lua scripts on one Redis, on the primary that Sentinel names, or on a Cluster."""
+"""Runs a store's Lua scripts on one Redis, on the primary that Sentinel names, or on a Cluster.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
+redis-py's own Cluster client fails a whole pipeline when one node is down, and can't keep a WAIT
+on the connection that wrote. So calls are routed here, over its plain connections.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
 from hashlib import sha1
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import redis
-from redis.backoff import NoBackoff
-from redis.cluster import ClusterNode
-from redis.connection import parse_url
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisClusterException
-from redis.retry import Retry
+from redis.exceptions import (
+    AskError,
+    ClusterDownError,
+    MovedError,
+    NoScriptError,
+    ReadOnlyError,
+    TryAgainError,
+)
 
-from tigon_models.errors import InputError
+from tigon_service.connections.redis_nodes import Cluster, Node
+from tigon_service.connections.redis_urls import read_url
 from tigon_service.errors import StoreError, WritesRefused
 
-DEFAULT_PREFIX = "tigon"
-_FORMS = {
-    "": "redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB]",
-    "cluster": "redis[s]+cluster://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…]",
-    "sentinel": "redis[s]+sentinel://[USER:PASSWORD@]HOST[:PORT][,HOST[:PORT]…]/NAME[/DB]",
-}
 # Redis refuses it whenever it would refuse to add data. It changes nothing: the key is never there.
 _TRY_WRITING = "return redis.call('SET', KEYS[1], '', 'XX')"
 # At `maxmemory`, Redis lets a script go on whose first write can't add data. KEYS[1] is a hash.
 DESPITE_MAXMEMORY = "redis.call('HDEL', KEYS[1], '')"
+_INSPECTION_SECONDS = 2.0  # a worker's probes come sooner, so its writes never wait for one
+_RESHARDING_PAUSE = 0.01
+_FAILURES = (redis.RedisError, OSError)
 
 
 class Call(NamedTuple):
@@ -35,163 +42,242 @@ class Call(NamedTuple):
     arguments: Sequence[str | int | bytes] = ()
 
 
-class RedisConnection:
-    """Thread-safe, and connects at its first use. Failures become StoreError.
+@dataclass(slots=True)
+class _Attempt:
+    call: Call
+    answer: Any = None
+    sends_script: bool = False  # instead of its digest
+    importer: Node | None = None  # the node that an ASK named
+    has_reconnected: bool = False
 
-    `url` takes redis-py's options, and `prefix`, `min_replicas`, `sentinel_username` and
-    `sentinel_password`.
-    """
+    def commands(self) -> list[tuple[Any, ...]]:
+        script, keys, arguments = self.call
+        start = ("EVAL", script) if self.sends_script else ("EVALSHA", _digest(script))
+        command = (*start, len(keys), *keys, *arguments)
+        return [("ASKING",), command] if self.importer else [command]
+
+
+class RedisConnection:
+    """Thread-safe, and connects at its first use. Failures become StoreError."""
 
     def __init__(self, url: str, timeout: float) -> None:
-        scheme, _, rest = url.partition("://")
-        transport, _, topology = scheme.partition("+")
-        self.is_cluster = topology == "cluster"
-        try:
-            parts = urlsplit(f"{transport}://{rest}")
-            options = dict(parse_qsl(parts.query))
-            self.prefix = options.pop("prefix", DEFAULT_PREFIX)
-            # A Cluster's pipeline can't keep a WAIT on the connection that wrote.
-            self._min_replicas = 0 if self.is_cluster else int(options.pop("min_replicas", 0))
-            self._connect = _connector(
-                topology, transport, parts.netloc, parts.path, options, timeout
-            )
-        except (ValueError, TypeError, redis.RedisError):
-            # The parser's own message can quote a password.
-            raise InputError(
-                f"store: expected {_FORMS[topology]}[?prefix=NAME] with redis-py's options; "
-                "percent-encode any of / ? # @ in the password"
-            ) from None
-        self.name = f"{scheme}://{parts.netloc.rpartition('@')[2]}{parts.path} ({self.prefix})"
-        self._wait_milliseconds = max(int(timeout * 500), 1)
-        self._client: Any = None
+        self._url = read_url(url, timeout)
+        self.name, self.prefix, self._servers = self._url.name, self._url.prefix, self._url.servers
+        self.is_cluster = isinstance(self._servers, Cluster)
+        self._timeout = timeout
 
     def run(self, calls: Sequence[Call]) -> list[Any]:
         """Return each call's answer, after one round trip. Each call is atomic."""
-        with self._reporting():
-            return self._run(calls, 0)
+        return _without_errors(self._run(calls, is_write=False))
+
+    def run_each(self, calls: Sequence[Call]) -> list[Any]:
+        """Like `run`, but a call that fails has its StoreError for an answer."""
+        return self._run(calls, is_write=False)
 
     def write(self, calls: Sequence[Call]) -> list[Any]:
-        """Like `run`, but waits for `min_replicas` to have what the calls wrote."""
-        with self._reporting():
-            return self._run(calls, self._min_replicas)
+        """Like `run`, but returns only once a crash or a failover would keep what was written."""
+        return _without_errors(self._run(calls, is_write=True))
+
+    def check_durable(self, prefixes: Sequence[str]) -> None:
+        """Raise WritesRefused if a node that holds these keys is set up to lose writes."""
+        for node in self._inspected(prefixes):
+            self._check_settings(node)
 
     def check_writable(self, prefixes: Sequence[str]) -> None:
         """Raise WritesRefused unless the nodes that hold these keys would take a write."""
+        for node in self._inspected(prefixes):
+            self._check_settings(node)
+            if node.replicas < node.replicas_needed:
+                raise self._lacks_replicas(node)
         self.run([Call(_TRY_WRITING, [f"{prefix}probe"]) for prefix in prefixes])
 
     def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
+        self._servers.close()
 
-    def _run(self, calls: Sequence[Call], replicas: int) -> list[Any]:
-        if not calls:
-            return []
-        if self._client is None:
-            self._client = self._connect()
-        answers = self._send("EVALSHA", calls, replicas)
-        again = [index for index, answer in enumerate(answers) if _did_not_run(answer)]
-        if again:
-            if any(map(_was_demoted, answers)) and not self.is_cluster:
-                # redis-py would keep the connection, though the name may now mean another server.
-                self._client.connection_pool.disconnect(inuse_connections=False)
-            retried = self._send("EVAL", [calls[index] for index in again], replicas)
-            for index, answer in zip(again, retried, strict=True):
-                answers[index] = answer
-        for answer in answers:
-            if isinstance(answer, Exception):
-                raise answer
-        return answers
-
-    def _send(self, verb: str, calls: Sequence[Call], replicas: int) -> list[Any]:
-        """Return the answers, with errors among them."""
-        commands: list[tuple[Any, ...]] = [
-            (verb, script if verb == "EVAL" else _digest(script), len(keys), *keys, *arguments)
-            for script, keys, arguments in calls
+    def _run(self, calls: Sequence[Call], *, is_write: bool) -> list[Any]:
+        waiting = attempts = [_Attempt(call) for call in calls]
+        deadline = time.monotonic() + self._timeout
+        while waiting:
+            self._exchange(waiting, is_write)
+            waiting = [each for each in waiting if self._prepare_retry(each, deadline)]
+            if any(isinstance(each.answer, TryAgainError) for each in waiting):
+                time.sleep(_RESHARDING_PAUSE)
+        return [
+            self._explained(each.answer) if isinstance(each.answer, _FAILURES) else each.answer
+            for each in attempts
         ]
+
+    def _exchange(self, attempts: Sequence[_Attempt], is_write: bool) -> None:
+        """Send each node its calls before reading any answer, so that the nodes work at once."""
+        shares: dict[Node, list[_Attempt]] = defaultdict(list)
+        for attempt in attempts:
+            try:
+                node = attempt.importer or self._servers.node_of(attempt.call.keys[0])
+                shares[node].append(attempt)
+            except _FAILURES as error:
+                attempt.answer = error
+        with ExitStack() as connections:
+            sent = []
+            for node, share in shares.items():
+                try:
+                    sent.append((node, share, *self._send(node, share, is_write, connections)))
+                except (*_FAILURES, WritesRefused) as error:
+                    self._fail(node, share, error)
+            for node, share, connection, replicas in sent:
+                try:
+                    self._receive(node, share, connection, replicas)
+                except (*_FAILURES, WritesRefused) as error:
+                    connection.disconnect()
+                    self._fail(node, share, error)
+
+    def _send(
+        self, node: Node, share: Sequence[_Attempt], is_write: bool, connections: ExitStack
+    ) -> tuple[Any, int]:
+        """Return the connection, and how many replicas it waits for."""
+        commands, replicas = [command for each in share for command in each.commands()], 0
+        if is_write:
+            if node.risks or time.monotonic() - node.inspected_at > _INSPECTION_SECONDS:
+                self._inspect(node)
+            self._check_settings(node)
+            if replicas := node.replicas_needed:
+                if node.replicas < replicas:  # then it isn't worth the wait
+                    self._inspect(node)
+                    if node.replicas < (replicas := node.replicas_needed):
+                        raise self._lacks_replicas(node)
+                commands += [("WAIT", replicas, max(int(self._timeout * 500), 1))] * bool(replicas)
+        pool = node.client.connection_pool
+        connection = pool.get_connection()
+
+        def release(interruption: object, *_: object) -> None:
+            if interruption:  # its answers would go to the next caller
+                connection.disconnect()
+            pool.release(connection)
+
+        connections.push(release)
+        connection.send_packed_command(connection.pack_commands(commands))
+        return connection, replicas
+
+    def _receive(
+        self, node: Node, share: Sequence[_Attempt], connection: Any, replicas: int
+    ) -> None:
+        for attempt in share:
+            if attempt.importer:
+                _answer(connection)
+            attempt.answer = _answer(connection)
+            if _was_demoted(attempt.answer):
+                connection.disconnect()
+                raise attempt.answer
+        errors = [each.answer for each in share if isinstance(each.answer, Exception)]
+        confirmed = _answer(connection) if replicas else 0
+        if not (isinstance(confirmed, int) and confirmed >= replicas) and len(errors) < len(share):
+            raise self._lacks_replicas(node)
+        if down := [error for error in errors if isinstance(error, ClusterDownError)]:
+            self._servers.note_failure(node, down[0])
+
+    def _fail(self, node: Node, share: Sequence[_Attempt], error: Exception) -> None:
+        node.inspected_at = -_INSPECTION_SECONDS
+        self._servers.note_failure(node, error)
+        for attempt in share:
+            attempt.answer = error
+
+    def _prepare_retry(self, attempt: _Attempt, deadline: float) -> bool:
+        """Return whether a call didn't run, and may if it is sent again."""
+        if not isinstance(error := attempt.answer, redis.RedisError):
+            return False
+        if isinstance(error, NoScriptError) and not attempt.sends_script:
+            attempt.sends_script = True
+            return True
+        if _was_demoted(error) and not attempt.has_reconnected:
+            attempt.has_reconnected = True
+            return True
+        if not isinstance(cluster := self._servers, Cluster) or time.monotonic() > deadline:
+            return False
+        attempt.importer = None
+        if isinstance(error, MovedError):
+            cluster.note_move(error.slot_id, error.node_addr)
+        elif isinstance(error, AskError):
+            attempt.importer = cluster.node_at(error.node_addr)
+        return isinstance(error, AskError | TryAgainError)  # a MovedError is an AskError
+
+    def _inspected(self, prefixes: Sequence[str]) -> list[Node]:
+        """Return those of these keys' nodes that answer, freshly inspected."""
+        nodes, answered = set(), []
+        for prefix in prefixes:
+            with suppress(*_FAILURES):
+                nodes.add(self._servers.node_of(prefix))
+        for node in nodes:
+            try:
+                self._inspect(node)
+                answered.append(node)
+            except _FAILURES as error:
+                self._servers.note_failure(node, error)
+        return answered
+
+    def _inspect(self, node: Node) -> None:
+        """Managed servers forbid CONFIG, but INFO has all that matters."""
+        info: Any
         try:
-            if len(commands) == 1 and not replicas:
-                return [self._client.execute_command(*commands[0])]
-            pipeline = self._client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            if replicas:
-                pipeline.wait(replicas, self._wait_milliseconds)
-            answers: list[Any] = pipeline.execute(raise_on_error=False)
-        except redis.RedisError as error:
-            return [error] * len(calls)
-        if replicas and not (isinstance(reached := answers.pop(), int) and reached >= replicas):
-            short = redis.RedisError(f"fewer replicas than min_replicas={replicas} took the write")
-            return [answer if isinstance(answer, Exception) else short for answer in answers]
-        return answers
+            info = node.client.info()
+        except redis.ResponseError:
+            info, risks = {}, ["permission to run INFO"]
+        else:
+            risks = [] if info.get("aof_enabled") else ["`appendonly yes`"]
+            if info.get("maxmemory_policy", "noeviction") != "noeviction":
+                risks.append("`maxmemory-policy noeviction`")
+        node.risks = risks if self._url.durable else []
+        replicas = (info.get(f"slave{n}", {}) for n in range(info.get("connected_slaves", 0)))
+        node.replicas = sum(each.get("state") == "online" for each in replicas)
+        if info.get("role") == "slave":  # it will refuse the write, or name the primary
+            node.replicas_needed = 0
+            return
+        if (needed := self._url.min_replicas) is None:
+            has_had_replicas = info.get("sync_full", 0) + info.get("sync_partial_ok", 0) > 0
+            needed = self._servers.replicas_needed(node, has_had_replicas)
+        node.replicas_needed, node.inspected_at = needed, time.monotonic()
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (redis.RedisError, RedisClusterException, OSError) as error:
-            # A pipeline's error may quote its command, and so a user's ID.
-            cause = str(error).rpartition("of pipeline caused error: ")[2].rstrip(".")
-            if "'maxmemory'" in cause or "MISCONF" in cause:
-                remedy = "raise its maxmemory, free its disk, or delete items or users"
-                message = f"the store at {self.name} is full ({cause}); {remedy}"
-                raise WritesRefused("full", message) from None
-            if _was_demoted(error) or "NOREPLICAS" in cause:
-                remedy = "retry after the failover, or point the URL at the primary"
-                message = f"the store at {self.name} is read-only ({cause}); {remedy}"
-                raise WritesRefused("read_only", message) from None
-            remedy = "check Redis and the URL, then retry"
-            if not self.is_cluster and type(error).__name__.startswith(("Moved", "Cluster")):
-                remedy = "it is a node of a Cluster, so start the URL with redis+cluster://"
-            raise StoreError(
-                f"the store at {self.name} can't be used ({cause}); {remedy}"
-            ) from None
+    def _check_settings(self, node: Node) -> None:
+        if risks := node.risks:
+            raise WritesRefused(
+                "not_durable",
+                f"the store at {self.name} could lose what it acknowledges; give Redis "
+                f"{' and '.join(risks)}, or accept the risk with ?durable=false in the store's URL",
+            )
 
-
-def _connector(
-    topology: str, transport: str, netloc: str, path: str, options: dict[str, str], timeout: float
-) -> Callable[[], Any]:
-    """Check a URL's parts, and return what makes its client."""
-    common: dict[str, Any] = {
-        "socket_timeout": timeout,
-        "socket_connect_timeout": timeout,
-        "retry": Retry(NoBackoff(), 0),  # callers answer 503, or poll again
-        "protocol": 2,
-    }
-    credentials, at, hosts = netloc.rpartition("@")
-    if topology == "sentinel":
-        _, service, *database = path.split("/")
-        path = f"/{int(database[0])}" if database else ""
-        login = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-    first = hosts.partition(",")[0] if topology else hosts
-    url = f"{transport}://{credentials}{at}{first}{path}?{urlencode(options)}"
-    redis.ConnectionPool.from_url(url, **common).make_connection()  # rejects unknown options
-    if not topology:
-        return partial(redis.Redis.from_url, url, **common)
-
-    given: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
-    given = {name: given[name] for name in given.keys() - {"host", "port", "connection_class"}}
-    if transport == "rediss":
-        given["ssl"] = True
-    if topology == "cluster":
-        if given.pop("db", 0):
-            raise ValueError("a Cluster has one database")
-        addresses = _addresses(hosts, 6379)
-        return lambda: redis.RedisCluster(
-            startup_nodes=[ClusterNode(*each) for each in addresses],  # type: ignore[no-untyped-call]
-            require_full_coverage=False,
-            dynamic_startup_nodes=False,
-            **common | given,
+    def _lacks_replicas(self, node: Node) -> WritesRefused:
+        return WritesRefused(
+            "not_durable",
+            f"the store at {self.name} has too few replicas following (min_replicas="
+            f"{node.replicas_needed}), so a failover could lose this write; retry once they "
+            "follow, or accept the risk with ?min_replicas=0 in the store's URL",
         )
-    tls = {name: value for name, value in given.items() if name.startswith("ssl")}
-    sentinels = redis.Sentinel(
-        _addresses(hosts, 26379), sentinel_kwargs=common | tls | login, **common | given
-    )
-    return partial(sentinels.master_for, service)
+
+    def _explained(self, error: Exception) -> StoreError:
+        cause = str(error).rstrip(".")
+        if "'maxmemory'" in cause or "MISCONF" in cause:
+            remedy = "raise its maxmemory, free its disk, or delete items or users"
+            return WritesRefused("full", f"the store at {self.name} is full ({cause}); {remedy}")
+        if _was_demoted(error) or "NOREPLICAS" in cause:
+            remedy = "retry after the failover, or point the URL at the primary"
+            message = f"the store at {self.name} is read-only ({cause}); {remedy}"
+            return WritesRefused("read_only", message)
+        remedy = "check Redis and the URL, then retry"
+        if not self.is_cluster and type(error).__name__.startswith(("Moved", "Cluster")):
+            remedy = "it is a node of a Cluster, so start the URL with redis+cluster://"
+        return StoreError(f"the store at {self.name} can't be used ({cause}); {remedy}")
 
 
-def _addresses(hosts: str, default_port: int) -> list[tuple[str, int]]:
-    parsed = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    return [(each.hostname or "localhost", each.port or default_port) for each in parsed]
+def _answer(connection: Any) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ResponseError as error:
+        return error
+
+
+def _without_errors(answers: list[Any]) -> list[Any]:
+    for answer in answers:
+        if isinstance(answer, StoreError):
+            raise answer
+    return answers
 
 
 @cache
@@ -205,7 +291,3 @@ def _was_demoted(answer: object) -> bool:
         isinstance(answer, redis.RedisError)
         and any(sign in str(answer) for sign in ("READONLY", "master is now a"))
     )
-
-
-def _did_not_run(answer: object) -> bool:
-    return isinstance(answer, NoScriptError) or _was_demoted(answer)

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +18,9 @@ from tigon_service.errors import StoreError, StoreState, WritesRefused
 
 T = TypeVar("T")
 
+_OWNER_ONLY = 0o600
 _LOCK_POLL_SECONDS = 0.001
+_CHECKPOINT_TRIES = 5  # each waits for readers, up to the timeout
 _OPENING_SECONDS = 30  # workers start together, and the first one syncs a new file to disk
 # Deleting writes to the log before it frees anything, so a file keeps some room for it.
 _RESERVE_BYTES = 8 * 2**20
@@ -37,10 +40,11 @@ class SqliteFile:
         self._connection_lock = threading.Lock()
         # Before SQLite 3.51.3, a checkpoint that races another process's write can lose it.
         # Checkpoints run inside commits, so holding this lock around each commit rules that out.
-        self._writer_lock = FileLock(f"{path}.lock", timeout=timeout)
+        self._writer_lock = FileLock(f"{path}.lock", timeout=timeout, mode=_OWNER_ONLY)
         self._patience = max(timeout, _OPENING_SECONDS)
         self._reserve = Path(f"{path}.reserve")
         with self.opening():
+            self._make_private()
             self._with_reserve(lambda: self._connect(timeout))
 
     @contextmanager
@@ -79,15 +83,32 @@ class SqliteFile:
             file.seek(Path(f"{self._path}-wal").stat().st_size)  # files may have a largest size
             file.write(bytes(_BLOCK_BYTES))
 
-    def empty_journal(self) -> None:
-        """Drop the old pages in the write-ahead log, unless a reader still needs them."""
-        with self._writers_turn():
-            self._with_reserve(self._checkpoint)
-            self._fill_reserve()
+    def erasing(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Like `deleting`, and on return the write-ahead log has no old page left."""
+        result = self.deleting(work)
+        for _ in range(_CHECKPOINT_TRIES):
+            with self._writers_turn():
+                is_empty = self._with_reserve(self._checkpoint)
+                self._fill_reserve()
+            if is_empty:
+                return result
+        raise StoreError(
+            f"a long read of the store at {self._path} keeps the deleted bytes in its files; retry"
+        )
 
     def close(self) -> None:
         with self._connection_lock:
             self._connection.close()
+
+    def _make_private(self) -> None:
+        """SQLite gives its other files this one's mode. Earlier releases left all readable."""
+        if not self._path.exists():  # closing a file that is in use would drop SQLite's locks
+            self._path.touch(_OWNER_ONLY)
+        for suffix in ("", "-wal", "-shm", ".lock", ".reserve"):
+            with suppress(OSError):  # not there, on a read-only mount, or another user's
+                file = Path(f"{self._path}{suffix}")
+                if file.is_file() and (mode := file.stat().st_mode) & 0o077:
+                    file.chmod(mode & _OWNER_ONLY)
 
     def _connect(self, timeout: float) -> None:
         with self._reporting():
@@ -99,11 +120,12 @@ class SqliteFile:
             self._connection.execute("PRAGMA secure_delete = ON")
             self._inode = self._path.stat().st_ino
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self) -> bool:
+        """Return whether the log was emptied. SQLite says in a row that a reader kept it busy."""
         with self._reporting(), self._connection_lock:
-            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return not self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
-    def _with_reserve(self, work: Callable[[], T], tidy: Callable[[], None] = lambda: None) -> T:
+    def _with_reserve(self, work: Callable[[], T], tidy: Callable[[], object] = lambda: None) -> T:
         """Lend the reserve's room if the disk is full. The caller holds the writers' lock."""
         try:
             return work()
@@ -122,7 +144,9 @@ class SqliteFile:
 
     def _fill_reserve(self) -> None:
         size = min(_RESERVE_BYTES, shutil.disk_usage(self._path.parent).total // 8)
-        with suppress(OSError), self._reserve.open("ab", buffering=0) as file:  # as far as it goes
+        private = partial(os.open, mode=_OWNER_ONLY)
+        # As far as it goes.
+        with suppress(OSError), open(self._reserve, "ab", buffering=0, opener=private) as file:
             while file.tell() < size:
                 file.write(os.urandom(_BLOCK_BYTES))  # a file system may compress zeros
 

@@ -1,6 +1,6 @@
 """An event, and a user's events as a query takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 
@@ -14,6 +14,10 @@ class Event(NamedTuple):
     order_id: str | None = None
     recommendation_id: str | None = None
     received_at: int | None = None  # set by the store, unless a backup says when it was
+    event_id: str | None = None
+    rating: float | None = None
+    context: Mapping[str, str] | None = None
+    copy: int = 0  # set by the store: how many lines of its call had its identity before it
 
     @property
     def folded_type(self) -> str:
@@ -23,6 +27,10 @@ class Event(NamedTuple):
     @property
     def is_return(self) -> bool:
         return self.quantity is not None and self.quantity < 0
+
+    @property
+    def is_order(self) -> bool:
+        return self.order_id is not None or self.value is not None
 
 
 class StoredHistory(NamedTuple):
@@ -34,6 +42,7 @@ class StoredHistory(NamedTuple):
     quantities: Sequence[float | None] | None = None
     values: Sequence[float | None] | None = None
     order_ids: Sequence[str | None] | None = None
+    ratings: Sequence[float | None] | None = None
 
     @classmethod
     def of(cls, item_ids: Sequence[str], timestamps: Sequence[int], *others: Sequence[Any]) -> Self:

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from tigon_models.guests import is_guest
 from tigon_models.kinds import EventKinds
 from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.follower import Follower
 from tigon_service.events.snapshots import MARKS_NAME, Mark, encode_marks
-from tigon_service.events.stores.base import EventStore
+from tigon_service.events.stores.base import Appended, EventStore
 from tigon_service.events.stores.tallies import Credits
 from tigon_service.settings import Settings
 
@@ -43,12 +44,14 @@ class EventFeed:
         self.store = store
         self.failure: StoreError | None = None
         self.on_gap: Callable[[str], None] = lambda reason: None
+        self.on_left_out: Callable[[str, int], None] = lambda reason, events: None
         self._settings = settings
         self._holder = secrets.token_hex(6)
         self._counting = threading.Lock()
         self._followers: list[Follower] = []  # the current version's first
         self._marks: list[Mark] = []
         self._complete_at = time.monotonic()
+        self._caught_up_at = self._complete_at  # with the partitions that are up
         self._saved_at: dict[Follower, float] = {}
         self._expired_at = -math.inf
 
@@ -82,6 +85,7 @@ class EventFeed:
     def _follow(self, ranker: Ranker) -> Follower:
         follower = Follower(self.store, ranker, max_waiting=self._settings.max_waiting_events)
         follower.marks, follower.on_gap = self._marks, self.on_gap
+        follower.on_left_out = self.on_left_out
         # A swap goes on without the store, and polls do the rest.
         with suppress(StoreError), self._reading():
             follower.catch_up()
@@ -98,27 +102,33 @@ class EventFeed:
 
     def record(self, events: Sequence[Event]) -> Receipt:
         """On return, the events are durable, and this process has counted them."""
-        return self.acknowledge(events, sum(self.append(events)))
+        return self.acknowledge(events, self.append(events))
 
-    def append(self, events: Sequence[Event], credits: Credits | None = None) -> list[bool]:
+    def append(self, events: Sequence[Event], credits: Credits | None = None) -> Appended:
         """Store events, and return for each whether it was new."""
         if not events:
-            return []
+            return Appended()
         self.check()
         ties = self._followers[0].ranker.bundle.manifest.events.ties
-        return self.store.append(events, ties, credits)
+        appended = self.store.append(events, ties, credits, self.kinds)
+        self.on_left_out("erased", appended.erased)
+        self.on_left_out("user_limit", appended.dropped)
+        self.on_left_out("hourly_repeats", appended.uncounted)
+        return appended
 
-    def acknowledge(self, events: Sequence[Event], recorded: int) -> Receipt:
-        """Count events that were just appended, `recorded` of them new."""
+    def acknowledge(self, events: Sequence[Event], appended: Appended) -> Receipt:
+        """Count events that were just appended."""
         if not events:
             return Receipt(0, 0, [])
         warnings = _type_warnings(events, self._followers[0].ranker)
+        warnings += _loss_warnings(events, appended)
         # Duplicates too: another worker may have stored them just now.
         if not self._count_up_to(time.monotonic()):
             warnings.append(_NOT_COUNTED_YET)
-        return Receipt(recorded, len(events) - recorded, warnings)
+        return Receipt(sum(appended), appended.duplicates, warnings)
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory]:
+    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+        """A history is None while the Cluster's node that holds it is down."""
         with self._reading():
             return self.store.histories(user_ids)
 
@@ -159,9 +169,9 @@ class EventFeed:
         if not self._counting.acquire(timeout=_COUNTING_SECONDS):
             return False
         try:
-            if self._complete_at < moment and self.failure is None:
+            if self._caught_up_at < moment and self.failure is None:
                 self._catch_up(moment + _COUNTING_SECONDS - time.monotonic())
-            return self._complete_at >= moment
+            return self._caught_up_at >= moment
         finally:
             self._counting.release()
 
@@ -171,7 +181,9 @@ class EventFeed:
             share = seconds / len(self._followers)
             ended = [follower.catch_up(share) for follower in self._followers]
             if all(ended):
-                self._complete_at = started
+                self._caught_up_at = started
+                if not any(follower.unreachable for follower in self._followers):
+                    self._complete_at = started
         except StoreError as error:
             self._note(error)
             return
@@ -204,3 +216,20 @@ def _type_warnings(events: Sequence[Event], ranker: Ranker) -> list[str]:
         f"event_type: the model never saw {name!r}; it is kept, and read as {read_as} for now"
         for name in unknown[:_TYPES_NAMED]
     ]
+
+
+def _loss_warnings(events: Sequence[Event], appended: Appended) -> list[str]:
+    warnings = []
+    user_ids = {event.user_id for event in events}
+    if placeholders := sorted(each for each in user_ids if each and is_guest(each)):
+        warnings.append(
+            f"user_id: {placeholders[0]!r} stands for no user, so its events are kept as guests'"
+        )
+    if appended.erased:
+        warnings.append(f"events: {appended.erased} are not stored, since their user was erased")
+    if appended.dropped:
+        warnings.append(
+            f"events: a history is full, so its oldest events were dropped ({appended.dropped}); "
+            "TIGON_MAX_USER_EVENTS is the limit"
+        )
+    return warnings

@@ -91,7 +91,7 @@ class Ledger:
                     self._show(metrics, credit)
             refused = [place for places in found.refused.values() for place in places]
             metrics.uncredited_events.inc(sum(new[place] for place in refused))
-        receipt = feed.acknowledge(events, sum(new))
+        receipt = feed.acknowledge(events, new)
         receipt.warnings += found.warnings()
         return receipt
 

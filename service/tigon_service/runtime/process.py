@@ -85,7 +85,13 @@ def _replicate(settings: Settings, wait: bool) -> Replica:
         wait=wait_fixed(_STORE_RETRY_SECONDS),
         before_sleep=_log_waiting,
     )
-    return retrying(lambda: Replica(open_store(settings), at_once=settings.max_items))
+
+    def replicate() -> Replica:
+        store = open_store(settings)
+        store.check_durable()
+        return Replica(store, at_once=settings.max_items)
+
+    return retrying(replicate)
 
 
 def _log_waiting(state: RetryCallState) -> None:

@@ -17,7 +17,8 @@ from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.data.stream import EventStream
 from tigon_service.events.event import Event, StoredHistory
-from tigon_service.events.stores.base import KEPT_BLOBS, START, StreamLost, user_digest
+from tigon_service.events.stores.base import KEPT_BLOBS, NEWEST_EVENTS, START, StreamLost
+from tigon_service.events.stores.merges import account_at, user_digest
 from tigon_service.events.stores.tallies import (
     MAX_FIELDS,
     Exposure,
@@ -61,6 +62,7 @@ def scanned(store):
 
 def test_an_event_comes_back_exactly(connect):
     full = Event("Crème 🧴", T, "u", "addToCart", -2, 39.9, "A17", "list-1")
+    full = full._replace(event_id="e\r1", rating=4.5, context={"country": "DE"})
     connect().append([full, Event("b", 5, "u")])
 
     store = connect()
@@ -69,12 +71,15 @@ def test_an_event_comes_back_exactly(connect):
     assert early == Event("b", 5, "u", received_at=pytest.approx(time.time(), abs=600))
     assert store.histories(["nobody", "u"]) == [
         StoredHistory(),
-        (("b", "Crème 🧴"), (5, T), (None, "addtocart"), (None, -2), (None, 39.9), (None, "A17")),
-    ]
+        StoredHistory(
+            ("b", "Crème 🧴"), (5, T), (None, "addtocart"), (None, -2), (None, 39.9),
+            (None, "A17"), (None, 4.5),
+        ),
+    ]  # fmt: skip
 
 
 def test_any_text_is_an_id_of_its_own(connect):
-    names = ["a", "A", "a ", "a\0b", "a\0c", "007", "7", "*", "{x}", '"\t,\n', "\\", "null", "é"]
+    names = ["a", "A", "a ", "a\0b", "a\0c", "007", "7", "*", "{x}", '"\t,\n', "\\", "true", "é"]
     events = [Event(item, T, user) for user in names for item in names]
     store = connect()
     assert all(store.append(events))
@@ -83,7 +88,7 @@ def test_any_text_is_an_id_of_its_own(connect):
     assert {item for entry in store.read(START).entries for item in entry.earlier} <= set(names)
 
 
-def test_identity_is_the_user_or_else_the_order_then_item_type_and_time(connect):
+def test_every_field_tells_an_event_from_a_resend(connect):
     store = connect()
     first = Event("a", T, "u", "view")
     others = [
@@ -95,14 +100,80 @@ def test_identity_is_the_user_or_else_the_order_then_item_type_and_time(connect)
             {"timestamp": T + 1},
             {"user_id": None},
             {"user_id": None, "order_id": "u"},
-            {"user_id": None, "order_id": "B"},
+            {"quantity": 2},
+            {"quantity": -2},
+            {"value": 2},
+            {"order_id": 'A,"'},
+            {"order_id": "B"},
+            {"rating": 4},
+            {"context": {"a": "1", "b": "2"}},
+            {"context": {"a": "2", "b": "1"}},
+            {"event_id": "1"},
+            {"event_id": "2"},
+            *({"user_id": None, "recommendation_id": each} for each in "xyz"),
         )
     ]
-    copies = [first._replace(event_type="VIEW"), first._replace(quantity=2, order_id="A")]
-    assert store.append([first, *copies, *others]) == [True, False, False] + [True] * len(others)
-    assert not any(connect().append([first, *others]))
-    assert len(counted(store)) == 1 + len(others)
+    assert all(store.append([event])[0] for event in [first, *others])
+    respelled = [
+        {"event_type": "VIEW"},
+        {"quantity": 2.0},
+        {"context": {"b": "2", "a": "1"}},
+        {"context": {}},
+    ]
+    resent = [first, *others, *(first._replace(**change) for change in respelled)]
+    assert not any(connect().append([event])[0] for event in resent)
+    assert len(scanned(store)) == 1 + len(others)
     assert store.append([]) == []
+
+
+def test_identical_lines_of_one_call_are_each_an_event(connect):
+    store, line = connect(), Event("a", T, "u", quantity=1, order_id="A")
+    assert store.append([line, line]) == [True, True]
+    assert store.append([line, line]).duplicates == 2
+    assert store.append([line] * 3) == [False, False, True]
+    restored = connect("-restored")
+    assert all(restored.append([event])[0] for event in reversed(store.events_of("u")))
+    assert not any(restored.append([line] * 3))
+
+
+@pytest.mark.parametrize("user_id", ["u", None])
+def test_an_event_id_decides_whatever_else_changed(connect, user_id):
+    store, event = connect(), Event("a", T, user_id, event_id="e1")
+    lines = [event, event._replace(item_id="b"), event._replace(timestamp=T + 1)]
+    assert store.append(lines) == [True, True, False]
+    assert store.append([event._replace(timestamp=T + DAY, value=3)]) == [False]
+    assert store.append([event._replace(event_id="e2"), event._replace(user_id="v")]) == [True] * 2
+    assert not any(store.append(lines))
+
+
+def test_a_placeholder_is_a_guest(connect):
+    store = connect()
+    store.append([*visit("undefined", "ab"), *visit("NULL", "c"), *visit("ann", "d")])
+    assert store.merge("ann", "undefined") == store.merge("guest", "ann") == 0
+    assert [event.user_id for event in sorted(scanned(store))] == [None, None, None, "ann"]
+    assert store.histories(["undefined"]) == [StoredHistory()]
+    assert [entry.earlier for entry in store.read(START).entries] == [[]] * 4
+
+
+def test_a_window_holds_interest_alone(connect):
+    store = connect()
+    store.append([Event("seen", T, "u"), Event("poor", T + 1, "u", rating=1)])
+    store.append([Event(f"i{n}", T + 2 + n, "u", "impression") for n in range(20)])
+    position = store.position()
+    store.append([Event("bought", T + 30, "u", order_id="A", rating=5)])
+    (entry,) = store.read(position).entries
+    assert (entry.earlier, entry.is_order, entry.rating) == (["seen"], 1, 5)
+
+
+def test_of_a_long_history_ranking_gets_the_newest_and_what_rules_items_out(connect):
+    store = connect()
+    old = [("a", "view"), ("b", "purchase"), ("a", "view"), ("b", "purchase"), ("c", "dislike")]
+    old += [("d", "impression")]
+    store.append([Event(item, T - 9 + n, "u", name) for n, (item, name) in enumerate(old)])
+    store.append(visit("u", "z" * NEWEST_EVENTS))
+    (history,) = store.histories(["u"])
+    assert "".join(history.item_ids) == "babc" + "z" * NEWEST_EVENTS
+    assert len(store.events_of("u")) == NEWEST_EVENTS + len(old)
 
 
 def test_racing_copies_are_stored_once(connect):
@@ -168,14 +239,15 @@ def test_repeats_are_kept_but_only_a_few_an_hour_count(connect):
     store = connect(max_hourly_guest_repeats=7)
     for event in reversed(visit("bot", "ab" * 20)):
         assert store.append([event._replace(event_type=str(event.timestamp))]) == [True]
-    store.append([Event("a", T + HOUR, "bot"), Event("a", T, "other"), *visit(None, "g" * 30)])
+    others = [Event("a", T + HOUR, "bot"), Event("a", T, "other"), *visit(None, "g" * 30)]
+    assert store.append(others).uncounted == 30 - 7
     assert Counter(counted(store)) == {"a": 5 + 2, "b": 5, "g": 7}
     assert len(store.events_of("bot")) == 41
 
 
 def test_a_full_history_drops_its_oldest_and_counts_no_retry(connect):
     store, events = connect(max_user_events=3), visit("u", "abcde")
-    store.append(events)
+    assert store.append(events).dropped == 2
     store.append(events)
     assert store.histories(["u"])[0].item_ids == ("c", "d", "e")
     assert counted(store) == list("abcde")
@@ -187,10 +259,93 @@ def test_a_merge_moves_events_and_counts_none_again(connect):
     position = store.position()
     assert store.merge("account", "cookie") == 2
     assert store.merge("account", "cookie") == store.merge("account", "account") == 0
-    assert [each.item_ids for each in store.histories(["account", "cookie"])] == [tuple("bcde"), ()]
+    assert [each.item_ids for each in store.histories(["account", "cookie"])] == [tuple("bcde")] * 2
     assert store.read(position).entries == []
     assert counted(store) == list("abcde")
     assert {event.user_id for event in scanned(store)} == {"account"}
+
+
+def items_of(store, *user_ids):
+    return ["".join(history.item_ids) for history in store.histories(user_ids)]
+
+
+def test_a_merge_is_remembered(connect):
+    store, before = connect(), [*visit("cookie", "ab"), Event("c", T + 2, "cookie", event_id="e")]
+    store.append([*before, before[0]])
+    assert store.merge("ann", "cookie") == 4
+    late = [Event("d", T + 3, "cookie"), Event("x", T, "other")]
+    assert connect().append([*before, before[0], *late]) == [False] * 4 + [True] * 2
+    assert store.append([Event("c", T + 9, "ann", event_id="e")]) == [False]
+    assert items_of(store, "ann", "cookie") == ["aabcd"] * 2
+    assert {event.user_id for event in store.events_of("cookie")} == {"ann"}
+
+
+def test_merges_chain_and_never_form_a_cycle(connect):
+    store = connect()
+    store.append([*visit("cookie", "a"), *visit("old", "b", T + 1), *visit("new", "c", T + 2)])
+    assert [store.merge("old", "cookie"), store.merge("new", "old")] == [1, 2]
+    assert store.merge("cookie", "new") == store.merge("old", "cookie") == 0
+    store.append(visit("cookie", "d", T + 3))
+    assert items_of(store, "cookie", "old", "new") == ["abcd"] * 3
+    assert store.erase("cookie") == 4
+    assert (scanned(store), store.merges()) == ([], {})
+    assert store.append([Event("a", T, each) for each in ("cookie", "old", "new")]).erased == 3
+
+
+def test_people_who_share_a_device_keep_their_own_events(connect):
+    store, anns = connect(), visit("tablet", "ab")
+    store.append(anns)
+    store.merge("ann", "tablet")
+    assert store.merge("bob", "tablet") == 0
+    assert store.append([*anns, Event("c", T + 9, "tablet")]) == [False, False, True]
+    assert items_of(store, "ann", "bob", "tablet") == ["ab", "c", "c"]
+
+    restored = connect("-restored")
+    restored.add_merges(json.loads(json.dumps(store.merges())))
+    assert [account_at(restored.merges().get, "tablet", at) for at in (T, T + 9)] == ["ann", "bob"]
+
+    assert store.erase("ann") == 2
+    assert store.append([*anns, Event("d", T + 10, "tablet")]) == [False, False, True]
+    assert items_of(store, "ann", "bob") == ["", "cd"]
+    assert [link.account_id for link in store.merges()["tablet"]] == ["bob"]
+
+
+def test_an_erased_user_comes_back_only_with_later_events(connect):
+    store, now = connect(), int(time.time())
+    sent = [Event("a", T, "cookie"), Event("b", T, "ann"), Event("clock ahead", now + 600, "ann")]
+    store.append(sent)
+    store.merge("ann", "cookie")
+    store.erase("ann")
+    retried = connect().append([*sent, Event("in flight", now, "cookie")])
+    assert (any(retried), retried.erased, retried.duplicates) == (False, 4, 0)
+    assert all(store.append([Event("x", now + 601, "ann"), Event("y", now + 601, "cookie")]))
+    assert items_of(store, "ann", "cookie") == ["x", "y"]
+
+
+def test_a_backup_s_erasure_removes_what_came_before_it(connect):
+    store = connect()
+    store.append([*visit("ann", "abc"), *visit("bob", "d")])
+    store.add_erasures({user_digest("ann"): T + 1, user_digest("cy"): T})
+    assert store.append(visit("cy", "ef")) == [False, True]
+    assert items_of(store, "ann", "bob", "cy") == ["c", "d", "f"]
+
+
+def test_one_item_s_events_can_be_taken_back(connect):
+    store = connect()
+    store.append([*visit("ann", "aba"), *visit("bob", "a")])
+    store.merge("ann", "cookie")
+    assert [store.take_back("cookie", "a"), store.take_back("ann", "a")] == [2, 0]
+    assert items_of(store, "ann", "bob") == ["b", "a"]
+    assert counted(store) == ["a", "b"]
+
+
+def test_a_scan_can_end_at_a_position(connect):
+    store = connect()
+    store.append(visit("ann", "ab") + visit("bob", "c"))
+    position = store.position()
+    store.append(visit("ann", "x", T - 5) + visit("cy", "y"))
+    assert sorted(event.item_id for block in store.scan(position) for event in block) == list("abc")
+    assert store.count_histories() == 3
 
 
 def test_erasure_reaches_the_stream_and_what_was_merged(connect):
@@ -206,7 +361,8 @@ def test_erasure_reaches_the_stream_and_what_was_merged(connect):
     assert counted(store) == ["z"]
     assert store.read(position).entries == []
     store.add_erasures({user_digest("gone"): 1})
-    assert store.erasures() == {user_digest("gone"): pytest.approx(time.time(), abs=600)}
+    now = pytest.approx(time.time(), abs=600)
+    assert store.erasures() == {user_digest("gone"): now, user_digest("cookie"): now}
 
 
 def test_a_reader_gets_each_entry_once_from_a_saved_position(connect):
@@ -254,12 +410,14 @@ def test_events_expire_by_their_arrival(connect, monkeypatch):
     assert len(scanned(patient)) == 1
 
     store.erase("someone")
+    store.merge("account", "cookie")
     position = store.position()
     with monkeypatch.context() as later:
         later.setattr(Settings, "retention_cutoff", lambda _: now + DAY)
         while store.expire():
             pass
-    assert (scanned(patient), counted(patient), store.erasures()) == ([], [], {})
+    assert (scanned(patient), counted(patient), store.merges()) == ([], [], {})
+    assert list(store.erasures()) == [user_digest("someone")]  # an old file may still name them
     assert store.read(position).missed == 0
     assert store.read(START).missed == 251
 

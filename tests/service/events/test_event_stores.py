@@ -1,19 +1,24 @@
-"""What is particular to SQLite, to one Redis, to Cluster and to Sentinel."""
+"""What is particular to SQLite, and to one Redis."""
 
+import random
+import shutil
 import sqlite3
+import stat
+import subprocess
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
 
-from tests.support.processes import RedisServer, free_port, wait_until
-from tests.support.redis_groups import RedisCluster, wait_for_replica
-from tigon_models.catalogue.items import ItemRecord
+from tests.released.redis_contents import write_contents
+from tests.released.release import RELEASES, Release
+from tests.support.processes import TIGON, RedisServer, free_port, wait_until
 from tigon_models.errors import InputError
-from tigon_service.errors import StoreError
+from tigon_service.errors import StoreError, WritesRefused
 from tigon_service.events.event import Event
-from tigon_service.events.stores.base import START, StreamLost
+from tigon_service.events.stores.base import StreamLost
 from tigon_service.events.stores.urls import open_event_store
-from tigon_service.items.replica import Replica
 from tigon_service.items.stores.urls import open_store
 from tigon_service.settings import Settings
 
@@ -26,10 +31,6 @@ def settings(url, seconds=10):
 
 def crowd(item_id, size=100):
     return [Event(item_id, 1, f"user-{number}") for number in range(size)]
-
-
-def put(replica, item_id):
-    replica.update([item_id], lambda _: {item_id: ItemRecord(item_id=item_id)})
 
 
 def retry(action):
@@ -51,8 +52,106 @@ def test_no_byte_of_an_erased_user_stays_in_sqlite(tmp_path):
     assert b"secret" not in contents
 
 
+def test_no_byte_stays_of_many_erased_users(tmp_path):
+    """Pages split and join meanwhile, which moves rows and may leave copies of them."""
+    store, draw = open_event_store(settings(tmp_path / "store")), random.Random(0)
+    names = [uuid.UUID(int=draw.getrandbits(128)).hex for _ in range(600)]
+    for start in range(0, 6000, 200):
+        store.append([Event(f"i{n}", n, draw.choice(names)) for n in range(start, start + 200)])
+    for visitor_id, user_id in zip(names[:100], names[100:], strict=False):
+        store.merge(user_id, visitor_id)
+    for user_id in names[100:400]:
+        store.erase(user_id)
+    contents = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert [name.encode() in contents for name in names] == [False] * 400 + [True] * 200
+
+
+def test_an_erasure_is_not_acknowledged_while_a_reader_keeps_its_bytes(tmp_path):
+    store = open_event_store(settings(tmp_path / "store", seconds=0.01))
+    store.append([Event("a", 1, USER)])
+    with closing(sqlite3.connect(tmp_path / "store")) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM events").fetchall()
+        with pytest.raises(StoreError, match="keeps the deleted bytes"):
+            store.erase(USER)
+    store.erase(USER)
+    assert not any(USER.encode() in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_only_its_owner_can_read_a_store_or_a_released_one(tmp_path):
+    def modes():
+        return {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
+
+    private = {f"store{end}": 0o600 for end in ("", "-wal", "-shm", ".lock", ".reserve")}
+    store = open_event_store(settings(tmp_path / "store"))
+    store.check_writable()
+    assert modes() == private
+    for path in tmp_path.iterdir():
+        path.chmod(0o644)
+    open_store(settings(tmp_path / "store")).close()
+    assert modes() == private
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+def test_workers_that_start_at_once_migrate_a_released_store(kind, tmp_path, request):
+    folder, url = RELEASES / "2b579af" / "traffic", tmp_path / "store"
+    if kind == "sqlite":
+        shutil.copyfile(folder / "store.db", url)
+    else:
+        request.getfixturevalue("needs_redis")
+        server = RedisServer(tmp_path).start()
+        request.addfinalizer(server.__exit__)
+        contents = Release(folder.parent).document("traffic/redis-contents")
+        write_contents(server.client, contents)
+        url = server.url
+    patient = settings(url).model_copy(update={"event_retention_days": 100_000})
+
+    def resend(_):
+        """With fields that the release didn't keep, as when the same file is imported again."""
+        store = open_event_store(patient)
+        events = [each for block in store.scan() for each in block if each.item_id != "new"]
+        resent = [each._replace(received_at=None, rating=5.0) for each in events]
+        return len(events), sum(store.append([*resent, Event("new", 1, USER)]))
+
+    with ThreadPoolExecutor(4) as pool:
+        found, new = zip(*pool.map(resend, range(4)), strict=True)
+    assert min(found) == max(found) > 20
+    assert sum(new) == 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "remedy"),
+    [("appendonly", "no", "appendonly yes"), ("maxmemory-policy", "volatile-lru", "noeviction")],
+)
+def test_a_redis_that_loses_writes_is_refused(needs_redis, tmp_path, setting, value, remedy):
+    with RedisServer(tmp_path) as server:
+        store, items = open_event_store(settings(server.url)), open_store(settings(server.url))
+        store.append(crowd("a"))
+        epoch = items.snapshot().position.epoch
+        server.client.config_set(setting, value)
+        for refused in (
+            store.check_writable,
+            items.check_durable,
+            lambda: store.append(crowd("b")),
+            lambda: open_event_store(settings(server.url)).append(crowd("b")),
+            lambda: items.commit(epoch, []),
+        ):
+            with pytest.raises(WritesRefused, match=f"{remedy}.*durable=false"):
+                refused()
+        assert len(store.events_of("user-7")) == 1
+        assert all(open_event_store(settings(f"{server.url}?durable=false")).append(crowd("b")))
+
+
+def test_the_service_does_not_start_on_a_stock_redis(needs_redis, shop_model, tmp_path):
+    with RedisServer(tmp_path, forgetful=True) as server:
+        command = [*TIGON, "serve", shop_model, "--port=0", "--store", server.url.split("?")[0]]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert "appendonly yes" in done.stderr
+
+
 def test_a_full_redis_refuses_events_but_erases_them(needs_redis, tmp_path):
-    with RedisServer(tmp_path, "--rdbcompression", "no") as server:
+    with RedisServer(tmp_path, "--rdbcompression", "no", forgetful=True) as server:
         store = open_event_store(settings(server.url))
         store.append([*crowd("a"), Event("secret", 1, USER)])
         server.client.config_set("maxmemory", 1)
@@ -82,7 +181,7 @@ def test_a_crash_loses_no_acknowledged_event(needs_redis, tmp_path):
 
 
 def test_a_reader_notices_a_redis_that_went_back_and_moved_on(needs_redis, tmp_path):
-    with RedisServer(tmp_path) as server:
+    with RedisServer(tmp_path, forgetful=True) as server:
         store = open_event_store(settings(server.url))
         store.append(crowd("kept"))
         server.client.save()
@@ -96,7 +195,7 @@ def test_a_reader_notices_a_redis_that_went_back_and_moved_on(needs_redis, tmp_p
 
 
 def test_a_reader_notices_an_erasure_that_was_undone(needs_redis, tmp_path):
-    with RedisServer(tmp_path) as server:
+    with RedisServer(tmp_path, forgetful=True) as server:
         store = open_event_store(settings(server.url))
         store.append(crowd("a"))
         server.client.save()
@@ -109,12 +208,12 @@ def test_a_reader_notices_an_erasure_that_was_undone(needs_redis, tmp_path):
 
 
 def test_a_newer_format_is_refused(redis_url, shared_redis, tmp_path):
-    shared_redis.client.hset(f"{redis_url.partition('prefix=')[2]}:events:head", "format", 2)
+    shared_redis.client.hset(f"{redis_url.partition('prefix=')[2]}:events:head", "format", 3)
     open_event_store(settings(tmp_path / "store")).close()
     with closing(sqlite3.connect(tmp_path / "store")) as database, database:
-        database.execute("UPDATE event_head SET format = 2")
+        database.execute("UPDATE event_head SET format = 3")
     for url in (redis_url, tmp_path / "store"):
-        with pytest.raises(StoreError, match="events of format 2"):
+        with pytest.raises(StoreError, match="events of format 3"):
             open_event_store(settings(url)).histories([USER])
 
 
@@ -135,7 +234,8 @@ def test_a_demoted_primary_is_connected_to_anew(needs_redis, tmp_path):
         "redis+sentinel://:secret@127.0.0.1:1",
         "redis+sentinel://:secret@127.0.0.1:1,127.0.0.1:x/shop",
         "redis+cluster://:secret@127.0.0.1:1/3",
-        "redis+cluster://:secret@127.0.0.1:1?min_replicas=1",
+        "redis+cluster://:secret@127.0.0.1:1?min_replicas=-1",
+        "redis://:secret@127.0.0.1:1?durable=perhaps",
     ],
 )
 def test_a_bad_url_is_refused_without_quoting_it(url):
@@ -147,44 +247,3 @@ def test_a_bad_url_is_refused_without_quoting_it(url):
 def test_a_cluster_named_as_one_redis_says_so(shared_cluster):
     with pytest.raises(StoreError, match=r"redis\+cluster://"):
         open_event_store(settings(shared_cluster.primaries[0].url)).append(crowd("a"))
-
-
-def test_a_cluster_spreads_users_and_outlives_a_node(needs_redis, tmp_path):
-    with RedisCluster(tmp_path, replicated=True) as cluster:
-        store = open_event_store(settings(cluster.url))
-        items = Replica(open_store(settings(cluster.url)))
-        store.append(crowd("a", 900))
-        put(items, "a")
-        position = store.position()
-        assert all(250 < node.client.dbsize() < 450 for node in cluster.primaries)
-
-        wait_for_replica(cluster.primaries[-1])
-        cluster.primaries[-1].kill()
-        with pytest.raises(StoreError) as caught:
-            store.append(crowd("b"))
-        assert "user-" not in str(caught.value)
-        cluster.replica.client.execute_command("CLUSTER FAILOVER", "TAKEOVER")
-        retry(lambda: store.append(crowd("b")))
-        retry(lambda: put(items, "b"))
-
-        assert [entry.earlier for entry in store.read(position).entries] == [["a"]] * 100
-        assert set(Replica(open_store(settings(cluster.url))).records) == {"a", "b"}
-
-
-def test_both_stores_follow_a_sentinel_failover(sentinel_group):
-    url = sentinel_group.url
-    store, items = open_event_store(settings(url)), Replica(open_store(settings(url)))
-    careful = open_event_store(settings(f"{url}?min_replicas=1", seconds=2))
-    put(items, "a")
-    retry(lambda: careful.append(crowd("a")))
-    position = store.position()
-
-    sentinel_group.fail_over()
-    retry(lambda: store.append(crowd("b")))
-    retry(lambda: put(items, "b"))
-
-    assert len(store.read(START).entries) == 200
-    assert [entry.earlier for entry in store.read(position).entries] == [["a"]] * 100
-    assert set(Replica(open_store(settings(sentinel_group.primary.url))).records) == {"a", "b"}
-    with pytest.raises(StoreError, match="min_replicas=1"):
-        careful.append(crowd("c"))

@@ -77,10 +77,11 @@ def counted_directly(model_dir, events):
         (number,) = ranker.catalogue.numbers.of_ids([event.item_id])
         window = windows.setdefault(event.user_id, [NO_ITEM] * WINDOW)
         in_session = event.timestamp - last_times.get(event.user_id, 0) <= SESSION_GAP
-        last_times[event.user_id] = event.timestamp
         columns = number, event.timestamp, 0, event.is_return, window[:WINDOW], in_session
         ranker.count(CountedEvents(*(np.array([cell]) for cell in columns)))
-        window.insert(0, NO_ITEM if event.is_return else number)
+        if not event.is_return:
+            window.insert(0, number)
+            last_times[event.user_id] = event.timestamp
     return ranker
 
 

@@ -100,7 +100,7 @@ def test_a_replica_packs_embeddings_and_restores_them_bit_for_bit(redis_url, sha
 
 
 def test_a_redis_that_went_back_in_time_and_moved_on_is_repaired(needs_redis, tmp_path):
-    with RedisServer(tmp_path) as server:
+    with RedisServer(tmp_path, forgetful=True) as server:
         replica = replicate(server.url)
         put(replica, "a")
         server.client.save()
@@ -119,7 +119,7 @@ def test_a_redis_that_went_back_in_time_and_moved_on_is_repaired(needs_redis, tm
 
 
 def test_a_promoted_replica_that_was_behind_and_trimmed_its_log_is_repaired(needs_redis, tmp_path):
-    with RedisServer(tmp_path) as server:
+    with RedisServer(tmp_path, forgetful=True) as server:
         replica, reasons = replicate(server.url), []
         replica.on_resync = reasons.append
         put(replica, "pruned", "kept")

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Query, Request, Response
 
 from tigon_service.api.answers import (
     Erasure,
@@ -32,11 +32,12 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
     add = partial(routes.add, tags=["Events"], errors=(422,))
     checked_id = id_in_path("user_id", worker.settings.max_id_length)
 
-    async def not_a_merge(request: Request) -> None:
-        if "/" in request.path_params["user_id"] and request.scope["raw_path"].endswith(b"/merge"):
+    async def not_a_subpath(request: Request) -> None:
+        is_subpath = request.scope["raw_path"].endswith((b"/merge", b"/events"))
+        if is_subpath and "/" in request.path_params["user_id"]:
             raise HTTPException(405)  # an ID that ends so has its slash percent-encoded
 
-    add_whole = partial(add, dependencies=[Depends(not_a_merge)])
+    add_whole = partial(add, dependencies=[Depends(not_a_subpath)])
 
     @add("POST", "/events", answer=EventsReceipt, body=schemas.events, example={"events": [_EVENT]})
     async def record_events(request: Request) -> Response:
@@ -48,10 +49,19 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
     async def merge_user(
         request: Request, user_id: Annotated[str, Depends(checked_id)]
     ) -> Response:
-        """Move a visitor's events to the account that they logged in to. Safe to retry."""
+        """Make a visitor's ID lead to the account that they logged in to. Safe to retry."""
         visitor_id = (await read_body(request, schemas.merge, max_bytes))["from"]
         moved = await worker.with_events(lambda store: store.merge(user_id, visitor_id))
         return json_response({"user_id": user_id, "moved": moved})
+
+    @add("DELETE", f"{_ONE_USER}/events", answer=Erasure)
+    async def take_back(
+        user_id: Annotated[str, Depends(checked_id)],
+        item_id: Annotated[str, Query(min_length=1, max_length=worker.settings.max_id_length)],
+    ) -> Response:
+        """Remove a user's events of one item, such as a gift. Safe to retry."""
+        erased = await worker.with_events(lambda store: store.take_back(user_id, item_id))
+        return json_response({"user_id": user_id, "erased": erased})
 
     @add_whole("GET", _ONE_USER, answer=User)
     async def get_user(user_id: Annotated[str, Depends(checked_id)]) -> Response:

@@ -1,36 +1,101 @@
-"""What both stores decide about a call's events: whose they are, their order, and their limit."""
+"""What both stores decide about a call's events: their owners, identities, order and limits."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+import orjson
 
 from tigon_models.counts.events import line_order
 from tigon_models.counts.visits import Ties
+from tigon_models.guests import is_guest
+from tigon_models.kinds import EventKinds
 from tigon_models.timestamps import HOUR
 from tigon_service.events.event import Event
 from tigon_service.events.stores.tallies import HASH_BITS
 from tigon_service.settings import Settings
 
 # An owner is what a history is kept under. Its first letter says which kind it is.
-USER, ORDER, GUESTS = "u", "o", "g"
+USER, ORDER, GUEST_EVENT, GUESTS = "u", "o", "e", "g"
 # The table of repeats starts afresh at this size, which lets a few more of them count.
 MAX_REPEAT_KEYS = 200_000
+# How many of a user's last events are searched for the interest that an event pairs with.
+WINDOW_SEARCH = 64
 
-# An event's place in the call, its owner, its key in the table of repeats, and that key's limit.
-Planned = tuple[int, str, int, int]
+
+class Planned(NamedTuple):
+    place: int  # in the call
+    owner: str
+    copy: int  # with the `event_id`, or else with all other fields, it is the event's identity
+    kind: int
+    person: int
+    repeat_key: int  # in the table of repeats
+    repeat_limit: int
 
 
-def plan(events: Sequence[Event], ties: Ties, settings: Settings) -> list[Planned]:
+def plan(
+    events: Sequence[Event], ties: Ties, kinds: EventKinds, settings: Settings
+) -> list[Planned]:
     """Return the events in the order to store them in."""
     checksums = [crc32(event.item_id.encode()) for event in events]
+    limits = [_repeat_limit(event, settings) for event in events]
+    owners = [
+        # A resend must find its event, whatever time it was given.
+        GUEST_EVENT + event.event_id if owner[0] == GUESTS and event.event_id else owner
+        for event, (owner, _, _) in zip(events, limits, strict=True)
+    ]
+    copies, event_kinds = _copies(events, owners), _kinds_of(events, kinds)
     planned = []
-    for index in _storing_order(events, checksums, ties):
-        owner, hour, limit = _repeat_limit(events[index], settings)
-        planned.append((index, owner, crc32(f"{hour}:{owner}".encode(), checksums[index]), limit))
+    for place in _storing_order(events, checksums, ties):
+        repeater, hour, limit = limits[place]
+        person = person_tag(None if repeater[0] == GUESTS else repeater[1:])
+        key = crc32(f"{hour}:{repeater}".encode(), checksums[place])
+        planned.append(
+            Planned(place, owners[place], copies[place], event_kinds[place], person, key, limit)
+        )
     return planned
+
+
+def person_tag(user_id: str | None) -> int:
+    return 0 if user_id is None else 1 + crc32(user_id.encode()) % 0xFFFF
+
+
+def context_json(event: Event) -> bytes:
+    """Return the one text of an event's context that identities compare."""
+    return orjson.dumps(event.context or None, option=orjson.OPT_SORT_KEYS)
+
+
+def _copies(events: Sequence[Event], owners: Sequence[str]) -> list[int]:
+    """Number a call's lines that have one identity, so that only a resend is a duplicate.
+
+    Two identical lines are two events. Lines with one `event_id` are one event for each item.
+    """
+    copies = []
+    lines: dict[Hashable, int] = {}
+    items: dict[Hashable, dict[str, int]] = {}
+    for event, owner in zip(events, owners, strict=True):
+        if event.event_id is None:
+            context = event.context and context_json(event)
+            line = owner, event[:2], event.folded_type, event[4:8], event.rating, context or None
+            number = lines[line, event.copy] = lines.get((line, event.copy), -1) + 1
+        else:
+            named = items.setdefault((owner, event.event_id, event.copy), {})
+            number = named.setdefault(event.item_id, len(named))
+        copies.append(event.copy + number)
+    return copies
+
+
+def _kinds_of(events: Sequence[Event], kinds: EventKinds) -> list[int]:
+    names = [(event.event_type, event.is_order) for event in events]
+    by_name = {name: int(kinds.of_type(name[0], is_order=name[1])) for name in set(names)}
+    quantities = np.array([event.quantity for event in events], dtype=np.float64)
+    ratings = np.array([event.rating for event in events], dtype=np.float64)
+    of_types = np.array([by_name[name] for name in names], dtype=np.int8)
+    found: list[int] = kinds.with_amounts(of_types, quantities, ratings).tolist()
+    return found
 
 
 def without_excess_repeats(events: Sequence[Event], settings: Settings) -> list[Event]:
@@ -48,7 +113,7 @@ def without_excess_repeats(events: Sequence[Event], settings: Settings) -> list[
 def _repeat_limit(event: Event, settings: Settings) -> tuple[str, int, int]:
     """Return an event's owner and hour, and how many of theirs on one item count."""
     hour = event.timestamp // HOUR
-    if event.user_id is not None:
+    if event.user_id is not None and not is_guest(event.user_id):
         return USER + event.user_id, hour, settings.max_hourly_repeats
     if event.order_id is not None:
         return ORDER + event.order_id, hour, settings.max_hourly_repeats

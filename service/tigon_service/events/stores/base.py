@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import NamedTuple, Protocol
 
 from tigon_models.counts.visits import Ties
+from tigon_models.kinds import EventKinds
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.stores.merges import Link, Merges
+from tigon_service.events.stores.merges import user_digest as user_digest
 from tigon_service.events.stores.tallies import Credits, Tallies
 
-EVENTS_FORMAT = 1
+EVENTS_FORMAT = 2
 KEPT_BLOBS = 4
+NEWEST_EVENTS = 1_000  # of a history, which ranking gets in full
+USUAL_KINDS = EventKinds()
 
 
 class PartitionPosition(NamedTuple):
@@ -29,12 +33,28 @@ class StreamEntry(NamedTuple):
     """An event that counts, with what `CountedEvents` needs. It names no user."""
 
     stamp: int  # when it was appended, in Unix microseconds
-    is_return: int  # 0 or 1
+    is_return: int  # 1 if its quantity is negative
     timestamp: int
     item_id: str
     event_type: str | None  # case-folded
-    earlier: Sequence[str | None]  # up to WINDOW items, newest first; None in a return's place
+    earlier: Sequence[str | None]  # up to WINDOW items of interest, newest first
     in_session: int  # 0 or 1
+    # Format 1 lacks the rest, and has None in `earlier` for a return.
+    person: int = 0  # a tag that thousands of users share
+    is_order: int = 0
+    rating: float | None = None
+
+
+class Appended(list[bool]):
+    """For each event of a call, whether it was new."""
+
+    erased = 0  # events that were refused, since their user was erased after them
+    dropped = 0  # of the call's or stored before, by the limit on a user's events
+    uncounted = 0  # stored, but past the hourly limit on repeats
+
+    @property
+    def duplicates(self) -> int:
+        return len(self) - sum(self) - self.erased
 
 
 @dataclass(slots=True)
@@ -43,6 +63,7 @@ class StreamBatch:
     position: StreamPosition  # where to read on
     remaining: int  # entries after `position`
     missed: int  # entries that were trimmed before this reader got to them
+    unreachable: int = 0  # partitions that are down; `position` keeps its place in them
 
 
 class StreamLost(Exception):
@@ -63,31 +84,55 @@ class EventStore(Protocol):
     def tallies(self) -> Tallies: ...
 
     def append(
-        self, events: Sequence[Event], ties: Ties = "basket", credits: Credits | None = None
-    ) -> list[bool]:
-        """Store events durably, and return for each whether it was new, not a duplicate.
+        self,
+        events: Sequence[Event],
+        ties: Ties = "basket",
+        credits: Credits | None = None,
+        kinds: EventKinds = USUAL_KINDS,
+    ) -> Appended:
+        """Store events durably, under the accounts that their users were merged into.
 
-        `ties` is the model's. It orders one call's events of one time, as training would.
+        `ties` and `kinds` are the model's, so that events pair up as they would in training.
         A new event's `credits` are tallied in the same write, so a retry adds them once.
         """
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory]:
-        """Return each user's history, in one round trip. An unknown user's is empty."""
+    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+        """Return what ranking uses of each user's events, in one round trip.
+
+        That is the NEWEST_EVENTS, and of older ones what decides whether an item may be listed:
+        purchases, returns, dislikes, and the last other interest in each item. An unknown user's
+        history is empty. It is None where just that user's part of the store is down.
+        """
 
     def events_of(self, user_id: str) -> list[Event]:
-        """Return a user's events with all their fields, oldest first."""
+        """Return the events of a user's account with all their fields, oldest first."""
+
+    def count_histories(self) -> int:
+        """Return how many users, guests' orders and the like have events."""
+
+    def take_back(self, user_id: str, item_id: str) -> int:
+        """Remove a user's events of one item, from the stream too, and return how many."""
 
     def merge(self, user_id: str, visitor_id: str) -> int:
-        """Move a visitor's events to a user; return how many were new. None counts again."""
+        """Move a visitor's events to a user, now and later; return how many were new."""
+
+    def merges(self) -> dict[str, list[Link]]:
+        """Return where each merged ID leads, for `account_at`."""
+
+    def add_merges(self, merges: Merges, /) -> None:
+        """Remember a backup's merges, but for IDs that were merged or erased since."""
 
     def erase(self, user_id: str) -> int:
-        """Remove a user's events, from the stream and experiments too, and return how many."""
+        """Remove an account's events and merges, from the stream and experiments too.
+
+        Return how many events it had. Events up to now are refused from then on.
+        """
 
     def erasures(self) -> dict[str, int]:
-        """Return when each `user_digest` was erased, to keep those users out of older files."""
+        """Return up to when each `user_digest` is erased, to keep those users out of files."""
 
     def add_erasures(self, erasures: Mapping[str, int]) -> None:
-        """Remember a backup's erasures. Of two times, the later one stays."""
+        """Carry out a backup's erasures. Of two times, the later one stays."""
 
     def position(self) -> StreamPosition:
         """Return the end of the stream."""
@@ -95,10 +140,10 @@ class EventStore(Protocol):
     def read(self, since: StreamPosition, limit: int = 10_000) -> StreamBatch:
         """Return about `limit` entries after a position, or START. Raises StreamLost."""
 
-    def scan(self) -> Iterator[list[Event]]:
+    def scan(self, until: StreamPosition | None = None) -> Iterator[list[Event]]:
         """Yield every event, in blocks. A user's are together, oldest first.
 
-        Events that arrive meanwhile may be included.
+        Events that arrive meanwhile may be included, unless they come after `until`.
         """
 
     def expire(self) -> bool:
@@ -121,12 +166,8 @@ class EventStore(Protocol):
     def close(self) -> None: ...
 
 
-def user_digest(user_id: str) -> str:
-    return blake2b(user_id.encode(), digest_size=12, person=b"tigon erasure").hexdigest()
-
-
 def check_events_format(name: str, found: int) -> None:
-    if found != EVENTS_FORMAT:
+    if found > EVENTS_FORMAT:
         raise StoreError(
             f"the store at {name} has events of format {found}, and this release reads format "
             f"{EVENTS_FORMAT}; use the release that wrote it, or another store"

@@ -4,43 +4,56 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import zip_longest
 from typing import Any
 
 import orjson
-from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from tigon_models.counts.visits import Ties
+from tigon_models.guests import is_guest
+from tigon_models.kinds import EventKinds
 from tigon_models.timestamps import DAY
 from tigon_service.connections.redis import Call, RedisConnection
+from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.stores import merges
 from tigon_service.events.stores import redis_scripts as scripts
-from tigon_service.events.stores.appending import (
-    MAX_REPEAT_KEYS,
-    USER,
-    Planned,
-    owner_digest,
-    plan,
-    user_hashes,
-    user_of,
-)
+from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, Planned, plan, user_of
 from tigon_service.events.stores.base import (
+    START,
+    USUAL_KINDS,
+    Appended,
     PartitionPosition,
     StreamBatch,
     StreamEntry,
     StreamLost,
     StreamPosition,
     check_position,
-    user_digest,
 )
+from tigon_service.events.stores.merges import Link, Merges, account_at, user_digest
+from tigon_service.events.stores.redis_partitions import Partitions
 from tigon_service.events.stores.redis_tallies import RedisTallies
+from tigon_service.events.stores.redis_users import Record, RedisUsers
 from tigon_service.events.stores.tallies import Credits
 from tigon_service.settings import Settings
 
-CLUSTER_PARTITIONS = 32  # part of the format
 # A script blocks Redis, so each does a bounded amount of work.
-_EVENTS_AT_ONCE, _RECORDS_AT_ONCE, _OWNERS_AT_ONCE = 1_000, 250, 100
-_SEQUENCE, _RECEIVED_AT, _PARTITION = 0, 3, -1  # places in a record
+_EVENTS_AT_ONCE, _OWNERS_AT_ONCE = 1_000, 100
+_APPEND_KEYS = ("owners", "ids", "stream", "repeats", "merges", "erasures")
+
+
+@dataclass(slots=True)
+class _Share:
+    """One partition's events of a call."""
+
+    keys: list[str]
+    owners: list[str] = field(default_factory=list)
+    planned: list[Planned] = field(default_factory=list)
+    packed: list[bytes] = field(default_factory=list)
+    earned: dict[str, object] = field(default_factory=dict)
 
 
 class RedisEventStore:
@@ -48,103 +61,126 @@ class RedisEventStore:
         self._redis = RedisConnection(url, settings.store_timeout_seconds)
         self.name = self._redis.name
         self._settings = settings
-        tags = _spread_tags(CLUSTER_PARTITIONS) if self._redis.is_cluster else [""]
-        self._prefixes = [f"{self._redis.prefix}:events{tag}:" for tag in tags]
-        self._partitions = range(len(tags))
-        self.tallies = RedisTallies(self._redis, self._prefixes, settings)
+        self._partitions = Partitions(self._redis)
+        self._keys = self._partitions.keys
+        self.tallies = RedisTallies(self._redis, self._partitions.prefixes, settings)
+        self._users = RedisUsers(self._redis, self._partitions, self.tallies, settings)
 
     def append(
-        self, events: Sequence[Event], ties: Ties = "basket", credits: Credits | None = None
-    ) -> list[bool]:
-        new = [False] * len(events)
-        planned = plan(events, ties, self._settings)
-        for start in range(0, len(planned), _EVENTS_AT_ONCE):
-            part = planned[start : start + _EVENTS_AT_ONCE]
-            calls, indices = self._appending(events, part, credits or {})
-            for index, flag in zip(indices, b"".join(self._redis.write(calls)), strict=True):
-                new[index] = flag == ord("1")
+        self,
+        events: Sequence[Event],
+        ties: Ties = "basket",
+        credits: Credits | None = None,
+        kinds: EventKinds = USUAL_KINDS,
+    ) -> Appended:
+        with suppress(StoreError):  # a node that is down mustn't stop the others' users
+            self._users.spread_old_erasures()
+        new, events = Appended([False] * len(events)), list(events)
+        planned = plan(events, ties, kinds, self._settings)
+        while planned:
+            merged = []
+            for start in range(0, len(planned), _EVENTS_AT_ONCE):
+                part = planned[start : start + _EVENTS_AT_ONCE]
+                merged += self._append(events, part, credits or {}, new)
+            # The accounts may be on other machines, so these events take a second trip.
+            links, places = cache(self._users.links), sorted(each.place for each in merged)
+            for each in merged:
+                event = events[each.place]
+                account_id = account_at(links, each.owner[1:], event.timestamp)
+                events[each.place] = event._replace(user_id=account_id, copy=each.copy)
+            again = [events[place] for place in places]
+            planned = plan(again, ties, kinds, self._settings) if again else []
+            planned = [each._replace(place=places[each.place]) for each in planned]
         return new
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory]:
-        return list(map(_history, self._records([USER + user_id for user_id in user_ids])))
+    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+        owners = [USER + user_id for user_id in user_ids if not is_guest(user_id)]
+        found = dict(zip(owners, self._users.records(owners, for_ranking=True), strict=True))
+        failures = [each for each in found.values() if isinstance(each, StoreError)]
+        if failures and not self._redis.is_cluster:
+            raise failures[0]
+        answers = (found.get(USER + user_id, []) for user_id in user_ids)
+        return [None if isinstance(each, StoreError) else _history(each) for each in answers]
 
     def events_of(self, user_id: str) -> list[Event]:
-        return [_event(user_id, record) for record in self._records([USER + user_id])[0]]
+        return self._events([USER + account_at(self._users.links, user_id)])
+
+    def count_histories(self) -> int:
+        calls = [Call(scripts.SIZE, self._keys(each, "owners")) for each in self._partitions]
+        return sum(self._redis.run(calls))
+
+    def take_back(self, user_id: str, item_id: str) -> int:
+        return self._users.remove(account_at(self._users.links, user_id), item_id)
 
     def merge(self, user_id: str, visitor_id: str) -> int:
-        if user_id == visitor_id:
-            return 0
-        owner, moved = USER + user_id, 0
-        # The two may be on different machines. Copying first makes a broken merge safe to retry.
-        for records in self._oldest(USER + visitor_id):
-            arguments: list[str | int | bytes] = [owner, self._settings.max_user_events, *records]
-            call = Call(scripts.ADOPT, self._owner_keys(owner), arguments)
-            ((new, copies),) = self._redis.write([call])
-            self._blank(copies)
-            self._remove(USER + visitor_id, records)
-            moved += new
-        return moved
+        return merges.merge(self._users, user_id, visitor_id)
+
+    def merges(self) -> dict[str, list[Link]]:
+        return self._users.all_links()
+
+    def add_merges(self, added: Merges, /) -> None:
+        merges.add_merges(self._users, added, self.erasures())
 
     def erase(self, user_id: str) -> int:
-        removed = 0
-        for records in self._oldest(USER + user_id):
-            self._blank(records)
-            removed += self._remove(USER + user_id, records)
-        self.tallies.forget_user(user_hashes(user_id)[1])
-        self.add_erasures({user_digest(user_id): int(time.time())})
-        return removed
+        with suppress(StoreError):
+            self._users.spread_old_erasures()
+        return merges.erase(self._users, user_id)
 
     def erasures(self) -> dict[str, int]:
-        return {digest: at for block in self._scan(0, "erasures") for digest, at in block.items()}
+        return self._users.erasures(self._partitions)
 
     def add_erasures(self, erasures: Mapping[str, int]) -> None:
-        cells: list[str | int] = [cell for digest, at in erasures.items() for cell in (at, digest)]
-        keys, step = self._keys(0, "erasures"), 2 * _RECORDS_AT_ONCE
-        for start in range(0, len(cells), step):
-            self._redis.write([Call(scripts.ADD_ERASURES, keys, cells[start : start + step])])
+        self._users.add_erasures(erasures, self._partitions)  # a digest doesn't tell whose it is
+        merges.apply_erasures(self._users, erasures)
 
     def position(self) -> StreamPosition:
-        answers = self._read([PartitionPosition() for _ in self._partitions], 0)
-        return tuple(PartitionPosition(*answer[:3]) for answer in answers)
+        calls = self._reading([PartitionPosition() for _ in self._partitions], 0)
+        return tuple(PartitionPosition(*orjson.loads(text)[:3]) for text in self._redis.run(calls))
 
     def read(self, since: StreamPosition, limit: int = 10_000) -> StreamBatch:
         starts = [PartitionPosition(*each) for each in since]
         starts = starts or [PartitionPosition() for _ in self._partitions]
         if len(starts) != len(self._partitions):
             raise StreamLost
-        entries, ends, remaining, missed = [], [], 0, 0
-        answers = self._read(starts, -(-limit // len(starts)))
-        for start, (*fields, last_read, before, rows) in zip(starts, answers, strict=True):
+        answers = self._redis.run_each(self._reading(starts, -(-limit // len(starts))))
+        if all(isinstance(answer, StoreError) for answer in answers):
+            raise answers[0]
+        batch, ends = StreamBatch([], (), 0, 0), []
+        for start, answer in zip(starts, answers, strict=True):
+            if isinstance(answer, StoreError):
+                batch.unreachable += 1
+                ends.append(start)
+                continue
+            *fields, last_read, before, rows = orjson.loads(answer)
             head = PartitionPosition(*fields)
             check_position(start, head, last_read)
             end = PartitionPosition(head.epoch, before + len(rows), rows[-1][0]) if rows else head
-            entries += [StreamEntry._make(row) for row in rows if len(row) > 1]
             ends.append(end)
-            remaining += head.sequence - end.sequence
-            missed += before - start.sequence
-        return StreamBatch(entries, tuple(ends), remaining, missed)
+            batch.entries += [StreamEntry(*row) for row in rows if len(row) > 1]
+            batch.remaining += head.sequence - end.sequence
+            batch.missed += before - start.sequence
+        batch.position = tuple(ends)
+        return batch
 
-    def scan(self) -> Iterator[list[Event]]:
+    def scan(self, until: StreamPosition | None = None) -> Iterator[list[Event]]:
         for partition in self._partitions:
-            seen: set[str] = set()  # a scan may repeat itself
-            for block in self._scan(partition, "owners"):
-                owners = [owner for owner in block if owner not in seen]
-                seen.update(owners)
-                yield [
-                    _event(user_of(owner), record)
-                    for owner, records in zip(owners, self._records(owners), strict=True)
-                    for record in records
-                ]
+            seen: set[bytes] = set()  # a scan may repeat itself
+            for block in self._partitions.scan(partition, "owners", "ZSCAN"):
+                owners = [owner.decode() for owner in block if owner not in seen]
+                seen.update(block)
+                yield self._events(owners, until)
 
     def expire(self) -> bool:
         cutoff = self._settings.retention_cutoff()
         limits = (cutoff, _OWNERS_AT_ONCE, _EVENTS_AT_ONCE)
-        keys = [self._keys(each, "stream", "owners", "erasures") for each in self._partitions]
-        answers = self._redis.run([Call(scripts.EXPIRE, each, limits) for each in keys])
+        names = "stream", "owners", "merges", "merge-times"
+        answers = self._redis.run(
+            [Call(scripts.EXPIRE, self._keys(each, *names), limits) for each in self._partitions]
+        )
         owners = [owner.decode() for _, due in answers for owner in due]
         self._redis.run(
             [
-                Call(scripts.EXPIRE_HISTORY, self._owner_keys(each), (each, cutoff))
+                Call(scripts.EXPIRE_HISTORY, self._partitions.owner_keys(each), (each, cutoff))
                 for each in owners
             ]
         )
@@ -157,8 +193,12 @@ class RedisEventStore:
 
     def load_blob(self, name: str) -> bytes | None:
         call = Call(scripts.LOAD_BLOB, self._keys(0, "blobs")[1:], [name])
-        blob: bytes | None = self._redis.run([call])[0]
-        return blob
+        (blob,) = self._redis.run_each([call])
+        if isinstance(blob, StoreError):
+            if not self.read(START, 1).unreachable:
+                raise blob
+            return None  # the other partitions' streams stand in for it
+        return None if blob is None else bytes(blob)
 
     def lease(self, name: str, holder: str, seconds: float) -> bool:
         call = Call(
@@ -167,140 +207,98 @@ class RedisEventStore:
         return bool(self._redis.run([call])[0])
 
     def check_writable(self) -> None:
-        self._redis.check_writable(self._prefixes)
+        self._redis.check_writable(self._partitions.prefixes)
 
     def close(self) -> None:
         self._redis.close()
 
-    def _keys(self, partition: int, *names: str) -> list[str]:
-        return [self._prefixes[partition] + name for name in ("head", *names)]
-
-    def _locate(self, owner: str) -> tuple[int, str]:
-        """Return an owner's partition and key. Redis quotes keys in errors, so they hold no ID."""
-        digest = owner_digest(owner).hex()
-        partition = int(digest[:4], 16) % len(self._prefixes)
-        return partition, self._prefixes[partition] + digest
-
-    def _owner_keys(self, owner: str) -> list[str]:
-        partition, key = self._locate(owner)
-        return [*self._keys(partition, "owners"), key]
-
-    def _appending(
-        self, events: Sequence[Event], planned: Sequence[Planned], credits: Credits
-    ) -> tuple[list[Call], list[int]]:
-        """Return a call for each partition, and the events' indices in the order of the answers."""
+    def _append(
+        self, events: Sequence[Event], planned: Sequence[Planned], credits: Credits, new: Appended
+    ) -> list[Planned]:
+        """Store events in one round trip, and note it in `new`. Return those of merged users."""
         stamp = time.time_ns() // 1000
-        keys: dict[int, list[str]] = {}
-        indices, packed = defaultdict(list), defaultdict(list)
-        places: dict[str, tuple[int, int]] = {}
-        earned: dict[int, dict[str, object]] = defaultdict(dict)
-        for index, owner, repeat_key, limit in planned:
-            if owner not in places:
-                partition, key = self._locate(owner)
-                if partition not in keys:
-                    keys[partition] = self._keys(partition, "stream", "owners", "repeats")
-                keys[partition].append(key)
-                places[owner] = partition, len(keys[partition])
-            (partition, place), event = places[owner], events[index]
-            received_at = event.received_at or stamp // 10**6
-            indices[partition].append(index)
-            if index in credits:
-                increments = self.tallies.encoded(credits[index], partition, keys[partition])
-                earned[partition][str(len(indices[partition]))] = increments
-            packed[partition].append(
-                scripts.packed(event, received_at, partition, owner, place, repeat_key, limit)
-            )
-        shares = len(self._partitions)
+        shares = self._shares(events, planned, credits, stamp // 10**6)
         common = (
             secrets.token_hex(6),
             stamp,
             self._settings.max_user_events,
-            -(-self._settings.event_stream_length // shares),
-            MAX_REPEAT_KEYS // shares,
+            -(-self._settings.event_stream_length // len(self._partitions)),
+            MAX_REPEAT_KEYS // len(self._partitions),
             self.tallies.lifetime,
         )
-        calls = [
-            Call(
-                scripts.APPEND,
-                keys[each],
-                (*common, b"".join(packed[each]), orjson.dumps(earned[each])),
-            )
-            for each in keys
-        ]
-        return calls, [index for partition in keys for index in indices[partition]]
+        calls, merged = [], []
+        for share in shares:
+            digests = [user_digest(each[1:]) if each[0] == USER else "" for each in share.owners]
+            lists = orjson.dumps((share.owners, digests, share.earned))
+            calls.append(Call(scripts.APPEND, share.keys, (*common, b"".join(share.packed), lists)))
+        for share, (said, dropped) in zip(shares, self._redis.write(calls), strict=True):
+            new.dropped += dropped
+            new.erased += said.count(scripts.ERASED)
+            new.uncounted += said.count(scripts.UNCOUNTED)
+            for each, outcome in zip(share.planned, said, strict=True):
+                new[each.place] = outcome in (scripts.NEW, scripts.UNCOUNTED)
+                if outcome == scripts.MERGED:
+                    merged.append(each)
+        return merged
 
-    def _records(self, owners: Sequence[str]) -> list[list[list[Any]]]:
-        """Return each owner's decoded records, without the expired ones."""
-        places = list(map(self._locate, owners))
-        keys: dict[int, list[str]] = {}
-        for partition, key in places:
-            keys.setdefault(partition, self._keys(partition)).append(key)
-        answers = self._redis.run([Call(scripts.HISTORIES, each) for each in keys.values()])
-        found = {each: iter(orjson.loads(text)) for each, text in zip(keys, answers, strict=True)}
-        cutoff = self._settings.retention_cutoff()
+    def _shares(
+        self, events: Sequence[Event], planned: Sequence[Planned], credits: Credits, now: int
+    ) -> list[_Share]:
+        shares: dict[int, _Share] = defaultdict(lambda: _Share([]))
+        places: dict[str, tuple[int, int, int]] = {}  # partition, in the keys, among the owners
+        for each in planned:
+            if (found := places.get(each.owner)) is None:
+                partition, key = self._partitions.locate(each.owner)
+                share = shares[partition]
+                share.keys = share.keys or self._keys(partition, *_APPEND_KEYS)
+                share.keys.append(key)
+                share.owners.append(each.owner)
+                found = places[each.owner] = partition, len(share.keys), len(share.owners)
+            share = shares[found[0]]
+            share.planned.append(each)
+            share.packed.append(scripts.packed(events[each.place], each, now, *found))
+            if each.place in credits:
+                increments = self.tallies.encoded(credits[each.place], found[0], share.keys)
+                share.earned[str(len(share.planned))] = increments
+        return list(shares.values())
+
+    def _events(self, owners: Sequence[str], until: StreamPosition | None = None) -> list[Event]:
+        events = []
+        found = self._users.records(owners, for_ranking=False)
+        for owner, records in zip(owners, found, strict=True):
+            if isinstance(records, StoreError):
+                raise records
+            events += [
+                _event(user_of(owner), record)
+                for record in records
+                if not until or record[scripts.SEQUENCE] <= until[record[scripts.PARTITION]][1]
+            ]
+        return events
+
+    def _reading(self, starts: Sequence[PartitionPosition], limit: int) -> list[Call]:
         return [
-            [record for record in next(found[partition]) if record[_RECEIVED_AT] > cutoff]
-            for partition, _ in places
-        ]
-
-    def _oldest(self, owner: str) -> Iterator[list[bytes]]:
-        """Yield slices of a history, each of which the caller removes, until none is left."""
-        head, _, key = self._owner_keys(owner)
-        call = Call(scripts.OLDEST, (head, key), [_RECORDS_AT_ONCE])
-        while records := self._redis.run([call])[0]:
-            yield records
-
-    def _remove(self, owner: str, records: Sequence[bytes]) -> int:
-        keys = [*self._owner_keys(owner), self._keys(self._locate(owner)[0], "stream")[1]]
-        call = Call(scripts.REMOVE, keys, [owner, time.time_ns() // 1000, *records])
-        return int(self._redis.write([call])[0])
-
-    def _blank(self, records: Sequence[bytes]) -> None:
-        """Blank the records' stream entries, which a merge may have left in other partitions."""
-        numbers = defaultdict(list)
-        for record in map(orjson.loads, records):
-            numbers[record[_PARTITION]].append(record[_SEQUENCE])
-        self._redis.run(
-            [Call(scripts.BLANK, self._keys(each, "stream"), numbers[each]) for each in numbers]
-        )
-
-    def _read(self, starts: Sequence[PartitionPosition], limit: int) -> list[list[Any]]:
-        calls = [
             Call(scripts.READ, self._keys(partition, "stream"), (start.sequence, limit))
             for partition, start in enumerate(starts)
         ]
-        return list(map(orjson.loads, self._redis.run(calls)))
-
-    def _scan(self, partition: int, name: str) -> Iterator[dict[str, int]]:
-        """Yield a sorted set's members and scores, in blocks."""
-        keys, cursor = self._keys(partition, name), b"0"
-        while True:
-            ((cursor, cells),) = self._redis.run(
-                [Call(scripts.SCAN, keys, (cursor, _OWNERS_AT_ONCE))]
-            )
-            yield dict(zip(map(bytes.decode, cells[::2]), map(int, cells[1::2]), strict=True))
-            if cursor == b"0":
-                return
 
 
-def _spread_tags(partitions: int) -> list[str]:
-    """Return hash tags with evenly spaced slots, so that the nodes get equal shares of users."""
-    tags: dict[int, str] = {}
-    numbers = count()
-    while len(tags) < partitions:
-        tag = f"{{{next(numbers)}}}"
-        tags.setdefault(key_slot(tag.encode()) * partitions // REDIS_CLUSTER_HASH_SLOTS, tag)
-    return [tags[partition] for partition in range(partitions)]
-
-
-def _history(records: list[list[Any]]) -> StoredHistory:
+def _history(records: list[Record]) -> StoredHistory:
     if not records:
         return StoredHistory()
-    _, _, timestamps, _, item_ids, *others = zip(*records, strict=True)
-    return StoredHistory.of(item_ids, timestamps, *others[:4])
+    columns = list(zip_longest(*records))
+    ratings = columns[scripts.RATING : scripts.RATING + 1]
+    item_ids, *details = columns[scripts.ITEM : scripts.ITEM + 5]
+    return StoredHistory.of(item_ids, columns[scripts.TIMESTAMP], *details, *ratings)
 
 
-def _event(user_id: str | None, record: list[Any]) -> Event:
-    _, _, at, received_at, item_id, folded, quantity, value, order, source, spelled, _ = record
-    kind = folded if spelled is None else spelled
-    return Event(item_id, at, user_id, kind, quantity, value, order, source, received_at)
+def _event(user_id: str | None, record: Record) -> Event:
+    _, _, at, received_at, item_id, folded, quantity, value, order, source, spelled, _, *rest = (
+        record
+    )
+    unset: list[Any] = [None, None, 0, None]
+    rating, context, copy, event_id = rest or unset
+    name = folded if spelled is None else spelled
+    return Event(
+        item_id, at, user_id, name, quantity, value, order, source, received_at, event_id, rating,
+        context, copy,
+    )  # fmt: skip

@@ -4,8 +4,12 @@ A history is a sorted set of records, scored by time. A record is a JSON array t
 without parsing: its numbers have fixed widths, and white space, which JSON strings never hold
 bare, ends the item and the type. Its sequence number comes first, so ties keep their order.
 
-    [sequence,is return,timestamp,received at,"item"\\t,"folded type"\\n,quantity,value,order,
-     recommendation,type as spelled,partition]
+    [sequence,flag,timestamp,received at,"item"\\t,"folded type"\\n,quantity,value,order,
+     recommendation,type as spelled,partition\\r,rating,context\\r,copy,event ID]
+
+The flag is 2 plus the kind that the event had when it was stored. The last four fields are left
+out where none is set. Records of format 1 are never rewritten: they end at the partition, without
+a `\\r`, and their flag is 1 for a negative quantity, or else 0.
 
 The stream is a list of JSON arrays: a `StreamEntry`, or only its stamp where nothing counts.
 """
@@ -15,164 +19,300 @@ import struct
 from orjson import dumps
 
 from tigon_models.counts.events import SESSION_GAP, WINDOW
+from tigon_models.kinds import Kind
 from tigon_service.connections.redis import DESPITE_MAXMEMORY
 from tigon_service.events.event import Event
-from tigon_service.events.stores.base import EVENTS_FORMAT, KEPT_BLOBS
+from tigon_service.events.stores.appending import WINDOW_SEARCH, Planned, context_json
+from tigon_service.events.stores.base import EVENTS_FORMAT, KEPT_BLOBS, NEWEST_EVENTS
 from tigon_service.events.stores.redis_tallies import INCREMENT
 
-_APPENDED = struct.Struct("<IIIII")
+SEQUENCE, TIMESTAMP, RECEIVED_AT, ITEM, PARTITION, RATING = 0, 2, 3, 4, 11, 12  # in a record
+NEW, UNCOUNTED, DUPLICATE, ERASED, MERGED = b"1u0em"  # what APPEND says of an event
+_FIRST_KIND = 2
+_APPENDED = struct.Struct("<IIII?II")
 
 
-def packed(
-    event: Event, received_at: int, partition: int, owner: str, key: int, repeat: int, limit: int
-) -> bytes:
-    """Return an event as APPEND reads it. `key` is the place of its history in KEYS."""
-    item_id, timestamp, _, spelled, quantity, value, order_id, recommendation_id, _ = event
-    folded = event.folded_type or None
+def packed(event: Event, planned: Planned, now: int, partition: int, key: int, owner: int) -> bytes:
+    """Return an event as APPEND reads it, given the places of its history's key and its owner."""
+    item_id, timestamp, _, spelled, quantity, value, order_id, source, received_at = event[:9]
+    folded, rating = event.folded_type or None, _number(event.rating)
     spelled = None if spelled == folded else spelled
-    details = dumps((quantity, value, order_id, recommendation_id, spelled, partition))[1:]
-    record = b",%d,%10d,%10d,%b\t,%b\n,%b" % (
-        event.is_return, timestamp, received_at, dumps(item_id), dumps(folded), details,
+    details = dumps((_number(quantity), _number(value), order_id, source, spelled, partition))
+    rest = b""
+    if planned.copy or event.event_id or event.context or rating is not None:
+        rest = b",%b,%b\r,%d,%b" % (
+            dumps(rating), context_json(event), planned.copy, dumps(event.event_id),
+        )  # fmt: skip
+    record = b",%d,%10d,%10d,%b\t,%b\n,%b\r%b]" % (
+        _FIRST_KIND + planned.kind, timestamp, received_at or now, dumps(item_id), dumps(folded),
+        details[1:-1], rest,
     )  # fmt: skip
-    name = owner.encode()
-    return _APPENDED.pack(key, limit, repeat, len(name), len(record)) + name + record
+    ending = b",%d,%d,%b]" % (planned.person, event.is_order, dumps(rating))  # of its stream entry
+    sizes = len(record), len(ending)
+    head = _APPENDED.pack(
+        key, owner, planned.repeat_limit, planned.repeat_key, event.is_return, *sizes
+    )
+    return head + record + ending
+
+
+def _number(amount: float | None) -> float | None:
+    """Identities compare text, so 2 must be written as 2.0 is."""
+    return None if amount is None else float(amount)
+
+
+def _flags(*kinds: Kind, format_1: str = "") -> str:
+    """Return a Lua set of the bytes that flag records of these kinds."""
+    digits = format_1 + "".join(str(_FIRST_KIND + kind) for kind in kinds)
+    return "{" + ", ".join(f"[{ord(digit)}] = true" for digit in digits) + "}"
 
 
 # KEYS[1] is always a partition's head.
 _START = f"""
-local call, sub, find = redis.call, string.sub, string.find
+local call, sub, find, match, byte = redis.call, string.sub, string.find, string.match, string.byte
 local head = call('HMGET', KEYS[1], 'format', 'epoch', 'sequence', 'stamp')
-if head[1] and head[1] ~= '{EVENTS_FORMAT}' then
+if head[1] and tonumber(head[1]) > {EVENTS_FORMAT} then
     return redis.error_reply('ERR it has events of format ' .. head[1]
         .. ', and this release reads format {EVENTS_FORMAT}')
 end
 local sequence = tonumber(head[3] or 0)
 """
+# Keeps earlier releases out. It is always a write, so a retry's WAIT covers the first try's.
+_CLAIM = f"call('HSET', KEYS[1], 'format', '{EVENTS_FORMAT}')"
 
+# KEYS[2] is the partition's owners, and KEYS[3] its hash of event IDs.
 _RECORDS = """
-local function time_of(record) return string.match(record, '%d+', 17) end
-local function received_at(record) return string.match(record, '%d+', 28) end
-local function item_and_type(record) return sub(record, 39, find(record, '\\n', 39, true)) end
+local function time_of(record) return match(record, '%d+', 17) end
+local function received_at(record) return match(record, '%d+', 28) end
+local function item_of(record) return sub(record, 39, find(record, '\\t', 39, true) - 1) end
 
-local visits = {}
--- Return the history's record of the same identity, or else remember this one.
-local function twin(key, record)
-    local time, identity = time_of(record), item_and_type(record)
-    local visit = visits[key .. time]
-    if not visit then
-        visit = {}
-        for _, other in ipairs(call('ZRANGEBYSCORE', key, time, time)) do
-            visit[item_and_type(other)] = other
-        end
-        visits[key .. time] = visit
-    end
-    if visit[identity] then return visit[identity] end
-    visit[identity] = record
+local function id_field(key, record)
+    return byte(record, -2) == 34 and sub(redis.sha1hex(key .. match(record, '\\r[^\\r]*$')), 17)
 end
 
+local function forget_id(key, record)
+    local id = id_field(key, record)
+    if id then call('HDEL', KEYS[3], id) end
+end
+
+-- Return the fields that format 1 has, without the spelling and the partition, and any others.
+local function fields_of(record)
+    local stop = find(record, '\\r', 39, true)
+    local body = sub(record, 39, (stop or #record) - 1)
+    return match(body, '^(.*),null,%d+$') or match(body, '^(.*),".+",%d+$'),
+        stop and sub(record, stop)
+end
+
+local seconds = {}
+-- Return whether a history lacks a record's identity, which it is then taken to have.
+local function is_new(key, record, time, shares_its_second)
+    local id = id_field(key, record)
+    if shares_its_second then
+        local known = seconds[key .. time]
+        if not known then
+            known = {}
+            for _, other in ipairs(call('ZRANGEBYSCORE', key, time, time)) do
+                local first, rest = fields_of(other)
+                known[first .. (rest or '\\r]')] = true
+                -- One of format 1 can't differ in fields that it wasn't stored with.
+                if not rest then known[first] = true end
+            end
+            seconds[key .. time] = known
+        end
+        local first, rest = fields_of(record)
+        local identity = first .. (rest or '\\r]')
+        if known[identity] or known[first] and (id or find(identity, '\\r,0,', 1, true)) then
+            return false
+        end
+        known[identity] = true
+    end
+    return not id or call('HSETNX', KEYS[3], id, '') == 1
+end
+
+local dropped = 0
 -- Drop the oldest records past a limit, and return their last time, or -1.
 local function trim(key, limit)
     local excess = call('ZCARD', key) - limit
     if excess <= 0 then return -1 end
-    return tonumber(call('ZPOPMIN', key, excess)[2 * excess])
+    local oldest = call('ZPOPMIN', key, excess)
+    for i = 1, #oldest, 2 do forget_id(key, oldest[i]) end
+    dropped = dropped + excess
+    return tonumber(oldest[2 * excess])
 end
 """
 
-# KEYS: head, stream, owners, repeats, histories and tallies. ARGV: a fresh epoch, the stamp, the
-# limits on a user, the stream and the repeats, the tallies' lifetime, the `packed` events, and
-# their increments by place. Returns 1 for each new event, else 0.
+# KEYS: head, owners, IDs, stream, repeats, merges, erasures, histories and tallies. ARGV: a fresh
+# epoch, the stamp, the limits on a user, the stream and the repeats, the tallies' lifetime, the
+# `packed` events, and JSON: their owners, those ones' digests, and increments by an event's place.
+# Returns a letter for each event, and how many records the limit on a user dropped.
 APPEND = f"""{_START}{_RECORDS}{INCREMENT}
 local stamp, user_limit, events = ARGV[2], tonumber(ARGV[3]), ARGV[7]
-local credits = cjson.decode(ARGV[8])
+local names, digests, credits = unpack(cjson.decode(ARGV[8]))
 local now = sub(stamp, 1, -7)
--- Always a write, so that a retry's WAIT covers what the first try stored.
+local is_interest = {_flags(Kind.VIEW, Kind.INTENT, Kind.PURCHASE, format_1="0")}
 call('HSET', KEYS[1], 'format', '{EVENTS_FORMAT}', 'epoch', head[2] or ARGV[1])
-if not head[1] then call('UNLINK', KEYS[2]) end
-local new, entries, owners, at = {{}}, {{}}, {{}}, 1
-while at <= #events do
-    local place, limit, repeat_key, owner_size, size, start = struct.unpack('<IIc4II', events, at)
-    at = start + owner_size + size
-    local key = KEYS[place]
-    local record = string.format('[%12d', sequence + 1) .. sub(events, start + owner_size, at - 1)
-    local time = time_of(record)
-    local earlier = call('ZREVRANGEBYSCORE', key, time, '-inf', 'LIMIT', '0', '{WINDOW}')
-    if earlier[1] and time_of(earlier[1]) == time and twin(key, record) then
-        new[#new + 1] = '0'
-    else
-        new[#new + 1], sequence = '1', sequence + 1
-        call('ZADD', key, time, record)
-        if not earlier[1] or received_at(record) ~= now then
-            owners[#owners + 1] = received_at(record)
-            owners[#owners + 1] = sub(events, start, start + owner_size - 1)
-        end
-        -- A retry of an event that the user's limit pushed out must not count again.
-        local is_kept = trim(key, user_limit) < tonumber(time)
-        local credit = is_kept and next(credits) and credits[tostring(#new)]
-        if credit then increment(credit, ARGV[6]) end
-        if is_kept and call('HINCRBY', KEYS[4], repeat_key, '1') <= limit then
-            local in_session = earlier[1] and time - time_of(earlier[1]) <= {SESSION_GAP}
-            for i = 1, #earlier do
-                local other = earlier[i]
-                earlier[i] = string.byte(other, 15) == 49 and 'null'
-                    or sub(other, 39, find(other, '\\t', 39, true) - 1)
-            end
-            entries[#entries + 1] = '[' .. stamp .. sub(record, 14, 16) .. time .. ','
-                .. item_and_type(record) .. ',[' .. table.concat(earlier, ',')
-                .. (in_session and '],1]' or '],0]')
-        else
-            entries[#entries + 1] = '[' .. stamp .. ']'
+if not head[2] then call('UNLINK', KEYS[4]) end
+local merged = call('HMGET', KEYS[6], unpack(names))
+local erased = call('ZMSCORE', KEYS[7], unpack(digests))
+
+local function window(key, time, last)
+    local items, in_session = {{}}, ',0'
+    for _, other in ipairs(last) do
+        if is_interest[byte(other, 15)] then
+            if not items[1] and time - time_of(other) <= {SESSION_GAP} then in_session = ',1' end
+            items[#items + 1] = item_of(other)
+            if items[{WINDOW}] then break end
         end
     end
+    if #last == {WINDOW} and not items[{WINDOW}] then
+        last = call('ZREVRANGEBYSCORE', key, time, '-inf', 'LIMIT', '0', '{WINDOW_SEARCH}')
+        if #last > {WINDOW} then return window(key, time, last) end
+    end
+    return ',[' .. table.concat(items, ',') .. ']' .. in_session
+end
+
+local said, entries, owners, at = {{}}, {{}}, {{}}, 1
+while at <= #events do
+    local place, owner, limit, repeat_key, is_return, size, ending_size, start =
+        struct.unpack('<IIIc4BII', events, at)
+    at = start + size + ending_size
+    local key, outcome = KEYS[place], '0'
+    local record = string.format('[%12d', sequence + 1) .. sub(events, start, start + size - 1)
+    local time = time_of(record)
+    if erased[owner] and tonumber(time) <= tonumber(erased[owner]) then
+        outcome = 'e'
+    elseif merged[owner] then
+        outcome = 'm'
+    else
+        local last = call('ZREVRANGEBYSCORE', key, time, '-inf', 'LIMIT', '0', '{WINDOW}')
+        if is_new(key, record, time, last[1] and time_of(last[1]) == time) then
+            outcome, sequence = '1', sequence + 1
+            local earlier = window(key, time, last)
+            call('ZADD', key, time, record)
+            if not last[1] or received_at(record) ~= now then
+                owners[#owners + 1] = received_at(record)
+                owners[#owners + 1] = names[owner]
+            end
+            -- A retry of an event that the user's limit pushed out must not count again.
+            local is_kept = trim(key, user_limit) < tonumber(time)
+            local credit = is_kept and next(credits) and credits[tostring(#said + 1)]
+            if credit then increment(credit, ARGV[6]) end
+            if is_kept and call('HINCRBY', KEYS[5], repeat_key, '1') <= limit then
+                entries[#entries + 1] = '[' .. stamp .. (is_return == 1 and ',1,' or ',0,') .. time
+                    .. sub(record, 38, find(record, '\\n', 39, true)) .. earlier
+                    .. sub(events, start + size, at - 1)
+            else
+                entries[#entries + 1] = '[' .. stamp .. ']'
+                if is_kept then outcome = 'u' end
+            end
+        end
+    end
+    said[#said + 1] = outcome
 end
 if entries[1] then
-    if owners[1] then call('ZADD', KEYS[3], 'LT', unpack(owners)) end
-    if call('RPUSH', KEYS[2], unpack(entries)) > tonumber(ARGV[4]) then
-        call('LTRIM', KEYS[2], '-' .. ARGV[4], '-1')
+    if owners[1] then call('ZADD', KEYS[2], 'LT', unpack(owners)) end
+    if call('RPUSH', KEYS[4], unpack(entries)) > tonumber(ARGV[4]) then
+        call('LTRIM', KEYS[4], '-' .. ARGV[4], '-1')
     end
     call('HSET', KEYS[1], 'sequence', string.format('%d', sequence), 'stamp', stamp)
-    if call('HLEN', KEYS[4]) > tonumber(ARGV[5]) then call('UNLINK', KEYS[4]) end
+    if call('HLEN', KEYS[5]) > tonumber(ARGV[5]) then call('UNLINK', KEYS[5]) end
 end
-return table.concat(new)
+return {{table.concat(said), dropped}}
 """
 
-# KEYS: head, histories. Returns a JSON array of each one's records.
-HISTORIES = f"""{_START}
+# KEYS: head, merges, histories. ARGV: JSON of their owners; 1 for what ranking uses, or 0 for all
+# that is under these keys; 1 if any key is within reach, as it isn't on a Cluster. Returns a JSON
+# array with each one's records, or else the owner that it was merged into.
+HISTORIES = f"""{_START}{_RECORDS}
+local is_lasting = {_flags(Kind.PURCHASE, Kind.RETURN, Kind.DISLIKE, format_1="01")}
+local is_interest = {_flags(Kind.VIEW, Kind.INTENT)}
+
+local function shortened(records)
+    local older, last, kept = #records - {NEWEST_EVENTS}, {{}}, {{}}
+    for i = older, 1, -1 do
+        local flag = byte(records[i], 15)
+        local item = is_interest[flag] and item_of(records[i])
+        if item and not last[item] then last[item] = true
+        elseif not is_lasting[flag] then records[i] = false end
+    end
+    for i = 1, #records do
+        if records[i] then kept[#kept + 1] = records[i] end
+    end
+    return kept
+end
+
 local histories = {{}}
-for i = 2, #KEYS do histories[i - 1] = table.concat(call('ZRANGE', KEYS[i], '0', '-1'), ',') end
-return '[[' .. table.concat(histories, '],[') .. ']]'
-"""
-
-# KEYS: head, a history. ARGV: how many records.
-OLDEST = f"{_START}return call('ZRANGE', KEYS[2], 0, ARGV[1] - 1)"
-
-# KEYS: head, owners, a history. ARGV: its owner, the limit, then records of another history.
-# Returns how many were new, and those that it has a different copy of.
-ADOPT = f"""{_START}{_RECORDS}
-local new, copies = 0, {{}}
-for i = 3, #ARGV do
-    local other = twin(KEYS[3], ARGV[i])
-    if not other then
-        new = new + call('ZADD', KEYS[3], time_of(ARGV[i]), ARGV[i])
-        call('ZADD', KEYS[2], 'LT', received_at(ARGV[i]), ARGV[1])
-    elseif other ~= ARGV[i] then
-        copies[#copies + 1] = ARGV[i]
+for i, owner in ipairs(cjson.decode(ARGV[1])) do
+    local key, merge, hops = KEYS[i + 2], ARGV[2] == '1' and call('HGET', KEYS[2], owner), 0
+    while merge and ARGV[3] == '1' and hops < 16 do
+        merge = cjson.decode(merge)
+        key, merge, hops = merge[3], call('HGET', KEYS[2], merge[2]), hops + 1
+    end
+    if merge then
+        histories[i] = cjson.encode(cjson.decode(merge)[2])
+    else
+        local records = call('ZRANGE', key, '0', '-1')
+        if ARGV[2] == '1' and #records > {NEWEST_EVENTS} then records = shortened(records) end
+        histories[i] = '[' .. table.concat(records, ',') .. ']'
     end
 end
-trim(KEYS[3], tonumber(ARGV[2]))
-return {{new, copies}}
+return '[' .. table.concat(histories, ',') .. ']'
 """
 
-# KEYS: head, owners, a history, stream. ARGV: its owner, a stamp, then records.
+# KEYS: head, a history. ARGV: the ranks of the first and the last record.
+RECORDS = f"{_START}return call('ZRANGE', KEYS[2], ARGV[1], ARGV[2])"
+
+# KEYS: head, owners, IDs, a history. ARGV: its owner, the limit, then records of another history.
+# Returns how many were new, how many the limit dropped, and those that it has another copy of.
+ADOPT = f"""{_START}{_RECORDS}{_CLAIM}
+local new, copies = 0, {{}}
+for i = 3, #ARGV do
+    local record, time = ARGV[i], time_of(ARGV[i])
+    if is_new(KEYS[4], record, time, true) then
+        new = new + call('ZADD', KEYS[4], time, record)
+        call('ZADD', KEYS[2], 'LT', received_at(record), ARGV[1])
+    elseif not call('ZSCORE', KEYS[4], record) then
+        copies[#copies + 1] = record
+    end
+end
+trim(KEYS[4], tonumber(ARGV[2]))
+return {{new, dropped, copies}}
+"""
+
+# KEYS: head, owners, IDs, a history, stream. ARGV: its owner, a stamp, then records.
 # The blank entry lets readers notice a failover that undoes an erasure or a merge.
-REMOVE = f"""{_START}
-local removed = call('ZREM', KEYS[3], unpack(ARGV, 3))
-if removed > 0 and head[1] then
-    call('RPUSH', KEYS[4], '[' .. ARGV[2] .. ']')
+REMOVE = f"""{_START}{_RECORDS}
+local removed = call('ZREM', KEYS[4], unpack(ARGV, 3))
+for i = 3, #ARGV do forget_id(KEYS[4], ARGV[i]) end
+if removed > 0 and head[2] then
+    call('RPUSH', KEYS[5], '[' .. ARGV[2] .. ']')
     call('HSET', KEYS[1], 'sequence', string.format('%d', sequence + 1), 'stamp', ARGV[2])
 end
-if call('EXISTS', KEYS[3]) == 0 then call('ZREM', KEYS[2], ARGV[1]) end
+if call('EXISTS', KEYS[4]) == 0 then call('ZREM', KEYS[2], ARGV[1]) end
 return removed
 """
+
+# A merge is JSON: an owner's links, then the owner and the key that the last one leads to.
+# KEYS: head, merges. ARGV: an owner.
+MERGE_OF = f"{_START}return call('HGET', KEYS[2], ARGV[1])"
+
+# KEYS: head, merges, their times. ARGV: an owner, its merge or nothing, and that one's time.
+SET_MERGE = f"""{_START}{DESPITE_MAXMEMORY} {_CLAIM}
+if ARGV[2] == '' then
+    call('HDEL', KEYS[2], ARGV[1])
+    call('ZREM', KEYS[3], ARGV[1])
+else
+    call('HSET', KEYS[2], ARGV[1], ARGV[2])
+    call('ZADD', KEYS[3], ARGV[3], ARGV[1])
+end
+"""
+
+# KEYS: head, the set of IDs that lead to an account. ARGV: one, and milliseconds to keep the set.
+ADD_VISITOR = f"""{_START}{DESPITE_MAXMEMORY}
+call('SADD', KEYS[2], ARGV[1])
+call('PEXPIRE', KEYS[2], ARGV[2])
+"""
+REMOVE_VISITOR = f"{_START}call('SREM', KEYS[2], ARGV[1])"
+VISITORS = f"{_START}return call('SMEMBERS', KEYS[2])"
 
 # KEYS: head, stream. ARGV: the sequence numbers of entries to blank.
 BLANK = f"""{_START}{DESPITE_MAXMEMORY}
@@ -199,11 +339,14 @@ return string.format('["%s",%d,%s,%s,%d,[', head[2] or '', sequence, head[4] or 
     stamp or 'null', before) .. table.concat(entries, ',') .. ']]'
 """
 
-# KEYS: head, a sorted set. ARGV: a cursor, a count.
-SCAN = f"{_START}return call('ZSCAN', KEYS[2], ARGV[1], 'COUNT', ARGV[2])"
+# KEYS: head, a sorted set or a hash. ARGV: ZSCAN or HSCAN, a cursor, a count.
+SCAN = f"{_START}return call(ARGV[1], KEYS[2], ARGV[2], 'COUNT', ARGV[3])"
 
-# KEYS: head, stream, owners, erasures. ARGV: the cutoff, how many owners, how many entries.
-# Returns how many entries it trimmed, and the owners that have expired records.
+# KEYS: head, a sorted set.
+SIZE = f"{_START}return call('ZCARD', KEYS[2])"
+
+# KEYS: head, stream, owners, merges, their times. ARGV: the cutoff, how many owners and entries.
+# Returns how many entries or merges it removed, and the owners that have expired records.
 EXPIRE = f"""{_START}
 local cutoff, old = tonumber(ARGV[1]), 0
 local function expired(entry)
@@ -216,17 +359,22 @@ if expired(call('LINDEX', KEYS[2], 0)) then
     end
     call('LTRIM', KEYS[2], old, -1)
 end
-call('ZREMRANGEBYSCORE', KEYS[4], '-inf', ARGV[1])
+local merges = call('ZRANGEBYSCORE', KEYS[5], '-inf', ARGV[1], 'LIMIT', 0, ARGV[3])
+if merges[1] then
+    call('HDEL', KEYS[4], unpack(merges))
+    old = math.max(old, call('ZREM', KEYS[5], unpack(merges)))
+end
 return {{old, call('ZRANGEBYSCORE', KEYS[3], '-inf', ARGV[1], 'LIMIT', 0, ARGV[2])}}
 """
 
-# KEYS: head, owners, a history. ARGV: its owner, the cutoff.
+# KEYS: head, owners, IDs, a history. ARGV: its owner, the cutoff.
 EXPIRE_HISTORY = f"""{_START}{_RECORDS}
 local cutoff, first = tonumber(ARGV[2]), math.huge
-for _, record in ipairs(call('ZRANGE', KEYS[3], 0, -1)) do
+for _, record in ipairs(call('ZRANGE', KEYS[4], 0, -1)) do
     local received = tonumber(received_at(record))
     if received <= cutoff then
-        call('ZREM', KEYS[3], record)
+        call('ZREM', KEYS[4], record)
+        forget_id(KEYS[4], record)
     else
         first = math.min(first, received)
     end
@@ -236,8 +384,14 @@ if first < math.huge then call('ZADD', KEYS[2], first, ARGV[1]) end
 """
 
 # KEYS: head, erasures. ARGV: a time and a digest for each.
-ADD_ERASURES = f"""{_START}{DESPITE_MAXMEMORY}
+ADD_ERASURES = f"""{_START}{DESPITE_MAXMEMORY} {_CLAIM}
 call('ZADD', KEYS[2], 'GT', unpack(ARGV))
+"""
+
+# KEYS: the first partition's head. ARGV: 1 to note that every partition has format 1's erasures.
+ERASURES_SPREAD = f"""{_START}
+if ARGV[1] == '1' then {DESPITE_MAXMEMORY} call('HSET', KEYS[1], 'erasures', 'spread') end
+return call('HEXISTS', KEYS[1], 'erasures')
 """
 
 # KEYS: the blobs, their names from the newest. ARGV: a name, a blob, milliseconds to keep them.

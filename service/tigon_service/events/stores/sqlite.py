@@ -1,8 +1,9 @@
 """The event store for one machine: more tables in the items' SQLite file."""
 
-import secrets
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -10,61 +11,53 @@ import orjson
 
 from tigon_models.counts.events import SESSION_GAP, WINDOW
 from tigon_models.counts.visits import Ties
+from tigon_models.guests import is_guest
+from tigon_models.kinds import EventKinds, Kind
 from tigon_service.connections.sqlite import SqliteFile
 from tigon_service.events.event import Event, StoredHistory
-from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, plan, user_hashes
+from tigon_service.events.stores import merges
+from tigon_service.events.stores.appending import (
+    MAX_REPEAT_KEYS,
+    USER,
+    WINDOW_SEARCH,
+    Planned,
+    plan,
+    user_of,
+)
 from tigon_service.events.stores.base import (
-    EVENTS_FORMAT,
     KEPT_BLOBS,
+    USUAL_KINDS,
+    Appended,
     PartitionPosition,
     StreamBatch,
     StreamEntry,
     StreamLost,
     StreamPosition,
-    check_events_format,
     check_position,
-    user_digest,
 )
-from tigon_service.events.stores.sqlite_tallies import (
-    SqliteTallies,
-    expire_tallies,
-    forget_user,
-    increment,
-)
+from tigon_service.events.stores.merges import Link, Merges, account_at
+from tigon_service.events.stores.sqlite_schema import prepare_tables
+from tigon_service.events.stores.sqlite_tallies import SqliteTallies, expire_tallies, increment
+from tigon_service.events.stores.sqlite_users import INSERT, Row, SqliteUsers
 from tigon_service.events.stores.tallies import Credits, Increment
 from tigon_service.settings import Settings
 
-_TABLES = (
-    "CREATE TABLE event_head (format, epoch, sequence, stamp, repeats_since)",
-    """CREATE TABLE events (
-        owner, timestamp, sequence, item_id, folded_type, event_type, quantity, value, order_id,
-        recommendation_id, received_at, PRIMARY KEY (owner, timestamp, sequence)
-    ) WITHOUT ROWID""",
-    "CREATE UNIQUE INDEX event_identities ON events (owner, timestamp, item_id, folded_type)",
-    "CREATE TABLE owners (owner PRIMARY KEY, events, first_received) WITHOUT ROWID",
-    "CREATE INDEX owners_by_age ON owners (first_received)",
-    "CREATE TABLE stream (sequence INTEGER PRIMARY KEY, stamp, entry)",  # NULL doesn't count
-    "CREATE TABLE repeats (key INTEGER PRIMARY KEY, events)",
-    "CREATE TABLE erasures (digest PRIMARY KEY, erased_at) WITHOUT ROWID",
-    "CREATE TABLE blobs (name UNIQUE, saved_at, blob)",
-    "CREATE TABLE leases (name PRIMARY KEY, holder, ends_at)",
-)
-_EVENTS = f"""
-    SELECT item_id, timestamp, CASE WHEN substr(owner, 1, 1) = '{USER}' THEN owner END, event_type,
-        quantity, value, order_id, recommendation_id, received_at
-    FROM events WHERE owner BETWEEN ? AND ? AND received_at > ? ORDER BY owner, timestamp, sequence
-"""
-_HISTORY = """
-    SELECT item_id, timestamp, nullif(folded_type, ''), quantity, value, order_id
-    FROM events WHERE owner = ? AND received_at > ? ORDER BY timestamp, sequence
+_EVENTS = """
+    SELECT item_id, timestamp, owner, event_type, quantity, value, order_id, recommendation_id,
+        received_at, event_id, rating, context, coalesce(copy, 0)
+    FROM events WHERE owner BETWEEN ? AND ? AND received_at > ? AND sequence <= ?
+    ORDER BY owner, timestamp, sequence
 """
 _EARLIER = f"""
-    SELECT CASE WHEN quantity < 0 THEN NULL ELSE item_id END, timestamp FROM events
-    WHERE owner = ? AND timestamp <= ? ORDER BY timestamp DESC, sequence DESC
-    LIMIT {WINDOW} OFFSET 1
+    SELECT item_id, timestamp FROM (
+        SELECT item_id, timestamp, kind, quantity FROM events WHERE owner = ? AND timestamp <= ?
+        ORDER BY timestamp DESC, sequence DESC LIMIT {WINDOW_SEARCH} OFFSET 1
+    ) WHERE coalesce(kind <= {Kind.PURCHASE:d}, quantity >= 0, 1) LIMIT {WINDOW}
 """
 _OWNERS_AT_ONCE = 200
 _ENTRIES_AT_ONCE = 10_000
+_ANY_SEQUENCE = 2**62
+_FIRST_LOG_SEQUENCE = -(2**46)
 
 
 class SqliteEventStore:
@@ -75,89 +68,135 @@ class SqliteEventStore:
         self._writer = SqliteFile(path, settings.store_timeout_seconds)
         self._reader = SqliteFile(path, settings.store_timeout_seconds)
         with self._writer.opening(), self._writer.writing() as database:
-            if not database.execute("PRAGMA table_info(event_head)").fetchall():
-                for table in _TABLES:
-                    database.execute(table)
-                head = (EVENTS_FORMAT, secrets.token_hex(6))
-                database.execute("INSERT INTO event_head VALUES (?, ?, 0, 0, 0)", head)
-            (found,) = database.execute("SELECT format FROM event_head").fetchone()
-        check_events_format(self.name, found)
+            prepare_tables(database, self.name)
         self.tallies = SqliteTallies(self.name, self._reader, self._writer)
 
     def append(
-        self, events: Sequence[Event], ties: Ties = "basket", credits: Credits | None = None
-    ) -> list[bool]:
-        new = [False] * len(events)
-        planned = plan(events, ties, self._settings)
+        self,
+        events: Sequence[Event],
+        ties: Ties = "basket",
+        credits: Credits | None = None,
+        kinds: EventKinds = USUAL_KINDS,
+    ) -> Appended:
+        new = Appended([False] * len(events))
         earned: list[Increment] = []
         with self._writer.writing() as database:
+            users = self._users(database)
             stamp, sequence = time.time_ns() // 1000, _head(database).sequence
-            for index, owner, repeat_key, limit in planned:
-                event = events[index]
-                received_at = event.received_at or stamp // 10**6
-                if not _insert(database, owner, sequence + 1, event, received_at):
+            places, kept = _with_accounts(events, users)
+            new.erased = len(events) - len(kept)
+            for planned in plan(kept, ties, kinds, self._settings):
+                place, event = places[planned.place], kept[planned.place]
+                if not users.insert(row := Row.of(event, planned, sequence + 1, stamp // 10**6)):
                     continue
-                new[index], sequence = True, sequence + 1
-                entry = _entry(database, owner, event)
+                new[place], sequence = True, sequence + 1
+                entry: bytes | None = _entry(database, planned, event)
+                dropped = users.grow(row.owner, 1, row.received_at)
+                new.dropped += len(dropped)
                 # A retry of an event that the user's limit pushed out must not count again.
-                too_old = self._grow(database, owner, 1, received_at) >= event.timestamp
-                counts = not too_old and _count_repeat(database, repeat_key) <= limit
-                row = (sequence, stamp, entry if counts else None)
-                database.execute("INSERT INTO stream VALUES (?, ?, ?)", row)
-                if credits and not too_old:
-                    earned += credits.get(index, ())
+                if dropped and dropped[-1] >= event.timestamp:
+                    entry = None
+                else:
+                    earned += credits.get(place, ()) if credits else ()
+                    if _count_repeat(database, planned.repeat_key) > planned.repeat_limit:
+                        entry = None
+                        new.uncounted += 1
+                database.execute("INSERT INTO stream VALUES (?, ?, ?)", (sequence, stamp, entry))
             increment(database, earned)
             if any(new):
                 self._advance(database, sequence, stamp)
         return new
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory]:
+    def add_log(self, events: Sequence[Event], ties: Ties, kinds: EventKinds) -> Appended:
+        """Add users' events that a model has counted: to their histories, and not to the stream.
+
+        A log is mostly a copy of what was sent live, with other columns. So where a user has an
+        event of the same item and second, the log's is left out.
+        """
+        new = Appended([False] * len(events))
+        with self._writer.writing() as database:
+            users, now = self._users(database), int(time.time())
+            places, kept = _with_accounts(events, users)
+            new.erased = len(events) - len(kept)
+            stored = cache(
+                lambda owner: Counter(
+                    database.execute(
+                        "SELECT item_id, timestamp FROM events WHERE owner = ?", [owner]
+                    )
+                )
+            )
+            (before,) = database.execute("SELECT log_events FROM event_head").fetchone()
+            rows: list[Row] = []
+            for planned in plan(kept, ties, kinds, self._settings):
+                event = kept[planned.place]
+                if (matches := stored(planned.owner)).get(event[:2]):
+                    matches[event[:2]] -= 1
+                else:
+                    new[places[planned.place]] = True
+                    rows.append(
+                        Row.of(event, planned, _FIRST_LOG_SEQUENCE + before + len(rows), now)
+                    )
+            database.executemany(INSERT, sorted(rows))
+            for owner, added in Counter(row.owner for row in rows).items():
+                new.dropped += len(users.grow(owner, added, now))
+            database.execute("UPDATE event_head SET log_events = ?", [before + len(rows)])
+        return new
+
+    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
         cutoff = self._settings.retention_cutoff()
         with self._reader.reading() as database:
-            found = [
-                database.execute(_HISTORY, (USER + id_, cutoff)).fetchall() for id_ in user_ids
+            users = self._users(database)
+            return [
+                StoredHistory() if is_guest(each) else users.history(each, cutoff)
+                for each in user_ids
             ]
-        return [
-            StoredHistory.of(*zip(*rows, strict=True)) if rows else StoredHistory()
-            for rows in found
-        ]
 
     def events_of(self, user_id: str) -> list[Event]:
-        return self._events_between(USER + user_id, USER + user_id)
+        with self._reader.reading() as database:
+            owner = USER + account_at(self._users(database).links, user_id)
+            return self._events_between(database, owner, owner)
+
+    def count_histories(self) -> int:
+        with self._reader.reading() as database:
+            return int(database.execute("SELECT count(*) FROM owners").fetchone()[0])
+
+    def take_back(self, user_id: str, item_id: str) -> int:
+        def remove(database: Connection) -> int:
+            users = self._users(database)
+            return users.remove(account_at(users.links, user_id), item_id)
+
+        return self._writer.erasing(remove)
 
     def merge(self, user_id: str, visitor_id: str) -> int:
-        if user_id == visitor_id:
-            return 0
-        owner, visitor = USER + user_id, USER + visitor_id
         with self._writer.writing() as database:
-            moved = database.execute(
-                "UPDATE OR IGNORE events SET owner = ? WHERE owner = ?", (owner, visitor)
-            ).rowcount
-            if moved:
-                (first_received,) = database.execute(
-                    "SELECT first_received FROM owners WHERE owner = ?", (visitor,)
-                ).fetchone()
-                self._grow(database, owner, moved, first_received)
-            _remove(database, visitor)
-        return moved
+            return merges.merge(self._users(database), user_id, visitor_id)
+
+    def merges(self) -> dict[str, list[Link]]:
+        found = defaultdict(list)
+        with self._reader.reading() as database:
+            for visitor_id, _, *link in database.execute("SELECT * FROM merges ORDER BY 1, 2"):
+                found[visitor_id].append(Link(*link))
+        return dict(found)
+
+    def add_merges(self, added: Merges, /) -> None:
+        erasures = self.erasures()
+        with self._writer.writing() as database:
+            merges.add_merges(self._users(database), added, erasures)
 
     def erase(self, user_id: str) -> int:
-        def erase(database: Connection) -> int:
-            forget_user(database, user_hashes(user_id)[1])
-            _remember(database, {user_digest(user_id): int(time.time())})
-            return _remove(database, USER + user_id)
-
-        removed = self._writer.deleting(erase)
-        self._writer.empty_journal()
-        return removed
+        return self._writer.erasing(lambda database: merges.erase(self._users(database), user_id))
 
     def erasures(self) -> dict[str, int]:
         with self._reader.reading() as database:
             return dict(database.execute("SELECT * FROM erasures"))
 
     def add_erasures(self, erasures: Mapping[str, int]) -> None:
-        with self._writer.writing() as database:
-            _remember(database, erasures)
+        def add(database: Connection) -> None:
+            self._users(database).add_erasures(erasures)
+            merges.apply_erasures(self._users(database), erasures)
+
+        if erasures:
+            self._writer.erasing(add)
 
     def position(self) -> StreamPosition:
         with self._reader.reading() as database:
@@ -186,18 +225,19 @@ class SqliteEventStore:
             missed=end.sequence - start.sequence - len(rows),
         )
 
-    def scan(self) -> Iterator[list[Event]]:
-        last = ""
+    def scan(self, until: StreamPosition | None = None) -> Iterator[list[Event]]:
+        last, sequence = "", until[0][1] if until else _ANY_SEQUENCE
         while True:
             with self._reader.reading() as database:
                 owners = database.execute(
                     "SELECT owner FROM owners WHERE owner > ? ORDER BY owner LIMIT ?",
                     (last, _OWNERS_AT_ONCE),
                 ).fetchall()
-            if not owners:
-                return
-            (last,) = owners[-1]
-            yield self._events_between(owners[0][0], last)
+                if not owners:
+                    return
+                (last,) = owners[-1]
+                events = self._events_between(database, owners[0][0], last, sequence)
+            yield events
 
     def expire(self) -> bool:
         cutoff = self._settings.retention_cutoff()
@@ -211,18 +251,13 @@ class SqliteEventStore:
                 database.execute(
                     "DELETE FROM events WHERE owner = ? AND received_at <= ?", (owner, cutoff)
                 )
-                database.execute("DELETE FROM owners WHERE owner = ?", (owner,))
-                database.execute(
-                    "INSERT INTO owners SELECT owner, count(*), min(received_at) FROM events "
-                    "WHERE owner = ? GROUP BY owner",
-                    (owner,),
-                )
+                self._users(database).recount(owner)
             trimmed = database.execute(
                 "DELETE FROM stream WHERE stamp / 1000000 <= ? "
                 "AND sequence < (SELECT min(sequence) FROM stream) + ?",
                 (cutoff, _ENTRIES_AT_ONCE),
             ).rowcount
-            database.execute("DELETE FROM erasures WHERE erased_at <= ?", (cutoff,))
+            database.execute("DELETE FROM merges WHERE merged_at <= ?", (cutoff,))
             database.execute("DELETE FROM blobs WHERE saved_at <= ?", (cutoff,))
             expire_tallies(database, cutoff)
             return len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
@@ -262,35 +297,17 @@ class SqliteEventStore:
         self._reader.close()
         self._writer.close()
 
-    def _events_between(self, first: str, last: str) -> list[Event]:
-        with self._reader.reading() as database:
-            rows = database.execute(_EVENTS, (first, last, self._settings.retention_cutoff()))
-            return [Event(item, at, owner and owner[1:], *rest) for item, at, owner, *rest in rows]
+    def _users(self, database: Connection) -> SqliteUsers:
+        return SqliteUsers(database, self._settings.max_user_events)
 
-    def _grow(self, database: Connection, owner: str, added: int, received_at: int) -> int:
-        """Note new events, and drop the oldest past the limit. Return their last time, or -1."""
-        database.execute(
-            "INSERT INTO owners VALUES (?, ?, ?) ON CONFLICT (owner) DO UPDATE SET "
-            "events = events + excluded.events, "
-            "first_received = min(first_received, excluded.first_received)",
-            (owner, added, received_at),
-        )
-        (count,) = database.execute(
-            "SELECT events FROM owners WHERE owner = ?", (owner,)
-        ).fetchone()
-        limit = self._settings.max_user_events
-        if count <= limit:
-            return -1
-        oldest = database.execute(
-            "SELECT owner, timestamp, sequence FROM events WHERE owner = ? "
-            "ORDER BY timestamp, sequence LIMIT ?",
-            (owner, count - limit),
-        ).fetchall()
-        database.executemany(
-            "DELETE FROM events WHERE owner = ? AND timestamp = ? AND sequence = ?", oldest
-        )
-        database.execute("UPDATE owners SET events = ? WHERE owner = ?", (limit, owner))
-        return int(oldest[-1][1])
+    def _events_between(
+        self, database: Connection, first: str, last: str, sequence: int = _ANY_SEQUENCE
+    ) -> list[Event]:
+        rows = database.execute(_EVENTS, (first, last, self._settings.retention_cutoff(), sequence))
+        return [
+            Event._make((item, at, user_of(owner), *rest, context and orjson.loads(context), copy))
+            for item, at, owner, *rest, context, copy in rows
+        ]
 
     def _advance(self, database: Connection, sequence: int, stamp: int) -> None:
         database.execute("UPDATE event_head SET sequence = ?, stamp = ?", (sequence, stamp))
@@ -308,19 +325,29 @@ def _head(database: Connection) -> PartitionPosition:
     return PartitionPosition(*row)
 
 
-def _insert(database: Connection, owner: str, sequence: int, event: Event, received: int) -> bool:
-    row = (owner, event.timestamp, sequence, event.item_id, event.folded_type, event.event_type)
-    details = (event.quantity, event.value, event.order_id, event.recommendation_id, received)
-    statement = "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    return database.execute(statement, row + details).rowcount > 0
+def _with_accounts(events: Sequence[Event], users: SqliteUsers) -> tuple[list[int], list[Event]]:
+    """Return the events that no erasure covers, each under its account, and their places."""
+    links, erased_until = cache(users.links), cache(users.erased_until)
+    places, kept = [], []
+    for place, event in enumerate(events):
+        if (user_id := event.user_id) is not None and not is_guest(user_id):
+            account_id = account_at(links, user_id, event.timestamp)
+            if event.timestamp <= max(erased_until(user_id), erased_until(account_id)):
+                continue
+            if account_id != user_id:
+                event = event._replace(user_id=account_id)
+        places.append(place)
+        kept.append(event)
+    return places, kept
 
 
-def _entry(database: Connection, owner: str, event: Event) -> bytes:
+def _entry(database: Connection, planned: Planned, event: Event) -> bytes:
     """Return the stream's entry for the event that was just inserted."""
-    earlier = database.execute(_EARLIER, (owner, event.timestamp)).fetchall()
+    earlier = database.execute(_EARLIER, (planned.owner, event.timestamp)).fetchall()
     in_session = bool(earlier) and event.timestamp - earlier[0][1] <= SESSION_GAP
     own = int(event.is_return), event.timestamp, event.item_id, event.folded_type or None
-    return orjson.dumps((*own, [item_id for item_id, _ in earlier], int(in_session)))
+    window = [item_id for item_id, _ in earlier], int(in_session)
+    return orjson.dumps((*own, *window, planned.person, int(event.is_order), event.rating))
 
 
 def _count_repeat(database: Connection, key: int) -> int:
@@ -329,21 +356,3 @@ def _count_repeat(database: Connection, key: int) -> int:
         (key,),
     )
     return int(database.execute("SELECT events FROM repeats WHERE key = ?", (key,)).fetchone()[0])
-
-
-def _remove(database: Connection, owner: str) -> int:
-    database.execute(
-        "UPDATE stream SET entry = NULL "
-        "WHERE sequence IN (SELECT sequence FROM events WHERE owner = ?)",
-        (owner,),
-    )
-    database.execute("DELETE FROM owners WHERE owner = ?", (owner,))
-    return database.execute("DELETE FROM events WHERE owner = ?", (owner,)).rowcount
-
-
-def _remember(database: Connection, erasures: Mapping[str, int]) -> None:
-    database.executemany(
-        "INSERT INTO erasures VALUES (?, ?) "
-        "ON CONFLICT (digest) DO UPDATE SET erased_at = max(erased_at, excluded.erased_at)",
-        erasures.items(),
-    )

@@ -77,6 +77,9 @@ class Store(Protocol):
     def commit(self, epoch: str, writes: Sequence[Write]) -> bool:
         """Make all the writes durable; or none, if the epoch or a record isn't as expected."""
 
+    def check_durable(self) -> None:
+        """Raise WritesRefused if the server is set up to lose writes."""
+
     def check_writable(self) -> None:
         """Raise WritesRefused if a write would be. It changes no record."""
 

@@ -128,6 +128,9 @@ class RedisStore:
             arguments += [_ITEM_FIELD + item_id.encode(), header(expected), encoded or b""]
         return bool(self._redis.write([Call(_COMMIT, self._keys, arguments)])[0])
 
+    def check_durable(self) -> None:
+        self._redis.check_durable([self._prefix])
+
     def check_writable(self) -> None:
         self._redis.check_writable([self._prefix])
 

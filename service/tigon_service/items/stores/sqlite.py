@@ -63,6 +63,9 @@ class SqliteStore:
         with self._file.writing() as database:
             return self._commit(database, epoch, writes)
 
+    def check_durable(self) -> None:
+        """Every commit is synced."""
+
     def check_writable(self) -> None:
         self._file.check_writable()
 

@@ -1,0 +1,54 @@
+"""Makes a training log's users known to the service, so that a list by `user_id` is theirs."""
+
+import shlex
+from contextlib import closing
+from os import PathLike, fspath
+from pathlib import Path
+
+import polars as pl
+
+from tigon.event_tables import user_batches, without_future
+from tigon_models.bundle.manifest import Manifest
+from tigon_models.guests import is_guest
+from tigon_offline.config.input import InputOptions
+from tigon_offline.data.reading.event_table import event_table
+from tigon_offline.data.reading.events import read_events
+from tigon_offline.data.reading.findings import Findings, count_of
+from tigon_offline.data.reading.opening.sources import TableSource
+from tigon_service.connections.urls import locate_store
+from tigon_service.errors import StoreError
+from tigon_service.events.stores.sqlite import SqliteEventStore
+from tigon_service.settings import read_settings
+
+_EVENTS_AT_ONCE = 10_000  # a running service's writes wait meanwhile
+
+
+def store_users(
+    events: TableSource, options: InputOptions, model_dir: str | PathLike[str], manifest: Manifest
+) -> str:
+    """Add a log to the histories in the SQLite store that serves a directory, and say how it went.
+
+    They go to the store and not into the bundle, so that an erasure removes them. Many services
+    may share a Redis, so that is filled only on request.
+    """
+    settings = read_settings(model_dir=model_dir)
+    command = f"tigon events import {shlex.quote(fspath(model_dir))} LOG"
+    if not isinstance(path := locate_store(settings), Path):
+        return f"To make the log's users known to the store at TIGON_STORE:  {command}"
+    findings = Findings()
+    table = without_future(
+        event_table(read_events(events, options, findings, verbatim=True)), findings
+    )
+    users = [each for each in table["user_id"].unique() if not is_guest(each)]
+    added = dropped = 0
+    try:
+        with closing(SqliteEventStore(path, settings)) as store:
+            for batch in user_batches(
+                table.filter(pl.col("user_id").is_in(users)), _EVENTS_AT_ONCE
+            ):
+                new = store.add_log(batch, manifest.events.ties, manifest.events.kinds)
+                added, dropped = added + sum(new), dropped + new.dropped
+    except StoreError as error:
+        return f"The log's users are not all stored, since {error}. To store them:  {command}"
+    limit = f" TIGON_MAX_USER_EVENTS dropped the oldest {dropped:,}." if dropped else ""
+    return f"Added {count_of(added, 'event')} to the users' histories in {path}.{limit}"
