@@ -36,9 +36,9 @@ def store_users(
     if not isinstance(path := locate_store(settings), Path):
         return f"To make the log's users known to the store at TIGON_STORE:  {command}"
     findings = Findings()
-    table = without_future(
-        event_table(read_events(events, options, findings, verbatim=True)), findings
-    )
+    kinds = manifest.events.kinds
+    read = read_events(events, options, findings, verbatim=True, model_kinds=kinds)
+    table = without_future(event_table(read), findings)
     users = [each for each in table["user_id"].unique() if not is_guest(each)]
     added = dropped = 0
     try:
@@ -46,7 +46,7 @@ def store_users(
             for batch in user_batches(
                 table.filter(pl.col("user_id").is_in(users)), _EVENTS_AT_ONCE
             ):
-                new = store.add_log(batch, manifest.events.ties, manifest.events.kinds)
+                new = store.add_log(batch, manifest.events.ties, kinds)
                 added, dropped = added + sum(new), dropped + new.dropped
     except StoreError as error:
         return f"The log's users are not all stored, since {error}. To store them:  {command}"

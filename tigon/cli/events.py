@@ -38,7 +38,7 @@ def import_events(
     kinds = ModelDirectory(model_dir).event_kinds(settings.event_kinds)
     with event_store(model_dir, store, create=True) as target:
         target.check_writable()  # a store that is down shows before a long read
-        read = read_events(files, options, findings, verbatim=True, guests=True)
+        read = read_events(files, options, findings, verbatim=True, guests=True, model_kinds=kinds)
         ties = choose_ties(read.microseconds // 10**6, options, findings)
         table = event_tables.with_merges_and_erasures(event_table(read), target, findings)
         events = event_tables.without_future(table, findings)

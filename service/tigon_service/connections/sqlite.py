@@ -21,7 +21,7 @@ T = TypeVar("T")
 _OWNER_ONLY = 0o600
 _LOCK_POLL_SECONDS = 0.001
 _CHECKPOINT_TRIES = 5  # each waits for readers, up to the timeout
-_OPENING_SECONDS = 30  # workers start together, and the first one syncs a new file to disk
+_OPENING_SECONDS = 600  # workers start together, and the first one may migrate a large file
 # Deleting writes to the log before it frees anything, so a file keeps some room for it.
 _RESERVE_BYTES = 8 * 2**20
 _BLOCK_BYTES = 64 * 2**10

@@ -3,6 +3,7 @@
 import logging
 import math
 import secrets
+import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -132,6 +133,20 @@ class EventFeed:
         with self._reading():
             return self.store.histories(user_ids)
 
+    def warn_of_missing_users(self) -> None:
+        """Say so if the store lacks most of the users that the model was trained on."""
+        trained = self._followers[0].ranker.bundle.manifest.trained_on["users"]
+        with suppress(StoreError):
+            if (stored := self.store.count_histories()) < trained / 2:
+                logger.warning(
+                    "The store has %d histories, and the model's log had %d users. Asked for by "
+                    "user_id, the others get popular items. To add them, run with this same "
+                    "store:  tigon events import %s LOG",
+                    stored,
+                    trained,
+                    shlex.quote(str(self._settings.model_dir)),
+                )
+
     def keep_house(self) -> None:
         """Save a snapshot, and free expired events, where either is due."""
         now, saved_at, interval = time.monotonic(), self._saved_at, self._settings.snapshot_seconds
@@ -145,11 +160,12 @@ class EventFeed:
                     if self.store.lease(follower.name, self._holder, 2 * interval):
                         self.save_snapshot(follower)
             if now - self._expired_at >= _EXPIRY_SECONDS:
-                self._expired_at = now
+                self._expired_at, before = now, self.store.expired
                 while self.store.expire():
                     if time.monotonic() - now > _POLL_BUDGET_SECONDS:
                         self._expired_at = -math.inf  # the next call goes on
                         break
+                self.on_left_out("retention", self.store.expired - before)
         except StoreError as error:
             logger.warning("A snapshot or an expiry is put off: %s", error)
 

@@ -1,6 +1,7 @@
 """Puts a user's stored events before those that a request brought."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress, repeat
 from typing import Any
@@ -27,8 +28,10 @@ def join_history(query: Query, stored: StoredHistory | None) -> list[str]:
         for name, column in zip(stored._fields, stored, strict=True):
             setattr(query, name, column)
     elif count:
-        known = set(_identities(stored))
-        new = [identity not in known for identity in _identities(query)]
+        unmatched, new = Counter(_identities(stored)), []
+        for identity in _identities(query):
+            unmatched[identity] -= 1
+            new.append(unmatched[identity] < 0)
         for name, column in zip(stored._fields, stored, strict=True):
             own: Sequence[Any] | None = getattr(query, name)
             if column or own:
@@ -37,6 +40,8 @@ def join_history(query: Query, stored: StoredHistory | None) -> list[str]:
     return warnings
 
 
-def _identities(history: StoredHistory | Query) -> Iterable[tuple[str, int, str]]:
+def _identities(history: StoredHistory | Query) -> Iterable[tuple[str, int, str, bool]]:
+    """A page may know less of an event than the store does, so most fields are left out."""
     types = ((name or "").casefold() for name in history.event_types or repeat(None))
-    return zip(history.item_ids, history.timestamps, types, strict=False)
+    returns = ((amount or 0) < 0 for amount in history.quantities or repeat(None))
+    return zip(history.item_ids, history.timestamps, types, returns, strict=False)

@@ -64,6 +64,9 @@ class Metrics:
             buckets=(1, 2, 4, 8, 16, 32, 64, 128, 256),
         )
         self.events = cache(counter("tigon_events", "Events received", "outcome").labels)
+        self.left_out_events = counter(
+            "tigon_left_out_events", "Events that a limit or an erasure left out", "reason"
+        )
         self.unknown_item_events = counter(
             "tigon_unknown_item_events", "Events received for items that the catalogue lacks"
         )

@@ -17,6 +17,7 @@ from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.data.stream import EventStream
 from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.stores.appending import without_excess_repeats
 from tigon_service.events.stores.base import KEPT_BLOBS, NEWEST_EVENTS, START, StreamLost
 from tigon_service.events.stores.merges import account_at, user_digest
 from tigon_service.events.stores.tallies import (
@@ -245,6 +246,14 @@ def test_repeats_are_kept_but_only_a_few_an_hour_count(connect):
     assert len(store.events_of("bot")) == 41
 
 
+def test_views_do_not_use_up_a_purchase_s_place_in_the_counts(connect):
+    events = [*visit("u", "a" * 9), Event("a", T + 9, "u", "purchase")]
+    connect().append(events)
+    times = [entry.timestamp - T for entry in connect().read(START).entries]
+    kept = without_excess_repeats(events, Settings(model_dir="unused"))
+    assert times == [event.timestamp - T for event in kept] == [0, 1, 2, 3, 4, 9]
+
+
 def test_a_full_history_drops_its_oldest_and_counts_no_retry(connect):
     store, events = connect(max_user_events=3), visit("u", "abcde")
     assert store.append(events).dropped == 2
@@ -407,7 +416,7 @@ def test_events_expire_by_their_arrival(connect, monkeypatch):
     assert len(scanned(patient)) == 251
     while store.expire():
         pass
-    assert len(scanned(patient)) == 1
+    assert (len(scanned(patient)), store.expired) == (1, 250)
 
     store.erase("someone")
     store.merge("account", "cookie")

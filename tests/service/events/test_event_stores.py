@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 import stat
 import subprocess
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -55,15 +54,17 @@ def test_no_byte_of_an_erased_user_stays_in_sqlite(tmp_path):
 def test_no_byte_stays_of_many_erased_users(tmp_path):
     """Pages split and join meanwhile, which moves rows and may leave copies of them."""
     store, draw = open_event_store(settings(tmp_path / "store")), random.Random(0)
-    names = [uuid.UUID(int=draw.getrandbits(128)).hex for _ in range(600)]
-    for start in range(0, 6000, 200):
+    names = [f"<{draw.randbytes(draw.randint(8, 100)).hex()}>" for _ in range(200)]
+    for start in range(0, 2000, 200):
         store.append([Event(f"i{n}", n, draw.choice(names)) for n in range(start, start + 200)])
-    for visitor_id, user_id in zip(names[:100], names[100:], strict=False):
+    for visitor_id, user_id in zip(names[:20], names[20:], strict=False):
         store.merge(user_id, visitor_id)
-    for user_id in names[100:400]:
+    for user_id in names[20:100]:
         store.erase(user_id)
+    store.append([Event("a", 1, name.replace("<", "[")[:-1] + "]") for name in names[:50]])
     contents = b"".join(path.read_bytes() for path in tmp_path.iterdir())
-    assert [name.encode() in contents for name in names] == [False] * 400 + [True] * 200
+    assert [name.encode() in contents for name in names] == [False] * 100 + [True] * 100
+    assert store.count_histories() == 150
 
 
 def test_an_erasure_is_not_acknowledged_while_a_reader_keeps_its_bytes(tmp_path):

@@ -52,7 +52,7 @@ def plan(
     for place in _storing_order(events, checksums, ties):
         repeater, hour, limit = limits[place]
         person = person_tag(None if repeater[0] == GUESTS else repeater[1:])
-        key = crc32(f"{hour}:{repeater}".encode(), checksums[place])
+        key = crc32(f"{hour}:{event_kinds[place]}{repeater}".encode(), checksums[place])
         planned.append(
             Planned(place, owners[place], copies[place], event_kinds[place], person, key, limit)
         )
@@ -98,20 +98,22 @@ def _kinds_of(events: Sequence[Event], kinds: EventKinds) -> list[int]:
     return found
 
 
-def without_excess_repeats(events: Sequence[Event], settings: Settings) -> list[Event]:
+def without_excess_repeats(
+    events: Sequence[Event], settings: Settings, kinds: EventKinds | None = None
+) -> list[Event]:
     """Return the events that count, given all of each owner's, oldest first."""
-    repeats: Counter[tuple[str, int, str]] = Counter()
+    repeats: Counter[tuple[str, int, str, int]] = Counter()
     kept = []
-    for event in events:
+    for event, kind in zip(events, _kinds_of(events, kinds or EventKinds()), strict=True):
         owner, hour, limit = _repeat_limit(event, settings)
-        repeats[key := (owner, hour, event.item_id)] += 1
+        repeats[key := (owner, hour, event.item_id, kind)] += 1
         if repeats[key] <= limit:
             kept.append(event)
     return kept
 
 
 def _repeat_limit(event: Event, settings: Settings) -> tuple[str, int, int]:
-    """Return an event's owner and hour, and how many of theirs on one item count."""
+    """Return an event's owner and hour, and how many of theirs of one item and kind count."""
     hour = event.timestamp // HOUR
     if event.user_id is not None and not is_guest(event.user_id):
         return USER + event.user_id, hour, settings.max_hourly_repeats

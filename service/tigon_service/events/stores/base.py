@@ -76,6 +76,8 @@ class EventStore(Protocol):
     No error names a user. Every write is safe to retry.
     """
 
+    expired: int  # events that this object's `expire` has freed
+
     @property
     def name(self) -> str:
         """Where the store is, without any password."""

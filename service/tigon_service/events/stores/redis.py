@@ -60,6 +60,7 @@ class RedisEventStore:
     def __init__(self, url: str, settings: Settings) -> None:
         self._redis = RedisConnection(url, settings.store_timeout_seconds)
         self.name = self._redis.name
+        self.expired = 0
         self._settings = settings
         self._partitions = Partitions(self._redis)
         self._keys = self._partitions.keys
@@ -178,12 +179,13 @@ class RedisEventStore:
             [Call(scripts.EXPIRE, self._keys(each, *names), limits) for each in self._partitions]
         )
         owners = [owner.decode() for _, due in answers for owner in due]
-        self._redis.run(
+        freed = self._redis.run(
             [
                 Call(scripts.EXPIRE_HISTORY, self._partitions.owner_keys(each), (each, cutoff))
                 for each in owners
             ]
         )
+        self.expired += sum(freed)
         return any(old == _EVENTS_AT_ONCE or len(due) == _OWNERS_AT_ONCE for old, due in answers)
 
     def save_blob(self, name: str, blob: bytes) -> None:

@@ -367,13 +367,13 @@ end
 return {{old, call('ZRANGEBYSCORE', KEYS[3], '-inf', ARGV[1], 'LIMIT', 0, ARGV[2])}}
 """
 
-# KEYS: head, owners, IDs, a history. ARGV: its owner, the cutoff.
+# KEYS: head, owners, IDs, a history. ARGV: its owner, the cutoff. Returns how many it freed.
 EXPIRE_HISTORY = f"""{_START}{_RECORDS}
-local cutoff, first = tonumber(ARGV[2]), math.huge
+local cutoff, first, freed = tonumber(ARGV[2]), math.huge, 0
 for _, record in ipairs(call('ZRANGE', KEYS[4], 0, -1)) do
     local received = tonumber(received_at(record))
     if received <= cutoff then
-        call('ZREM', KEYS[4], record)
+        freed = freed + call('ZREM', KEYS[4], record)
         forget_id(KEYS[4], record)
     else
         first = math.min(first, received)
@@ -381,6 +381,7 @@ for _, record in ipairs(call('ZRANGE', KEYS[4], 0, -1)) do
 end
 call('ZREM', KEYS[2], ARGV[1])
 if first < math.huge then call('ZADD', KEYS[2], first, ARGV[1]) end
+return freed
 """
 
 # KEYS: head, erasures. ARGV: a time and a digest for each.

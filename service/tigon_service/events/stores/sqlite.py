@@ -1,9 +1,10 @@
 """The event store for one machine: more tables in the items' SQLite file."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -18,11 +19,9 @@ from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.stores import merges
 from tigon_service.events.stores.appending import (
     MAX_REPEAT_KEYS,
-    USER,
     WINDOW_SEARCH,
     Planned,
     plan,
-    user_of,
 )
 from tigon_service.events.stores.base import (
     KEPT_BLOBS,
@@ -38,14 +37,15 @@ from tigon_service.events.stores.base import (
 from tigon_service.events.stores.merges import Link, Merges, account_at
 from tigon_service.events.stores.sqlite_schema import prepare_tables
 from tigon_service.events.stores.sqlite_tallies import SqliteTallies, expire_tallies, increment
-from tigon_service.events.stores.sqlite_users import INSERT, Row, SqliteUsers
+from tigon_service.events.stores.sqlite_users import INSERT, Owner, Row, SqliteUsers
 from tigon_service.events.stores.tallies import Credits, Increment
 from tigon_service.settings import Settings
 
 _EVENTS = """
-    SELECT item_id, timestamp, owner, event_type, quantity, value, order_id, recommendation_id,
+    SELECT item_id, timestamp, name, event_type, quantity, value, order_id, recommendation_id,
         received_at, event_id, rating, context, coalesce(copy, 0)
-    FROM events WHERE owner BETWEEN ? AND ? AND received_at > ? AND sequence <= ?
+    FROM events LEFT JOIN users ON number = owner
+    WHERE owner BETWEEN ? AND ? AND received_at > ? AND sequence <= ?
     ORDER BY owner, timestamp, sequence
 """
 _EARLIER = f"""
@@ -63,6 +63,7 @@ _FIRST_LOG_SEQUENCE = -(2**46)
 class SqliteEventStore:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.name = str(path)
+        self.expired = 0
         self._settings = settings
         # Two connections, so that a history doesn't wait for an append to reach the disk.
         self._writer = SqliteFile(path, settings.store_timeout_seconds)
@@ -87,10 +88,11 @@ class SqliteEventStore:
             new.erased = len(events) - len(kept)
             for planned in plan(kept, ties, kinds, self._settings):
                 place, event = places[planned.place], kept[planned.place]
-                if not users.insert(row := Row.of(event, planned, sequence + 1, stamp // 10**6)):
+                row = Row.of(users.owner(planned), event, planned, sequence + 1, stamp // 10**6)
+                if not users.insert(row):
                     continue
                 new[place], sequence = True, sequence + 1
-                entry: bytes | None = _entry(database, planned, event)
+                entry: bytes | None = _entry(database, row.owner, planned, event)
                 dropped = users.grow(row.owner, 1, row.received_at)
                 new.dropped += len(dropped)
                 # A retry of an event that the user's limit pushed out must not count again.
@@ -128,13 +130,13 @@ class SqliteEventStore:
             (before,) = database.execute("SELECT log_events FROM event_head").fetchone()
             rows: list[Row] = []
             for planned in plan(kept, ties, kinds, self._settings):
-                event = kept[planned.place]
-                if (matches := stored(planned.owner)).get(event[:2]):
+                owner, event = users.owner(planned), kept[planned.place]
+                if (matches := stored(owner)).get(event[:2]):
                     matches[event[:2]] -= 1
                 else:
                     new[places[planned.place]] = True
                     rows.append(
-                        Row.of(event, planned, _FIRST_LOG_SEQUENCE + before + len(rows), now)
+                        Row.of(owner, event, planned, _FIRST_LOG_SEQUENCE + before + len(rows), now)
                     )
             database.executemany(INSERT, sorted(rows))
             for owner, added in Counter(row.owner for row in rows).items():
@@ -153,7 +155,8 @@ class SqliteEventStore:
 
     def events_of(self, user_id: str) -> list[Event]:
         with self._reader.reading() as database:
-            owner = USER + account_at(self._users(database).links, user_id)
+            users = self._users(database)
+            owner = users.names.find(account_at(users.links, user_id))
             return self._events_between(database, owner, owner)
 
     def count_histories(self) -> int:
@@ -172,11 +175,11 @@ class SqliteEventStore:
             return merges.merge(self._users(database), user_id, visitor_id)
 
     def merges(self) -> dict[str, list[Link]]:
-        found = defaultdict(list)
         with self._reader.reading() as database:
-            for visitor_id, _, *link in database.execute("SELECT * FROM merges ORDER BY 1, 2"):
-                found[visitor_id].append(Link(*link))
-        return dict(found)
+            users = self._users(database)
+            visitors = database.execute("SELECT DISTINCT visitor FROM merges").fetchall()
+            names = [users.names.name(visitor) for (visitor,) in visitors]
+            return {name: list(users.links(name)) for name in names}
 
     def add_merges(self, added: Merges, /) -> None:
         erasures = self.erasures()
@@ -226,7 +229,7 @@ class SqliteEventStore:
         )
 
     def scan(self, until: StreamPosition | None = None) -> Iterator[list[Event]]:
-        last, sequence = "", until[0][1] if until else _ANY_SEQUENCE
+        last, sequence = 0, until[0][1] if until else _ANY_SEQUENCE
         while True:
             with self._reader.reading() as database:
                 owners = database.execute(
@@ -248,16 +251,20 @@ class SqliteEventStore:
                 (cutoff, _OWNERS_AT_ONCE),
             ).fetchall()
             for (owner,) in due:
-                database.execute(
+                self.expired += database.execute(
                     "DELETE FROM events WHERE owner = ? AND received_at <= ?", (owner, cutoff)
-                )
+                ).rowcount
                 self._users(database).recount(owner)
             trimmed = database.execute(
                 "DELETE FROM stream WHERE stamp / 1000000 <= ? "
                 "AND sequence < (SELECT min(sequence) FROM stream) + ?",
                 (cutoff, _ENTRIES_AT_ONCE),
             ).rowcount
-            database.execute("DELETE FROM merges WHERE merged_at <= ?", (cutoff,))
+            old = "FROM merges WHERE merged_at <= ?"
+            named = database.execute(f"SELECT visitor, account {old}", (cutoff,)).fetchall()
+            database.execute(f"DELETE {old}", (cutoff,))
+            for number in set(chain.from_iterable(named)):
+                self._users(database).names.clear_if_unused(number)
             database.execute("DELETE FROM blobs WHERE saved_at <= ?", (cutoff,))
             expire_tallies(database, cutoff)
             return len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
@@ -301,12 +308,14 @@ class SqliteEventStore:
         return SqliteUsers(database, self._settings.max_user_events)
 
     def _events_between(
-        self, database: Connection, first: str, last: str, sequence: int = _ANY_SEQUENCE
+        self, database: Connection, first: Owner, last: Owner, sequence: int = _ANY_SEQUENCE
     ) -> list[Event]:
         rows = database.execute(_EVENTS, (first, last, self._settings.retention_cutoff(), sequence))
         return [
-            Event._make((item, at, user_of(owner), *rest, context and orjson.loads(context), copy))
-            for item, at, owner, *rest, context, copy in rows
+            Event._make(
+                (item, at, name and name.decode(), *rest, context and orjson.loads(context), copy)
+            )
+            for item, at, name, *rest, context, copy in rows
         ]
 
     def _advance(self, database: Connection, sequence: int, stamp: int) -> None:
@@ -341,9 +350,9 @@ def _with_accounts(events: Sequence[Event], users: SqliteUsers) -> tuple[list[in
     return places, kept
 
 
-def _entry(database: Connection, planned: Planned, event: Event) -> bytes:
+def _entry(database: Connection, owner: Owner, planned: Planned, event: Event) -> bytes:
     """Return the stream's entry for the event that was just inserted."""
-    earlier = database.execute(_EARLIER, (planned.owner, event.timestamp)).fetchall()
+    earlier = database.execute(_EARLIER, (owner, event.timestamp)).fetchall()
     in_session = bool(earlier) and event.timestamp - earlier[0][1] <= SESSION_GAP
     own = int(event.is_return), event.timestamp, event.item_id, event.folded_type or None
     window = [item_id for item_id, _ in earlier], int(in_session)

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 
 from tigon_models.kinds import Kind
 from tigon_service.events.event import Event, StoredHistory
-from tigon_service.events.stores.appending import USER, Planned, context_json, user_hashes
+from tigon_service.events.stores.appending import Planned, context_json, user_hashes, user_of
 from tigon_service.events.stores.base import NEWEST_EVENTS
 from tigon_service.events.stores.merges import Link, account_at, user_digest
+from tigon_service.events.stores.sqlite_names import Names
 from tigon_service.events.stores.sqlite_tallies import forget_user
+
+Owner = int | str  # a user's number, or a guest's owner as `plan` names it
 
 
 class Row(NamedTuple):
     """Of the table `events`."""
 
-    owner: str
+    owner: Owner
     timestamp: int
     sequence: int
     item_id: str
@@ -33,10 +36,10 @@ class Row(NamedTuple):
     kind: int | None
 
     @classmethod
-    def of(cls, event: Event, planned: Planned, sequence: int, now: int) -> "Row":
+    def of(cls, owner: Owner, event: Event, planned: Planned, sequence: int, now: int) -> "Row":
         context = context_json(event).decode() if event.context else None
         return cls(
-            planned.owner, event.timestamp, sequence, event.item_id, event.folded_type,
+            owner, event.timestamp, sequence, event.item_id, event.folded_type,
             *event[3:8], event.received_at or now, event.event_id, event.rating, context,
             planned.copy, planned.kind,
         )  # type: ignore[call-arg,arg-type]  # fmt: skip
@@ -71,10 +74,18 @@ class SqliteUsers:
         self._execute = database.execute
         self._database = database
         self._max_events = max_events
-        self._seconds: dict[tuple[str, int], set[Hashable]] = {}  # identities, by owner and time
+        self.names = Names(database)
+        self._seconds: dict[tuple[Owner, int], set[Hashable]] = {}  # identities, by owner and time
+
+    def owner(self, planned: Planned) -> Owner:
+        return (
+            planned.owner
+            if (user_id := user_of(planned.owner)) is None
+            else self.names.add(user_id)
+        )
 
     def history(self, user_id: str, cutoff: int) -> StoredHistory:
-        owner = USER + account_at(self.links, user_id)
+        owner = self.names.find(account_at(self.links, user_id))
         rows: list[Any] = self._execute(_NEWEST, (owner, cutoff, NEWEST_EVENTS)).fetchall()[::-1]
         if len(rows) == NEWEST_EVENTS:
             rows[:0] = self._execute(_OLDER, (owner, cutoff, rows[0][1], rows[0][-1]))
@@ -102,7 +113,7 @@ class SqliteUsers:
         self._execute(INSERT, row)
         return True
 
-    def grow(self, owner: str, added: int, received_at: int) -> list[int]:
+    def grow(self, owner: Owner, added: int, received_at: int) -> list[int]:
         """Note new events, and drop the oldest past the limit. Return those ones' times."""
         self._execute(
             "INSERT INTO owners VALUES (?, ?, ?) ON CONFLICT (owner) DO UPDATE SET "
@@ -124,13 +135,15 @@ class SqliteUsers:
         self._execute("UPDATE owners SET events = ? WHERE owner = ?", (self._max_events, owner))
         return [timestamp for _, timestamp, _ in oldest]
 
-    def recount(self, owner: str) -> None:
+    def recount(self, owner: Owner) -> None:
         self._execute("DELETE FROM owners WHERE owner = ?", (owner,))
         self._execute(
             "INSERT INTO owners SELECT owner, count(*), min(received_at) FROM events "
             "WHERE owner = ? GROUP BY owner",
             (owner,),
         )
+        if isinstance(owner, int):
+            self.names.clear_if_unused(owner)
 
     def erased_until(self, user_id: str) -> int:
         statement = "SELECT erased_at FROM erasures WHERE digest = ?"
@@ -144,24 +157,32 @@ class SqliteUsers:
         )
 
     def links(self, user_id: str) -> Sequence[Link]:
-        statement = "SELECT account_id, merged_at, after FROM merges WHERE visitor_id = ?"
-        return list(map(Link._make, self._execute(f"{statement} ORDER BY place", (user_id,))))
+        statement = "SELECT account, merged_at, after FROM merges WHERE visitor = ? ORDER BY place"
+        rows = self._execute(statement, [self.names.find(user_id)]).fetchall()
+        return [Link(self.names.name(account), *times) for account, *times in rows]
 
     def set_links(self, user_id: str, links: Sequence[Link]) -> None:
-        self._execute("DELETE FROM merges WHERE visitor_id = ?", (user_id,))
-        rows = [(user_id, place, *link) for place, link in enumerate(links)]
-        self._database.executemany("INSERT INTO merges VALUES (?, ?, ?, ?, ?)", rows)
+        named = [self.names.find(link.account_id) for link in self.links(user_id)]
+        visitor = self.names.add(user_id)
+        self._execute("DELETE FROM merges WHERE visitor = ?", [visitor])
+        for place, (account_id, *times) in enumerate(links):
+            row = (visitor, place, self.names.add(account_id), *times)
+            self._execute("INSERT INTO merges VALUES (?, ?, ?, ?, ?)", row)
+        for number in {visitor, *named}:
+            self.names.clear_if_unused(number)
 
     def visitors(self, account_id: str) -> list[str]:
-        statement = "SELECT DISTINCT visitor_id FROM merges WHERE account_id = ?"
-        return [visitor_id for (visitor_id,) in self._execute(statement, (account_id,))]
+        statement = "SELECT DISTINCT visitor FROM merges WHERE account = ?"
+        rows = self._execute(statement, [self.names.find(account_id)]).fetchall()
+        return [self.names.name(visitor) for (visitor,) in rows]
 
     def last_time(self, user_id: str) -> int:
         statement = "SELECT coalesce(max(timestamp), -1) FROM events WHERE owner = ?"
-        return int(self._execute(statement, (USER + user_id,)).fetchone()[0])
+        return int(self._execute(statement, [self.names.find(user_id)]).fetchone()[0])
 
     def move(self, visitor_id: str, account_id: str) -> tuple[int, int]:
-        visitor, owner = USER + visitor_id, USER + account_id
+        """The link between the two has given each a number."""
+        visitor, owner = self.names.find(visitor_id), self.names.find(account_id)
         found = self._execute("SELECT * FROM events WHERE owner = ?", (visitor,)).fetchall()
         moved = [row for _, *cells in found if self.insert(row := Row(owner, *cells))]
         self._database.executemany(
@@ -174,18 +195,18 @@ class SqliteUsers:
         return len(moved), len(self.grow(owner, len(moved), min(row.received_at for row in moved)))
 
     def user_ids(self) -> list[str]:
-        owners = self._execute("SELECT owner FROM owners")
-        return [owner[1:] for (owner,) in owners if owner[0] == USER]
+        names = self._execute("SELECT name FROM owners JOIN users ON number = owner")
+        return [name.decode() for (name,) in names]
 
     def remove(self, user_id: str, item_id: str | None = None, until: int | None = None) -> int:
         chosen = """FROM events WHERE owner = ?1 AND (?2 IS NULL OR item_id = ?2)
             AND (?3 IS NULL OR timestamp <= ?3)"""
-        names = USER + user_id, item_id, until
+        names = self.names.find(user_id), item_id, until
         self._execute(
             f"UPDATE stream SET entry = NULL WHERE sequence IN (SELECT sequence {chosen})", names
         )
         removed = self._execute(f"DELETE {chosen}", names).rowcount
-        self.recount(USER + user_id)
+        self.recount(names[0])
         return removed
 
     def note_erasure(self, user_id: str, until: int) -> None:
