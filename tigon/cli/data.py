@@ -64,4 +64,4 @@ def fetch(
         typer.echo(f"Items that the publisher doesn't describe: {done.undescribed_items:,}")
     typer.echo(f"Terms: {done.terms}")
     files = shlex.join([str(done.events_path), "--items", str(done.items_path)])
-    typer.echo(f"Next: tigon train {files} --split leave-one-out --out model")
+    typer.echo(f"Next: tigon train {files} --split leave-one-out --no-ratings --out model")

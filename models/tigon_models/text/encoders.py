@@ -101,6 +101,7 @@ class OnnxEncoder:
             "input_ids": ids,
             "attention_mask": mask.astype(np.int64),
             "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.tile(np.arange(mask.shape[1]), (len(mask), 1)),
         }
         states: Floats = self._session.run([self._output], {n: inputs[n] for n in self._inputs})[0]
         if self._output == "sentence_embedding":  # the graph holds the whole pipeline

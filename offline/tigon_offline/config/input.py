@@ -38,6 +38,12 @@ class InputOptions(Options):
     rating_scale: tuple[float, float] | None = None  # the lowest and the highest rating
     ratings: bool = True  # false makes every rating interest
     event_kinds: dict[str, str] = Field(default_factory=dict)  # a kind's label by event type
+    status_column: str | None = None
+    failed_statuses: tuple[str, ...] = ()  # a shop's own words or codes for an order that failed
+    user_agent_column: str | None = None
+    item_separator: str | None = Field(default=None, min_length=1)  # in a cell of several items
+    excluded_items: tuple[str, ...] = ()  # left out of the log and the catalogue
+    context_columns: tuple[str, ...] = ()
     ties: Ties | None = None  # what a user's events at one time are
     event_types: tuple[str, ...] = ()  # empty keeps every event
     header: tuple[str, ...] = ()  # column names for a delimited log that has no header row
@@ -68,7 +74,8 @@ class InputOptions(Options):
     quote_escape: Literal["doubled", "backslash"] | None = None
     events_sheet: str | None = None
     items_sheet: str | None = None
-    missing_ids: tuple[str, ...] = ()  # spellings of "no ID", such as NULL or guest
+    missing_ids: tuple[str, ...] = ()  # spellings of "no ID", such as a test account's
+    real_ids: tuple[str, ...] = ()  # IDs that only look like placeholders
     max_skipped_share: float = Field(default=0.2, ge=0, le=1)
 
     max_file_bytes: PositiveInt = 64 << 30
@@ -104,10 +111,10 @@ class InputOptions(Options):
                 return scale
         raise ValueError("must be the lowest and the highest rating, such as 1,10")
 
-    @field_validator("separator")
+    @field_validator("separator", "item_separator")
     @classmethod
     def _spell_separator(cls, value: str | None) -> str | None:
-        return {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
+        return {"tab": "\t", r"\t": "\t", "space": " ", r"\n": "\n"}.get(value or "", value)
 
     @field_validator("property_columns")
     @classmethod

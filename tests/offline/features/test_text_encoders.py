@@ -34,7 +34,7 @@ from tigon_offline.runtime.progress import Reporter
 WORDS = ["[UNK]", "title", ":", ".", *BRANDS, *PRODUCTS]
 
 
-def write_encoder(folder, seed=0):
+def write_encoder(folder, seed=0, looks_up="input_ids"):
     """Write an encoder whose token states are rows of a table, and return the table."""
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
     tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, WORDS[0]))
@@ -42,11 +42,11 @@ def write_encoder(folder, seed=0):
     tokenizer.save(str(folder / "tokenizer.json"))
     table = np.random.default_rng(seed).standard_normal((len(WORDS), 8), dtype=np.float32)
     graph = helper.make_graph(
-        [helper.make_node("Gather", ["table", "input_ids"], ["states"])],
+        [helper.make_node("Gather", ["table", looks_up], ["states"])],
         "encoder",
         [
             helper.make_tensor_value_info(name, TensorProto.INT64, ["texts", "tokens"])
-            for name in ("input_ids", "attention_mask")
+            for name in dict.fromkeys(("input_ids", "attention_mask", looks_up))
         ],
         [helper.make_tensor_value_info("states", TensorProto.FLOAT, ["texts", "tokens", 8])],
         [numpy_helper.from_array(table, "table")],
@@ -77,6 +77,12 @@ def test_texts_are_cut_and_pooled_over_their_own_tokens(folder):
     vectors = embed(folder, *titles, None, max_tokens=8)
     np.testing.assert_allclose(vectors[:-1], unit_rows(np.array(expected)), atol=1e-6)
     assert not vectors[-1].any()
+
+
+def test_an_encoder_that_takes_positions_gets_them(folder):
+    table = write_encoder(folder, looks_up="position_ids")
+    expected = unit_rows(np.stack([table[:4].mean(axis=0), table[:5].mean(axis=0)]))
+    np.testing.assert_allclose(embed(folder, "ink", "alder ink"), expected, atol=1e-3)
 
 
 def test_an_encoder_that_pools_its_first_token_is_obeyed(folder):

@@ -1,5 +1,6 @@
 """Read a log's files into checked events, still in file order."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Ints, Mask
 from tigon_models.errors import InputError
 from tigon_models.kinds import EventKinds, normal_name
+from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, optional
 from tigon_offline.data.reading.flattening.item_fields import usual_fields
@@ -26,11 +29,14 @@ from tigon_offline.data.reading.meaning.ratings import (
     find_scale,
     on_scale,
     rating_numbers,
+    ratings_among_values,
 )
 from tigon_offline.data.reading.opening.sources import TableSource, read_parts
 from tigon_offline.data.reading.opening.table import Expectation, Table
+from tigon_offline.data.reading.parts.carried import carried_columns, context_columns
 from tigon_offline.data.reading.parts.faults import check_losses, usable_rows
-from tigon_offline.data.reading.parts.log import LogPart, read_log_part
+from tigon_offline.data.reading.parts.log import read_log_part
+from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.names import (
     ITEM,
     ORDER,
@@ -44,6 +50,7 @@ from tigon_offline.data.reading.roles.names import (
 )
 from tigon_offline.data.reading.typing.details import read_amounts, read_ids
 from tigon_offline.data.reading.typing.times.column import parse_times
+from tigon_offline.data.reading.typing.times.microseconds import MICROSECONDS
 
 _AMOUNTS = (QUANTITY, "quantities"), (VALUE, "values"), (RATING, "ratings")
 
@@ -58,9 +65,9 @@ class Events:
     type_names: tuple[str, ...]
     event_kinds: EventKinds
     rating_scale: RatingScale | None
-    details: dict[str, Floats | Ints]  # those of the types, quantities, values and ratings it has
+    details: dict[str, NDArray[Any]]  # those of the types, quantities, values and ratings it has
     order_ids: pl.Series | None
-    verbatim: pl.DataFrame  # if asked for: `event_type` as written, and `recommendation_id`
+    verbatim: pl.DataFrame  # if asked for: `event_type` as written, and the carried columns
     item_fields: Table | None
 
     def with_guests_as_users(self) -> "Events":
@@ -86,6 +93,7 @@ def read_events(
     guests: bool = False,
     item_fields: bool = False,
     model_kinds: EventKinds | None = None,
+    keep_future: bool = False,
 ) -> Events:
     """With `guests`, any file's rows without a user are kept, as an export's always are.
 
@@ -100,7 +108,7 @@ def read_events(
         sheet_flag="--events-sheet",
         options=options,
     )
-    read = partial(read_log_part, options=options, findings=findings, verbatim=verbatim)
+    read = partial(read_log_part, options=options, findings=findings)
     parts = read_parts(source, "events", expectation, findings, read)
     starts = np.cumsum([0] + [part.rest.height for part in parts])
     if not starts[-1]:
@@ -115,9 +123,13 @@ def read_events(
     event_types: dict[str, int] = dict(counts.iter_rows())
     wanted = _wanted(types, event_types, options, findings)
     times = parse_times(_time_column(parts, options), options, place, findings)
+    microseconds = times.fill_null(0).to_numpy()
+    late = microseconds > (np.inf if keep_future else (time.time() + CLOCK_SKEW) * MICROSECONDS)
     keep = np.concatenate(
         [
-            usable_rows(part, times[start:stop], wanted[start:stop], guests, findings)
+            usable_rows(
+                part, times[start:stop], wanted[start:stop], late[start:stop], guests, findings
+            )
             for part, start, stop in zip(parts, starts[:-1], starts[1:], strict=True)
         ]
     )
@@ -132,6 +144,9 @@ def read_events(
         types.filter(keep) if event_types else types.clear(), kinds, options, findings
     )
     kinds = with_unknown_as_views(kinds, type_names, findings)
+    has_values = VALUE.meaning in parts[0].columns and not parts[0].is_export
+    if options.ratings and has_values and numbers is not None:
+        details |= ratings_among_values(details, numbers, type_names)
     scale = _settle_ratings(details, items, parts, model_kinds, options, findings)
     if scale is not None or not options.ratings:
         kinds = replace(kinds, dislike_below=scale.middle if scale else None)
@@ -139,9 +154,10 @@ def read_events(
         details["types"] = numbers
     written = pl.DataFrame()
     if verbatim:
-        quoted = pl.concat([part.rest["recommendation_id"] for part in parts])
-        written = pl.DataFrame([types.alias("event_type"), quoted]).filter(keep)
-        written = written.select(pl.all().replace("", None))
+        carried = pl.concat([carried_columns(part, options, findings) for part in parts])
+        written = carried.with_columns(event_type=types.replace("", None)).filter(keep)
+    else:
+        context_columns(parts[0].table, options)  # a name that is wrong is refused in any case
     columns = dict(parts[0].columns)
     for role, name in (*_AMOUNTS, (UNIT_PRICE, "values")):
         if name not in details:
@@ -149,7 +165,7 @@ def read_events(
     return Events(
         Coded(users.ids, users.codes[rows]),
         items,
-        times.fill_null(0).to_numpy()[rows],
+        microseconds[rows],
         columns,
         event_types,
         type_names,
@@ -174,11 +190,14 @@ def _item_fields(
 
 def _read_details(
     parts: Sequence[LogPart], kept: Sequence[Mask], options: InputOptions, findings: Findings
-) -> tuple[dict[str, Floats | Ints], pl.Series | None]:
+) -> tuple[dict[str, NDArray[Any]], pl.Series | None]:
     """Join the parts' quantities, values, ratings and order IDs. A part without them has blanks."""
     frames = []
     for part, keep in zip(parts, kept, strict=True):
         amounts = read_amounts(part.details, part.columns, keep, part.table, options, findings)
+        if part.sharers is not None:
+            sharers = part.sharers.filter(keep).to_numpy()
+            amounts = {role: np.round(numbers / sharers, 8) for role, numbers in amounts.items()}
         columns = {role: pl.Series(numbers) for role, numbers in amounts.items()}
         if name := part.columns.get(RATING.meaning):
             with optional(RATING, options.rating_column, findings):
@@ -191,10 +210,26 @@ def _read_details(
             pl.DataFrame(columns or {"": pl.Series().extend_constant(None, int(keep.sum()))})
         )
     joined = pl.concat(frames, how="diagonal")
-    details: dict[str, Floats | Ints] = {
+    if options.quantity_column is None and not parts[0].is_export:
+        joined = _without_odd_quantities(joined, parts, findings)
+    details = {
         name: joined[role.meaning].to_numpy() for role, name in _AMOUNTS if role.meaning in joined
     }
     return details, joined.get_column(ORDER.meaning, default=None)
+
+
+def _without_odd_quantities(
+    details: pl.DataFrame, parts: Sequence[LogPart], findings: Findings
+) -> pl.DataFrame:
+    """A stock ledger counts a sale as negative. One file of a log may well hold only returns."""
+    if QUANTITY.meaning not in details or (details[QUANTITY.meaning] < 0).sum() <= len(details) / 2:
+        return details
+    part = next(part for part in parts if QUANTITY.meaning in part.columns)
+    findings.warnings.append(
+        f"{part.table.name}: column {part.columns[QUANTITY.meaning]!r} would make most events "
+        f"returns, so the log is read without it; if they are, name it with {QUANTITY.flag}"
+    )
+    return details.drop(QUANTITY.meaning).with_columns(pl.col(f"^{VALUE.meaning}$").abs())
 
 
 def _settle_ratings(
@@ -212,8 +247,8 @@ def _settle_ratings(
     ratings = details.pop("ratings", None)
     if ratings is None or np.isnan(ratings).all():
         return stated
-    part = next(part for part in parts if RATING.meaning in part.columns)
-    name = part.columns[RATING.meaning]
+    part = next((part for part in parts if RATING.meaning in part.columns), parts[0])
+    name = part.columns.get(RATING.meaning) or part.columns.get(VALUE.meaning, "")
     is_named = bool(stated or options.rating_column or part.is_export)
     with optional(RATING, options.rating_column, findings):
         if not is_named:

@@ -37,6 +37,10 @@ class Findings:
     notes: list[str] = field(default_factory=list)  # these only say how something was read
     decisions: list[str] = field(default_factory=list)  # guesses that change what was read
 
+    def extend(self, other: "Findings") -> None:
+        for name, entries in vars(other).items():
+            getattr(self, name).extend(entries)
+
     def decide(self, source: str, decision: str, option: str) -> None:
         """Record a guess, with the option that overrides it."""
         self.decisions.append(f"{source}: {decision} ({option})")

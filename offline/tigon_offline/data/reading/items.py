@@ -30,6 +30,7 @@ _TYPING_OPTIONS = {"decimal", "cell_types", "list_separator", "path_separator"}
 _REMEMBERED = _TYPING_OPTIONS | {
     "catalogue_header", "embedding_column", "ignore_columns", "product_column", "property_columns",
     "repeated_ids", "encoding", "separator", "quote_escape", "items_sheet", "missing_ids",
+    "real_ids", "excluded_items",
 }  # fmt: skip
 
 
@@ -70,7 +71,7 @@ class Items:
 def read_items(
     source: TableSource, clues: Clues, options: InputOptions, findings: Findings
 ) -> Items:
-    items = _read(source, clues, options, findings, None)
+    items = _read(source, clues, options, findings)
     seen = [name for part in items._parts for name in _names(part)]
     for flag, names in (
         ("--ignore-column", options.ignore_columns),
@@ -92,20 +93,12 @@ def read_further_items(
     Cells that `earlier.read` can type are left to it.
     """
     remembered = dict(earlier.options)
-    encoding, key = remembered.pop("encoding", None), remembered.pop("catalogue_id_column", None)
+    key = remembered.pop("catalogue_id_column", None)
     clues = Clues(key or "item_id", None, earlier.columns, not _TYPING_OPTIONS & set(given))
-    return _read(
-        source, clues, InputOptions.from_settings(remembered | dict(given)), findings, encoding
-    )
+    return _read(source, clues, InputOptions.from_settings(remembered | dict(given)), findings)
 
 
-def _read(
-    source: TableSource,
-    clues: Clues,
-    options: InputOptions,
-    findings: Findings,
-    usual_encoding: str | None,
-) -> Items:
+def _read(source: TableSource, clues: Clues, options: InputOptions, findings: Findings) -> Items:
     def fit(cells: Sequence[str]) -> int:
         given = options.catalogue_id_column
         if not CATALOGUE_ID.candidates(cells, given) and not named(
@@ -121,7 +114,6 @@ def _read(
         sheet=options.items_sheet,
         sheet_flag="--items-sheet",
         options=options,
-        usual_encoding=usual_encoding,
     )
     read = partial(read_catalogue_part, clues=clues, options=options, findings=findings)
     parts = read_parts(source, "items", expectation, findings, read)

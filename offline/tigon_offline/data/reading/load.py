@@ -44,6 +44,7 @@ def read_dataset(
     findings: Findings | None = None,
     log_column: str | None = None,
     model_kinds: EventKinds | None = None,
+    keep_future: bool = False,
 ) -> tuple[Dataset, ReadingReport]:
     """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
 
@@ -52,10 +53,16 @@ def read_dataset(
 
     If `events` was made from files, `findings` are theirs, and `log_column` is their item column.
     Give `model_kinds` to read a log as a trained model reads types and ratings.
+    Rows dated in the future are left out, unless `keep_future`.
     """
     findings = findings or Findings()
     read = read_events(
-        events, options, findings, item_fields=not is_given(items), model_kinds=model_kinds
+        events,
+        options,
+        findings,
+        item_fields=not is_given(items),
+        model_kinds=model_kinds,
+        keep_future=keep_future,
     )
     items = read.item_fields or items
     read = read.with_guests_as_users()
@@ -118,7 +125,10 @@ def _ordered_log(
         offsets, items, timestamps = order_events(users, items, read.microseconds)
         rows = offsets[:0]
     timestamps //= MICROSECONDS
-    details: dict[str, Any] = {name: column.take(rows) for name, column in read.details.items()}
+    details: dict[str, Any] = {
+        name: (column if name == "types" else column.astype(np.float32, copy=False)).take(rows)
+        for name, column in read.details.items()
+    }
     details |= {"type_names": read.type_names, "event_kinds": read.event_kinds}
     return Log(user_ids, offsets, items, timestamps, **details), rows
 

@@ -1,8 +1,8 @@
 """What was understood of the files: in short for `train`, and in full for `inspect`."""
 
-import time
 from dataclasses import asdict, astuple, dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from tigon_models.kinds import Kind
 from tigon_models.timestamps import DAY, HOUR, MONTH, WEEK
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.findings import Findings, count_of
+from tigon_offline.data.reading.meaning.fees import fees_warning, likely_fees
 from tigon_offline.data.reading.meaning.ratings import RatingScale
 from tigon_offline.data.sufficiency import shortfall
 
@@ -38,6 +39,10 @@ class ReadingReport:
     listed_items: int  # how many items the catalogue's files name
     findings: Findings
 
+    @cached_property
+    def fees(self) -> dict[str, str]:
+        return likely_fees(self.dataset.catalogue)
+
     def headline(self) -> str:
         log = self.dataset.log
         return (
@@ -52,23 +57,19 @@ class ReadingReport:
         chosen = [f"{role}: {name}" for role, name in self.columns.items()]
         if catalogue.embeddings is None:
             chosen.append(f"text: {', '.join(catalogue.text_columns) or 'none'}")
-        remarks = [f"Skipped {entry}" for entry in self.findings.skipped]
-        remarks += [f"Warning: {warning}" for warning in self.warnings()]
-        if len(remarks) > _SUMMARY_LINES:
-            omitted = len(remarks) - _SUMMARY_LINES
-            remarks[_SUMMARY_LINES:] = [f"… and {omitted} more, which `tigon inspect` lists"]
+        remarks = _first_few([f"Skipped {entry}" for entry in self.findings.skipped])
+        remarks += _first_few([f"Warning: {warning}" for warning in self.warnings()])
         opening = [f"Read {self.headline()}", f"Columns: {'; '.join(chosen)}"]
         return "\n".join([*opening, *dict.fromkeys(self.findings.decisions), *remarks])
 
     def warnings(self) -> list[str]:
         log = self.dataset.log
-        found = list(dict.fromkeys(self.findings.warnings))
+        found = [fees_warning(self.fees)] if self.fees else []
+        found += dict.fromkeys(self.findings.warnings)
         # Placeholder dates and cut-off numbers parse well, and then distort every gap they touch.
         early = int((log.timestamps < _YEAR_1980).sum())
         if 0 < early < len(log) / 2:
             found.append(f"{count_of(early, 'event')} dated before 1980, unlike the rest")
-        if late := int((log.timestamps > time.time() + DAY).sum()):
-            found.append(f"{count_of(late, 'event')} dated in the future")
         heaviest = int(log.lengths.argmax())
         events = int(log.lengths[heaviest])
         if events >= max(_HEAVY_USER_EVENTS, _HEAVY_USER_SHARE * len(log)):
@@ -117,11 +118,18 @@ class ReadingReport:
             "field_columns": list(catalogue.field_columns),
             "embedding_width": None if embeddings is None else embeddings.shape[1],
             "skipped": [asdict(entry) for entry in self.findings.skipped],
+            "likely_fees": self.fees,
             "warnings": self.warnings(),
             "notes": list(dict.fromkeys(self.findings.notes)),
             "decisions": list(dict.fromkeys(self.findings.decisions)),
             "shortfall": shortfall(self.dataset),
         }
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    if (omitted := len(lines) - _SUMMARY_LINES) <= 0:
+        return lines
+    return [*lines[:_SUMMARY_LINES], f"… and {omitted} more, which `tigon inspect` lists"]
 
 
 def _moment(seconds: int) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tigon_models.kinds import Kind
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.load import read_dataset
 
@@ -25,6 +26,8 @@ class Reading:
         log, self.catalogue = self.dataset.log, self.dataset.catalogue
         users, ids = log.user_ids.gather(log.users), self.catalogue.item_ids
         self.events = list(zip(users, ids.gather(log.items), log.timestamps.tolist(), strict=True))
+        kinds = [0] * len(log) if log.kinds is None else log.kinds
+        self.kinds = [Kind(kind).label for kind in kinds]
         self.items = dict(zip(ids, self.catalogue.iter_attributes(), strict=True))
         self.skipped = {entry.reason: entry.lines for entry in self.report.findings.skipped}
         self.decisions = "\n".join(self.report.findings.decisions)

@@ -68,7 +68,7 @@ def test_event_types(read, write):
     [
         ["007", "7", "+7", "0", "00"],
         ["1", "2", "01", "3"],
-        ["NA", "null", "True", "1e3", "a", "A"],
+        ["NA", "nulls", "True", "1e3", "a", "A"],
         ["1.0", "1.10", "1.1", "1"],
         ["12345678901234567890123", "12345678901234567890124"],
     ],
@@ -78,9 +78,9 @@ def test_ids_stay_as_written(read, write, ids):
     assert sorted(events) == sorted((id, id, T) for id in ids)
 
 
-def test_null_is_an_id_until_said_otherwise(read):
+def test_null_is_a_guest_unless_its_rows_are_to_go(read):
     frame = log(["NULL", *"abcd"], list("vwxyz"))
-    assert "'NULL' counted as an ID" in read(frame).warnings
+    assert read(frame).events[-1][0] == "guest event 0"
     assert read(frame, missing_ids=["NULL"]).skipped == {"no user": [1]}
 
 

@@ -89,7 +89,7 @@ FORMS = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
     "Windows-1252": CLEAN.encode("cp1252"),
-    "two encodings": (HEADER + "".join(ROWS[:3])).encode() + "".join(ROWS[3:]).encode("cp1252"),
+    "an Arrow stream": FRAME.write_ipc_stream(None).getvalue(),
     "Windows-1252 padded with NULs": CLEAN.replace(",", "\0,").encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -142,6 +142,13 @@ def test_a_pipe(read, form):
         pipe.write(content.encode() if isinstance(content, str) else content)
     with os.fdopen(reader, "rb"):
         assert read(f"/dev/fd/{reader}").events == EVENTS
+
+
+@pytest.mark.parametrize("filler", [0, 6000])
+def test_a_file_that_mixes_encodings_is_refused(read, write, filler):
+    between = "".join(f"u,{'i' * 200},{1705311000 + n}\n" for n in range(filler))
+    with pytest.raises(InputError, match="mixes encodings"):
+        read(write((CLEAN + between).encode() + BODY.encode("cp1252")))
 
 
 def test_a_named_encoding(read, write):

@@ -30,10 +30,10 @@ CLOCKS = {
     "month first": (spelled("%m/%d/%Y %I:%M:%S %p"), "month-first"),
 }
 IDS = st.one_of(
-    st.sampled_from(["007", "7", "NA", "null", "1e3"]),
+    st.sampled_from(["007", "7", "NA", "nulls", "1e3"]),
     st.text("ab01é€,;|\t\"' ", min_size=1, max_size=6).filter(lambda id: id == id.strip()),
 ).filter(lambda id: not id[:1].isdigit() or "," not in id)  # 1,0 would be a float's spelling of 1
-TIMES = st.one_of(st.just(1705311000), st.integers(10**9, 1_900_000_000))
+TIMES = st.one_of(st.just(1705311000), st.integers(10**9, 1_750_000_000))
 NOTES = st.text('ab,;|\t"\n ', max_size=8)
 
 

@@ -148,6 +148,7 @@ def test_a_date_column_and_a_time_column_are_joined(read, write):
     assert read(path).events == [("u", "i", SECOND)]
 
 
-def test_stray_years_get_a_warning(read):
-    warnings = read(log(["1970-01-01", "2199-01-01", "2024-03-21"])).warnings
-    assert warnings == "1 event dated before 1980, unlike the rest\n1 event dated in the future"
+def test_stray_years_are_reported(read):
+    reading = read(log(["1970-01-01", "2199-01-01", "2024-03-21", "2024-03-22"]))
+    assert reading.warnings == "1 event dated before 1980, unlike the rest"
+    assert reading.skipped == {"dated in the future": [2]}

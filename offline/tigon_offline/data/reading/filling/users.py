@@ -3,12 +3,19 @@
 import numpy as np
 import polars as pl
 
+from tigon_models.arrays import Mask
+from tigon_models.guests import PLACEHOLDER_USERS
+from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.grouping.coded import Coded
-from tigon_offline.data.reading.roles.names import ANONYMOUS, USER, Role
+from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.roles.names import ANONYMOUS, USER, Role, listing
 
 _LASTING = Role(ANONYMOUS.meaning, ANONYMOUS.flag, ANONYMOUS.tiers[:1])
-_PLACEHOLDERS = r"^(?:0+|-1|(?i:guest|anonymous|anon|unknown)|[0-]{36})$"
+_EMAIL = Role(ANONYMOUS.meaning, ANONYMOUS.flag, ANONYMOUS.tiers[1:2])
+_ZERO = r"^0+(?:\.0+)?$"
+_MAY_BE_PLACEHOLDER = r"^[^1-9]*$|^\s*-1\s*$"  # spares the other IDs the slower tests
+_MANY_USERS = 20
 _MOST_ACCOUNTS = 2  # on average; a till's ID has more
 
 
@@ -50,18 +57,53 @@ def stand_in(
     return lines.select(pl.coalesce(user, account, visitor)).to_series()
 
 
-def warn_of_placeholders(users: Coded, label: str, findings: Findings) -> None:
-    """Shops give all guests an ID such as 0, which also is the first of numbered users."""
-    suspects = users.ids.str.contains(_PLACEHOLDERS)
-    if not suspects.any():
-        return
+def find_guests(
+    users: Coded, table: Table, name: str, options: InputOptions, findings: Findings
+) -> tuple[Coded, Mask]:
+    """Blank the IDs that stand for no user, such as `undefined`, and mark their rows."""
+    rows = users.ids.str.contains(_MAY_BE_PLACEHOLDER).arg_true()
+    suspects = users.ids.gather(rows).str.strip_chars()
+    chosen = suspects.str.to_lowercase().is_in(PLACEHOLDER_USERS - {"", r"\n"})
+    if (zeros := suspects.str.contains(_ZERO)).any():
+        zeros &= ~suspects.is_in([*options.missing_ids, *options.real_ids])
+        if zeros.any() and _zero_is_guest(users, rows.filter(zeros), table, name, findings):
+            chosen |= zeros
+    chosen &= ~suspects.is_in([*options.missing_ids, *options.real_ids])
+    is_guest = pl.zeros(len(users.ids), pl.Boolean, eager=True).scatter(rows.filter(chosen), True)
+    guests = users.where(is_guest)
+    if not guests.any():
+        return users, guests
+    written = listing(suspects.filter(chosen).unique().sort().to_list())
+    findings.warnings.append(
+        f"{table.name}, column {name!r}: {written} is read as a guest, not as one user, in "
+        f"{count_of(int(guests.sum()), 'row')}; --missing-id leaves out those without an order, "
+        "and --real-id makes it a user"
+    )
+    return Coded(users.ids.set(is_guest, None), users.codes), guests
+
+
+def _zero_is_guest(
+    users: Coded, codes: pl.Series, table: Table, name: str, findings: Findings
+) -> bool:
+    """Shops give all guests the ID 0, which also is the first of numbered users."""
     counts = np.bincount(users.codes, minlength=len(users.ids))
-    others = counts[(~suspects).fill_null(False).to_numpy()].max(initial=0)
+    count = int(counts[codes].sum())
+    if count < 2:
+        return False
+    counts[codes] = counts[users.ids.is_null().to_numpy()] = 0
+    if np.count_nonzero(counts) >= _MANY_USERS and count > max(3 * counts.max(), _MANY_USERS):
+        return True
+    schema = table.frame.collect_schema()
+    others = [other for other in table.columns if other != name and not schema[other].is_nested()]
+    if email := _EMAIL.likeliest(others):
+        emails = table.collect(pl.col(email)).to_series().filter(np.isin(users.codes, codes))
+        if emails.drop_nulls().n_unique() > _MOST_ACCOUNTS:
+            return True
     numbered = counts[(users.ids == "1").fill_null(False).to_numpy()].any()
-    for code in suspects.arg_true():
-        name, count = users.ids[code], int(counts[code])
-        if count > 1 and (name != "0" or not numbered or count > 1.5 * others):
-            findings.warnings.append(
-                f"{label}: {name!r} is counted as an ID, of one user with "
-                f"{count_of(count, 'event')}; if it means a guest, give --missing-id {name}"
-            )
+    if not numbered or count > 1.5 * counts.max():
+        zero = users.ids[codes[0]]
+        findings.warnings.append(
+            f"{table.name}, column {name!r}: {zero!r} is counted as an ID, of one user with "
+            f"{count_of(count, 'event')}; if it means a guest, give --missing-id {zero}"
+        )
+    return False

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from tigon_models.arrays import Mask
+from tigon_models.errors import InputError
 from tigon_offline.config.input import NO_COLUMN, InputOptions
 from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.grouping.coded import Coded
@@ -58,13 +59,15 @@ def field_cells(
             or (parent(name) in beside and _FIELD.fullmatch(plain(leaf(name))))
         ]
         if records.any():
+            of_items = rows()["item"].is_not_null()  # a user's record may have a `name` too
             cells = table.collect(*map(pl.col, free))
             names += [
                 column.name
                 for column in cells
                 if column.name not in names
                 and not is_identifier(column.name)
-                and column.count() == column.filter(records).count()
+                and plain(column.name) != "entitytype"
+                and 0 < column.filter(of_items).count() == column.filter(records).count()
             ]
         if any_name:
             cells = table.collect(*map(pl.col, free)).with_columns(rows()["item"].alias(_ITEM))
@@ -106,6 +109,10 @@ def usual_fields(
         if len(usual) and (sure or steady):
             items = items.join(usual.select(_ITEM, name), _ITEM, "left", maintain_order="left")
     names = items.columns[1:]
+    if options.item_fields and not names:
+        raise InputError(
+            f"--item-fields: {listing(options.item_fields)} is blank on every item's row"
+        )
     if not options.item_fields and all(_is_price(name) for name in names):
         return None
     decision = f"the items' attributes are their usual values of {listing(names)}"

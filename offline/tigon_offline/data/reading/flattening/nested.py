@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
 from polars.datatypes import DataTypeClass
 
 from tigon_models.attributes import pair_keys
+from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.opening.parsers.json_files import decode_cells
@@ -19,6 +21,7 @@ from tigon_offline.data.reading.roles.names import (
     USER,
     VALUE,
     leaf,
+    listing,
     named,
     parent,
     plain,
@@ -91,10 +94,10 @@ def expose(table: Table, path: str) -> Table:
     if path in table.columns or path in (table := unnest(table)).columns:
         return table
     holder = max((name for name in table.columns if path.startswith(f"{name}.")), key=len)
-    return _explode(table, table.frame, holder)
+    return explode(table, table.frame, holder)
 
 
-def _explode(table: Table, frame: pl.LazyFrame, holder: str) -> Table:
+def explode(table: Table, frame: pl.LazyFrame, holder: str) -> Table:
     frame = frame.with_columns(pl.when(pl.col(holder).list.len() > 0).then(holder).alias(holder))
     lines = pl.col(holder).list.len().fill_null(1)
     origins = frame.select(pl.int_range(pl.len()).repeat_by(lines).explode())
@@ -155,7 +158,13 @@ def _explode_items(table: Table, options: InputOptions, findings: Findings) -> T
         )
         listed = _listed_item(holders, twin, twin in table.nested)
     if listed is None:
-        return table
+        outer = None if twin and twin not in table.nested else _outer_list(table, given)
+        if outer is None:
+            return table
+        # Other lists would be copied to each of this one's members.
+        others = [n for n, dtype in schema.items() if isinstance(dtype, pl.List) and n != outer]
+        table = unnest(spread_pairs(explode(table, table.frame.drop(others), outer)))
+        return _explode_items(table, options, findings)
     holder = holders[listed]
     findings.decide(table.name, f"each member of {holder!r} is an event", ITEM.flag)
 
@@ -165,7 +174,7 @@ def _explode_items(table: Table, options: InputOptions, findings: Findings) -> T
     frame = table.frame.with_columns(
         pl.when(members).then(holder).alias(holder), members.alias(_LISTED)
     )
-    table = _explode(table, frame, holder)
+    table = explode(table, frame, holder)
     inside = [path for path, name in holders.items() if name == holder and path in table.columns]
     # An order's total is no line's value.
     totals = [
@@ -187,6 +196,45 @@ def _explode_items(table: Table, options: InputOptions, findings: Findings) -> T
         frame = _moved(frame, homes).drop(set(totals) - set(homes.values()))
         table = replace(table, nested=table.nested | (set(homes.values()) - set(schema)))
     return replace(table, frame=frame.drop(_LISTED))
+
+
+def _deep_columns(name: str, dtype: _Type, depth: int = 0) -> Iterator[str]:
+    """Yield the dotted names of the values that are in a list inside a list."""
+    if isinstance(dtype, pl.List):
+        yield from _deep_columns(name, dtype.inner, depth + 1)
+    elif isinstance(dtype, pl.Struct):
+        for field in dtype.fields:
+            yield from _deep_columns(f"{name}.{field.name}", field.dtype, depth)
+    elif depth > 1:
+        yield name
+
+
+def _outer_list(table: Table, given: str | None) -> str | None:
+    """Find the list whose members list the items, as a visit's orders list their lines."""
+    schema = table.frame.collect_schema()
+    if given is not None and named([n for n in table.columns if not schema[n].is_nested()], given):
+        return None
+    lists = {path: name for name in table.columns for path in _deep_columns(name, schema[name])}
+    if given is None:
+        lists = {path.removesuffix("s"): name for path, name in lists.items()} | lists
+    found = named(list(lists), given) if given else [ITEM.likeliest(list(lists))]
+    return next((lists[path] for path in found if path), None)
+
+
+@contextmanager
+def naming_deep_lists(table: Table) -> Iterator[None]:
+    """When a column isn't found, say where else it may be."""
+    try:
+        yield
+    except InputError as error:
+        schema = table.frame.collect_schema()
+        deep = [path for name in table.columns for path in _deep_columns(name, schema[name])]
+        if not deep or " among " not in str(error):
+            raise
+        raise InputError(
+            f"{error}; {listing(deep, 4)} are in a list inside a list, which is read only where "
+            "it holds a log's item column"
+        ) from None
 
 
 def _listed_item(holders: dict[str, str], single: str | None, is_nested: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,7 @@ _NUMBER = re.compile(
     r"(?:rated )?([+-]?\d{1,9}(?:[.,]\d+)?)\s*(?:(?:/|(?:out )?of) ?\d+)?\s*(?:stars?|[★⭐*%])?"
 )
 _THUMBS_NAME = re.compile("thumb|like|recommend|vote")
+_RATING_TYPES = {"rate", "rated", "rating", "review", "reviewed"}
 _USUAL_TOPS = (1, 5, 10, 100)
 _STRAY_SHARE = 0.02  # of ratings above a scale, which are then slips or codes such as 99
 _ENOUGH = 100  # so many ratings reach the top of their scale
@@ -68,6 +70,17 @@ def _number(cell: str) -> float | None:
         return len(re.findall("[★⭐*]", text)) + ("1" in text) / 2
     name = normal_name(text)
     return float("nan") if name in _UNRATED else _WORDS.get(name)
+
+
+def ratings_among_values(
+    details: Mapping[str, Floats], types: Ints, type_names: Sequence[str]
+) -> dict[str, Floats]:
+    """Return the values and the ratings, where a `rate` event has its rating as its value."""
+    rating_types = [n for n, name in enumerate(type_names) if normal_name(name) in _RATING_TYPES]
+    if not rating_types or "ratings" in details or "values" not in details:
+        return {}
+    rates, values, blank = np.isin(types, rating_types), details["values"], np.float32("nan")
+    return {"values": np.where(rates, blank, values), "ratings": np.where(rates, values, blank)}
 
 
 def check_are_users_own(ratings: Floats, items: Ints, name: str) -> None:

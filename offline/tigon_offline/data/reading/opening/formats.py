@@ -19,7 +19,7 @@ from tigon_offline.data.reading.opening.contents import (
     stream,
     unpack,
 )
-from tigon_offline.data.reading.opening.limits import check_unpacked
+from tigon_offline.data.reading.opening.limits import ARROW_STREAM, check_unpacked
 from tigon_offline.data.reading.opening.parsers.delimited import read_delimited
 from tigon_offline.data.reading.opening.parsers.json_files import is_json, read_json
 from tigon_offline.data.reading.opening.table import (
@@ -29,7 +29,7 @@ from tigon_offline.data.reading.opening.table import (
     column_names,
     table_of_records,
 )
-from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text, as_text
+from tigon_offline.data.reading.opening.text import FORMATS, WINDOWS_1252, Text, as_text
 from tigon_offline.data.reading.roles.names import listing
 
 Part = TypeVar("Part")
@@ -38,6 +38,7 @@ _ROW_BYTES = 8  # the least that a row takes in memory
 # A backup is also a catalogue, without the lines that hold no item.
 _BACKUP = re.compile(rb'(?:\xef\xbb\xbf)?(?=\{).*"_tigon": ?\{"format"')
 _OTHER_LINE = b'{"_tigon":{"format":'
+_MARKUP = re.compile(r"\s*<(?:[?!]|[A-Za-z][\w:.-]*(?:\s|/?>(?![,;\t])))")
 _WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 
@@ -46,7 +47,7 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
     options = expectation.options
     name, content = str(path), unpack(path, options)
     start = head(content)
-    if start.startswith((b"PAR1", b"ARROW1")):
+    if start.startswith((b"PAR1", b"ARROW1", ARROW_STREAM)):
         return read(_read_columnar(content, name, options))
     if start.startswith(_WORKBOOK_MAGIC):
         table = _read_workbook(content, name, expectation)
@@ -56,20 +57,25 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
             lines = (b"" if line.startswith(_OTHER_LINE) else line for line in file)
             records = records_of_lines(lines, name)
         return read(table_of_records(records, name)) if records else None
-    text = as_text(content, name, options.encoding, expectation.usual_encoding)
+    text = as_text(content, name, options.encoding)
     if not text.first_lines.strip():
         return None
+    if _MARKUP.match(start_text := text.first_lines) and re.search("</|/>", start_text):
+        language = "HTML" if re.search("(?i)<html|<table", start_text[:500]) else "XML"
+        raise InputError(f"{name} is {language}, which is not read; export it as {FORMATS}")
     # Polars is lazy, so a ragged row shows only in `read`. A pipe, which is often several
     # files joined, is repaired at once.
     if path.is_file():
         with suppress(pl.exceptions.PolarsError):
             return read(_read_text(text, name, expectation, repair=False))
-    return read(_read_text(text.cleaned(), name, expectation, repair=True))
+    return read(_read_text(text.cleaned(name), name, expectation, repair=True))
 
 
 def _read_columnar(content: Content, name: str, options: InputOptions) -> Table:
     if head(content).startswith(b"PAR1"):
         form, frame = "Parquet", pl.scan_parquet(content, glob=False)
+    elif head(content).startswith(ARROW_STREAM):
+        form, frame = "Arrow stream", pl.read_ipc_stream(content).lazy()
     else:
         form, frame = "Arrow", pl.scan_ipc(content, glob=False)
     packed = len(content) if isinstance(content, bytes) else content.stat().st_size
@@ -145,7 +151,10 @@ def _read_workbook(content: Content, name: str, expectation: Expectation) -> Tab
         )
     header = ranks[title].index(max(ranks[title]))
     cells = sheets[title]
-    cells.columns = column_names(cells.row(header))
+    names = list(cells.row(header))
+    if expectation.header and not best_fit:
+        header, names = -1, [*expectation.header, *[None] * cells.width][: cells.width]
+    cells.columns = column_names(names)
     return Table(
         name=name,
         form=f"workbook, sheet {title!r}",

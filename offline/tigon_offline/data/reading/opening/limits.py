@@ -16,7 +16,8 @@ ALWAYS_UNPACKED = 256 << 20
 _MOST_UNPACKED = 16 << 30
 _PACKING_RATIO = 200  # real logs reach about 20, and gzip's best is 1,000
 _JSON_DOCUMENT = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{[^\[\n]{0,999})?\[\s*\{\s*"')
-_BINARY = (b"PAR1", b"ARROW1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ARROW_STREAM = b"\xff\xff\xff\xff"
+_BINARY = (b"PAR1", b"ARROW1", ARROW_STREAM, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], dtype=np.int8)
 

@@ -26,7 +26,7 @@ _Single: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | Pand
 TableSource: TypeAlias = _Single | Sequence[_Single]
 
 _DATA_FILE = re.compile(
-    r"(\.(csv|tsv|tab|psv|txt|dat|jsonl?|ndjson|parquet|pq|arrow|feather|xls[xmb]?|ods|inter|item"
+    r"(\.(csv|tsv|tab|psv|txt|dat|jsonl?|ndjson|parquet|pq|arrows?|feather|xls[xmb]?|ods|inter|item"
     r"|gz|bz2|xz|zip)|^[^.]*\d[^.]*)$",
     re.IGNORECASE,
 )

@@ -82,7 +82,6 @@ class Expectation:
     header_optional: bool = False  # `header` is only for files without one of their own
     sheet: str | None = None
     sheet_flag: str
-    usual_encoding: str | None = None  # for a file that is not UTF-8
 
     def rank(self, cells: Sequence[str | None]) -> tuple[int, int]:
         """Order candidate headers. A title row such as "Product" fits too, but is narrower."""

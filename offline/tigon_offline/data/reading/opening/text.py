@@ -1,25 +1,22 @@
-"""A file's bytes as UTF-8.
-
-The rules are fixed because statistical detectors garble files that mix two encodings, and take
-Windows-1252 that is padded with NULs for UTF-16.
-"""
+"""A file's bytes as UTF-8."""
 
 import codecs
 import re
 from dataclasses import dataclass
 from functools import partial
 
+import chardet
+
 from tigon_models.errors import InputError
 from tigon_offline.data.reading.opening.contents import Content, head, stream, whole
 from tigon_offline.data.reading.opening.limits import BLOCK_BYTES
 
-WINDOWS_1252 = "Windows-1252"
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
+UTF_8, WINDOWS_1252 = "UTF-8", "Windows-1252"
+FORMATS = "CSV, JSON, JSON Lines, Parquet, Arrow or xlsx"
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What `_clean` removes would make a file look binary. UTF-16 has a NUL after every Latin letter.
+_PADDING = re.compile(rb"\0(?<=[^\0]{2}[ -~\xa0-\xfd]\0)\0*|\x1a+$")
+_UTF_8_LETTER = re.compile(rb"[\xc2\xc3][\xa0-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf")
 
 
 @dataclass(frozen=True)
@@ -31,64 +28,54 @@ class Text:
     def first_lines(self) -> str:
         return head(self.content).decode("utf-8-sig", errors="replace")
 
-    def cleaned(self) -> "Text":
-        return Text(_clean(whole(self.content)), self.encoding)
+    def cleaned(self, name: str) -> "Text":
+        return Text(_clean(_decode(self.content, name, UTF_8)), self.encoding)
 
 
-def as_text(content: Content, name: str, encoding: str | None, usual: str | None) -> Text:
-    """Convert to UTF-8. A file that is plain UTF-8 already stays on disk; others may be `usual`."""
-    start = head(content)
-    # One --encoding serves the log and the catalogue, so UTF-16 overrules it.
-    encoding = _wide_encoding(start) or encoding
-    if encoding is None and len(re.findall(rb"[\x01-\x08]", start[:4096])) > 2:
-        raise InputError(f"{name} is not CSV, JSON Lines, Parquet or xlsx; export it as one")
-    if encoding is None and _is_utf8(content):
-        text = Text(content, "UTF-8")
+def as_text(content: Content, name: str, encoding: str | None) -> Text:
+    """Convert to UTF-8. A file that is plain UTF-8 already stays on disk.
+
+    One `encoding` serves a log and its catalogue, so it holds for the files that aren't Unicode.
+    """
+    found = chardet.detect(
+        _sample(content), max_bytes=BLOCK_BYTES, include_encodings=[*_UNICODE, "cp1252"]
+    )["encoding"]
+    if found is None and encoding is None:
+        raise InputError(f"{name} is not {FORMATS}; export it as one, or if it is, give --encoding")
+    found = (found or "").lower()
+    if found.startswith("utf-8"):
+        text, start = Text(content, UTF_8), head(content)
         irregular = b"\0" in start or b"\x1a" in start or re.search(rb"\r[^\n]", start)
-        return text.cleaned() if irregular else text
-    data, encoding = whole(content), encoding or usual
-    try:
-        decoded = data.decode(encoding) if encoding else _decode_by_line(data)
-    except UnicodeDecodeError as error:
-        # The error counts from the start of what was being decoded, which may be one line.
-        line = data.count(b"\n", 0, data.find(error.object) + error.start) + 1
-        raise InputError(
-            f"{name}, line {line}: the text is not {encoding or 'UTF-8 or Windows-1252'}; "
-            "name its encoding with --encoding"
-        ) from None
-    return Text(decoded.encode(), encoding or WINDOWS_1252).cleaned()
+        return text.cleaned(name) if irregular else text
+    encoding = found.upper() if found in _UNICODE else encoding or WINDOWS_1252
+    return Text(_clean(_decode(content, name, encoding)), encoding)
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    for encoding, high, low in (("UTF-16LE", 1, 0), ("UTF-16BE", 0, 1)):
-        high_bytes, low_bytes = start[high:200:2], start[low:200:2]
-        if high_bytes.count(0) > len(high_bytes) / 2 and 0 not in low_bytes:
-            return encoding
-    return None
-
-
-def _is_utf8(content: Content) -> bool:
+def _sample(content: Content) -> bytes:
+    """Return the first block that tells encodings apart, which plain ASCII doesn't."""
     with stream(content) as file:
-        try:
-            for _ in codecs.iterdecode(iter(partial(file.read, BLOCK_BYTES), b""), "utf-8"):
-                pass
-        except UnicodeDecodeError:
-            return False
-    return True
+        blocks = iter(partial(file.read, BLOCK_BYTES), b"")
+        block = next((each for each in blocks if not each.isascii()), None)
+    return _PADDING.sub(b"", head(content) if block is None else block)
 
 
-def _decode_by_line(data: bytes) -> str:
-    """Rows that Excel appended to a UTF-8 export leave a file in two encodings."""
-    lines = []
-    for line in data.splitlines(keepends=True):
-        try:
-            lines.append(line.decode())
-        except UnicodeDecodeError:
-            lines.append(line.decode("cp1252"))
-    return "".join(lines)
+def _decode(content: Content, name: str, encoding: str) -> bytes:
+    data = whole(content)
+    try:
+        decoded = data.decode(encoding).encode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{name}, line {line}: the text is not {encoding}; name its encoding with --encoding, "
+            "or if it mixes encodings, save it in one"
+        ) from None
+    if encoding == WINDOWS_1252 and (match := _UTF_8_LETTER.search(data)):
+        line = data.count(b"\n", 0, match.start()) + 1
+        raise InputError(
+            f"{name} mixes encodings: line {line} is UTF-8, and other lines are not; save it in "
+            "one, or name its encoding with --encoding"
+        )
+    return decoded
 
 
 def _clean(data: bytes) -> bytes:

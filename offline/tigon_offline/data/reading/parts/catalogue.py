@@ -16,7 +16,7 @@ from tigon_offline.data.reading.filling.repeats import merge_repeats
 from tigon_offline.data.reading.filling.variants import fill_variants
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.flattening.item_fields import usual_fields
-from tigon_offline.data.reading.flattening.nested import expose, unnest
+from tigon_offline.data.reading.flattening.nested import expose, naming_deep_lists, unnest
 from tigon_offline.data.reading.flattening.properties import spread_properties
 from tigon_offline.data.reading.opening.table import (
     ID,
@@ -26,7 +26,7 @@ from tigon_offline.data.reading.opening.table import (
     attribute_names,
     is_usable_name,
 )
-from tigon_offline.data.reading.parts.faults import BLANK, LONG_ID, UNSPLIT
+from tigon_offline.data.reading.parts.faults import BLANK, EXCLUDED, LONG_ID, UNSPLIT
 from tigon_offline.data.reading.parts.log import read_log_part
 from tigon_offline.data.reading.roles.catalogue_id import Clues, better_id, choose_id
 from tigon_offline.data.reading.roles.names import EMBEDDING, TIME, USER, listing, named
@@ -60,7 +60,8 @@ def read_catalogue_part(
     table = _items_of_log(table, options, findings) or table
     ignored = {column for name in options.ignore_columns for column in named(table.columns, name)}
     table = replace(table, ignored=frozenset({*ignored, STATE}))
-    key = table.item_column or choose_id(table, clues, options, findings)
+    with naming_deep_lists(table):
+        key = table.item_column or choose_id(table, clues, options, findings)
     columns, frame = _collect(table := expose(table, key), key, options)
     if not table.item_column and (
         better := better_id(table, key, frame[ID], clues, options, findings)
@@ -74,6 +75,7 @@ def read_catalogue_part(
     frame = fill_variants(frame, table, options, findings)
     frame = _without(frame, _id_faults(), table, findings)
     _check_losses(len(frame), first, options, findings)
+    frame = _without(frame, {EXCLUDED: pl.col(ID).is_in(options.excluded_items)}, table, findings)
     if (spread := spread_properties(frame, table, options, findings)) is not None:
         frame, table = spread, replace(table, declares=None)
     frame = merge_repeats(frame, table, options, findings)
@@ -108,6 +110,7 @@ def _stored_records(table: Table) -> Sequence[ItemRecord] | None:
 def _stored_part(
     table: Table, records: Sequence[ItemRecord], options: InputOptions, findings: Findings
 ) -> CataloguePart:
+    records = [record for record in records if record.item_id not in options.excluded_items]
     deleted = pl.Series([record.deleted for record in records], dtype=pl.Boolean)
     if deleted.any():
         findings.skipped.append(table.skipped("deleted from the store", deleted.arg_true()))

@@ -7,7 +7,7 @@ from tigon_models.arrays import Mask
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.parts.log import LogPart
+from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.names import listing
 from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH
 
@@ -18,11 +18,15 @@ LONG_ID = f"item ID of over {MAX_ITEM_ID_LENGTH} characters"
 _UNREADABLE = "unreadable time"
 _ITEMLESS = "not about an item"
 _RECORD = "an item's record, and no event"
-_HARMLESS = (BLANK, OTHER_TYPE, _ITEMLESS, _RECORD)
+CANCELLED = "a cancelled or failed order"
+CRAWLER = "a crawler"
+EXCLUDED = "an item of --exclude-item"
+_FUTURE = "dated in the future"
+_HARMLESS = (BLANK, OTHER_TYPE, _ITEMLESS, _RECORD, CANCELLED, CRAWLER, EXCLUDED, _FUTURE)
 
 
 def usable_rows(
-    part: LogPart, times: pl.Series, wanted: Mask, guests: bool, findings: Findings
+    part: LogPart, times: pl.Series, wanted: Mask, late: Mask, guests: bool, findings: Findings
 ) -> Mask:
     """Mark the rows to keep, and record each of the others under its first fault."""
     users, items, written = part.users, part.items, part.rest["time"]
@@ -38,10 +42,12 @@ def usable_rows(
         OTHER_TYPE: ~wanted,
         _ITEMLESS: part.itemless,
         _RECORD: part.records,
+        **part.left_out,
         "no user": no_user & ~part.guests,
         "no item": no_item,
         "no time": no_time,
         _UNREADABLE: untimed,
+        _FUTURE: late,
     }
     if guests:
         del faults["no user"]
@@ -65,6 +71,12 @@ def usable_rows(
 def check_losses(kept: int, types: int, options: InputOptions, findings: Findings) -> None:
     losses = [entry for entry in findings.skipped if entry.reason not in _HARMLESS]
     lost = sum(entry.count for entry in losses)
+    late = [entry for entry in findings.skipped if entry.reason == _FUTURE]
+    if sum(entry.count for entry in late) > kept:
+        raise InputError(
+            f"most of the log is dated in the future ({late[0]}); check --time-format, "
+            "--date-order, --time-zone and this machine's clock"
+        )
     if not lost and not kept:
         raise InputError(f"the log has no events: {findings.skipped[0]}")
     if lost > options.max_skipped_share * (lost + kept) or not kept:

@@ -1,74 +1,62 @@
 """One file of a log, through the steps: flatten, find roles, fill down, and type its IDs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from tigon_models.arrays import Mask
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.filling.orders import fill_orders, find_order_column
-from tigon_offline.data.reading.filling.users import stand_in, warn_of_placeholders
+from tigon_offline.data.reading.filling.users import find_guests, stand_in
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.flattening.item_fields import field_cells
-from tigon_offline.data.reading.flattening.nested import flatten_log
+from tigon_offline.data.reading.flattening.item_cells import find_item_separator, split_items
+from tigon_offline.data.reading.flattening.nested import flatten_log, naming_deep_lists
 from tigon_offline.data.reading.grouping.coded import Coded
 from tigon_offline.data.reading.grouping.side_by_side import side_by_side
 from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.parts.log_part import LogPart
+from tigon_offline.data.reading.parts.meanings import with_meanings
+from tigon_offline.data.reading.parts.streams import sort_out_stream
 from tigon_offline.data.reading.roles.log import (
     choose_anonymous,
     choose_main,
     choose_types,
     find_details,
 )
-from tigon_offline.data.reading.roles.names import EVENT_TYPE, ORDER, listing, words
+from tigon_offline.data.reading.roles.names import EVENT_TYPE, ORDER
+from tigon_offline.data.reading.roles.rival_times import check_rival_times
 from tigon_offline.data.reading.typing.details import read_ids
 from tigon_offline.data.reading.typing.identifiers import LIKE_MISSING, id_text, tidy_ids
 
-# The header of `tigon events export`. In such a file, a row without a user is a guest's.
-EXPORT_COLUMNS = [
-    "user_id", "item_id", "timestamp", "event_type", "quantity", "value", "order_id",
-    "recommendation_id",
-]  # fmt: skip
-_RECORD_WORDS = {
-    *("item", "items", "product", "products", "catalog", "catalogue", "metadata", "properties"),
-    *("set", "upsert", "create", "created", "update", "updated", "record"),
-}
 
-
-@dataclass(frozen=True)
-class LogPart:
-    table: Table
-    columns: dict[str, str]
-    users: Coded
-    items: Coded
-    rest: pl.DataFrame  # time, type, malformed, recommendation_id
-    details: pl.DataFrame  # quantity, value, order ID and rating, as the file has and names them
-    guests: Mask  # the rows that may go without a user
-    itemless: Mask  # the rows that aren't about an item, such as page views
-    records: Mask  # the rows that describe an item, and are no user's event
-
-    @property
-    def is_export(self) -> bool:
-        return _is_export(self.table)
-
-    def field_cells(
-        self, keep: Mask, options: InputOptions, *, any_name: bool = False
-    ) -> pl.DataFrame | None:
-        def rows() -> pl.DataFrame:
-            user = ~self.users.where(self.users.ids.is_null())
-            item = self.items.column().set(pl.Series(~(keep | self.records)), None)
-            return pl.DataFrame({"item": item, "user": user})
-
-        return field_cells(self.table, self.columns, self.records, rows, options, any_name)
-
-
-def read_log_part(
-    table: Table, options: InputOptions, findings: Findings, *, verbatim: bool = False
-) -> LogPart:
+def read_log_part(table: Table, options: InputOptions, findings: Findings) -> LogPart:
     table = flatten_log(table, options, findings)
+    trial = Findings()
+    part = _read_columns(table, options, trial)
+    name = part.columns["item"]
+    label = f"{table.name}, column {name!r}"
+    if not part.is_export and (mark := find_item_separator(part.items.ids, label, options)):
+        decision = f"{mark!r} separates a cell's items, which share its quantity and value equally"
+        findings.decide(label, decision, "--item-separator")
+        table, sharers = split_items(table, name, mark)
+        part = replace(_read_columns(table, options, findings), sharers=sharers)
+    else:
+        findings.extend(trial)
+    placeholders = part.guests
+    if part.users.has_blanks() or part.items.has_blanks():
+        part = sort_out_stream(part, choose_types(table, options), options, findings)
+    if not part.is_export and (part.users.has_blanks() or part.rest["time"].has_nulls()):
+        part = _fill_blanks(part, options, findings)
+    part = replace(part, guests=part.guests | placeholders | part.is_export)
+    return with_meanings(part, options, findings)
+
+
+def _read_columns(table: Table, options: InputOptions, findings: Findings) -> LogPart:
     schema = table.frame.collect_schema()
-    columns, time = choose_main(table, options)
+    with naming_deep_lists(table):
+        columns, time = choose_main(table, options)
+    if options.time_column is None:
+        check_rival_times(table, columns["user"], columns["item"], columns["time"])
     types = choose_types(table, options)
     if types:
         columns[EVENT_TYPE.meaning] = types[0]
@@ -78,13 +66,11 @@ def read_log_part(
         return id_text(name, schema[name], table.name)
 
     kinds = [text(name).str.strip_chars() for name in types] or [pl.lit(None, pl.String)]
-    quoted = pl.col("recommendation_id") if "recommendation_id" in schema else pl.lit(None)
     frame = table.collect(
         *(text(columns[role]).alias(role) for role in ("user", "item")),
         time.alias("time"),
         *map(pl.Expr.alias, kinds, ("type", "subtype")),
         table.malformed.alias("malformed"),
-        *([quoted.cast(pl.String).alias("recommendation_id")] if verbatim else []),
         *(pl.col(name).alias(role) for role, name in details.items()),
     )
 
@@ -93,75 +79,13 @@ def read_log_part(
         return Coded(tidy_ids(coded.ids, label, options, findings), coded.codes)
 
     roles = "user", "item"
-    users, items = map(tidy, roles, side_by_side(Coded.of, *frame[roles]))
+    users, items = side_by_side(Coded.of, *frame[roles])
+    users, guests = find_guests(users, table, columns["user"], options, findings)
+    users, items = map(tidy, roles, (users, items))
     cells = frame.select(list(details)).rename(details)
     none = np.zeros(len(frame), dtype=np.bool_)
-    guests = ~none if _is_export(table) else none
-    part = LogPart(
-        table,
-        columns | details,
-        users,
-        items,
-        frame.drop(*roles, *details),
-        cells,
-        guests,
-        none,
-        none,
-    )
-    if users.has_blanks() or items.has_blanks():
-        part = _sort_out_stream(part, types, options, findings)
-    if not guests.any() and (users.has_blanks() or part.rest["time"].has_nulls()):
-        part = _fill_blanks(part, options, findings)
-    warn_of_placeholders(part.users, f"{table.name}, column {part.columns['user']!r}", findings)
-    return part
-
-
-def _is_export(table: Table) -> bool:
-    """Whether `tigon events export` wrote it. Its later columns came with later releases."""
-    return table.columns[: len(EXPORT_COLUMNS)] == EXPORT_COLUMNS
-
-
-def _sort_out_stream(
-    part: LogPart, types: list[str], options: InputOptions, findings: Findings
-) -> LogPart:
-    """Mark the types of row that aren't about an item, and those that only describe one."""
-    table, rest = part.table, part.rest
-    rows = pl.DataFrame(
-        {
-            "type": rest["type"],
-            "user": ~part.users.where(part.users.ids.is_null()),
-            "item": ~part.items.where(part.items.ids.is_null()),
-        }
-    )
-    shares = rows.group_by("type", maintain_order=True).mean()
-    if not rows["item"].any():
-        return part
-    unrelated = shares.filter(pl.col("item") < 0.5)["type"]
-    itemless = ~rows["item"]
-    if part.columns["item"] not in table.nested:
-        itemless &= rows["type"].is_in(unrelated.implode(), nulls_equal=True) & (len(shares) > 1)
-    described = [
-        name
-        for name in shares.filter(pl.col("user") == 0)["type"].drop_nulls()
-        if set(words(name)) <= _RECORD_WORDS
-    ]
-    records = rows["type"].is_in(described).fill_null(False)
-    if passed := [*described, *unrelated.drop_nulls()]:
-        decision = f"rows of type {listing(passed)} are passed over unless a user and an item meet"
-        findings.decide(table.name, decision, "--event-type")
-    part = replace(part, itemless=itemless.to_numpy(), records=records.to_numpy())
-
-    events = rest.filter(rows["item"] & ~records)
-    kinds = events["type"].drop_nulls().unique().str.to_lowercase().to_list()
-    asked = {name.lower() for name in options.event_types}
-    if not passed or len(types) < 2 or len(kinds) != 1 or kinds[0] in asked:
-        return part
-    if events["subtype"].count() < rest["subtype"].count() or not events["subtype"].count():
-        return part
-    decision = f"every event is of type {kinds[0]!r}, so the types are those of {types[1]!r}"
-    findings.decide(table.name, decision, EVENT_TYPE.flag)
-    columns = part.columns | {EVENT_TYPE.meaning: types[1]}
-    return replace(part, rest=rest.with_columns(type="subtype"), columns=columns)
+    rest = frame.drop(*roles, *details)
+    return LogPart(table, columns | details, users, items, rest, cells, guests, none, none)
 
 
 def _fill_blanks(part: LogPart, options: InputOptions, findings: Findings) -> LogPart:

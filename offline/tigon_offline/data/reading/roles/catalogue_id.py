@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from tigon_models.cells import ColumnType
+from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.flattening.nested import scalar_columns
@@ -18,6 +19,7 @@ _OTHER_IDS = re.compile(
     "(?:product|item|url|entity|post)?(?:handle|slug|key|code|id|ref|reference)"
 )
 _SAMPLE_IDS = 1_000
+_MOST_SEARCHED = 20  # columns
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Clues:
 
 
 def choose_id(table: Table, clues: Clues, options: InputOptions, findings: Findings) -> str:
+    _check_header(table, clues)
     names = [name for name in table.columns if name not in table.ignored]
     inner = [name for name in scalar_columns(table) if name not in table.columns]
     if (given := options.catalogue_id_column) is not None:
@@ -56,7 +59,48 @@ def choose_id(table: Table, clues: Clues, options: InputOptions, findings: Findi
     return (
         _matching(table, clues, 0, findings)
         or (None if found and not inner else CATALOGUE_ID.likeliest(inner))
-        or CATALOGUE_ID.require(names, None, table.name)
+        or _require(table, names, clues)
+    )
+
+
+def _check_header(table: Table, clues: Clues) -> None:
+    """Refuse a file whose header is an item's row, since it heads the log's items with another."""
+    if clues.logged is not None:
+        for name in clues.logged.filter(clues.logged.is_in(table.columns)).head(3):
+            if name == _column_of_items(table, [name], clues):
+                raise _no_header(table, name)
+
+
+def _require(table: Table, names: list[str], clues: Clues) -> str:
+    if (found := CATALOGUE_ID.find(names, None, table.name)) is not None:
+        return found
+    holder = _column_of_items(table, names[:_MOST_SEARCHED], clues)
+    if holder is not None and re.search(r"\d", holder):
+        raise _no_header(table, holder)
+    try:
+        return CATALOGUE_ID.require(names, None, table.name)
+    except InputError as error:
+        hints = [str(error), *([f"the log's items are in {holder!r}"] if holder else [])]
+        if CATALOGUE_ID.header_flag not in hints[0]:
+            hints.append(f"if the file has no header row, give {CATALOGUE_ID.header_flag}")
+        raise InputError("; ".join(hints)) from None
+
+
+def _column_of_items(table: Table, names: list[str], clues: Clues) -> str | None:
+    schema = table.frame.collect_schema()
+    if clues.logged is None or not (names := [n for n in names if schema[n] == pl.String]):
+        return None
+    sample = _sample(clues.logged)
+    cells = table.collect(*(pl.col(name).str.strip_chars() for name in names))
+    return next(
+        (ids.name for ids in cells if 2 * _shared(ids, sample) >= max(len(sample) - 1, 1)), None
+    )
+
+
+def _no_header(table: Table, name: str) -> InputError:
+    return InputError(
+        f"{table.name} seems to have no header row, since it starts with the item {name!r}; name "
+        f"its columns with {CATALOGUE_ID.header_flag}, as in item_id,title,price"
     )
 
 

@@ -173,7 +173,9 @@ TIME = Role(
         "unixreviewtime epoch occurredat",
         "time date eventdate invoicedate orderdate ordertime orderedat purchasedate purchasetime "
         "purchasedat transactiondate transactiontime interactiontime clicktime viewedat ratedat "
-        "tdat",
+        "tdat watcheddate datewatched watchdate watchedat watchedon viewdate vieweddate dateviewed "
+        "playedat playdate dateplayed listenedat dateread readdate visitdate visitedat daterated "
+        "ratingdate datepurchased clickedat",
         "createdat created createdon createddate datecreated reviewtime reviewdate day when",
         "derivedtstamp collectortstamp originaltimestamp clienteventtime purchasetimestamp "
         "orderpurchasetimestamp ordercreatedat dateadded datecreatedgmt processedat paidat sentat "
@@ -230,6 +232,19 @@ RATING = Role(
         "score userscore myscore liked isliked recommended isrecommended feedback",
     ),
 )
+STATUS = Role("order status", "--status-column", ())
+USER_AGENT = Role(
+    "user agent",
+    "--user-agent-column",
+    (
+        "useragent httpuseragent useragentstring csuseragent clientuseragent contextuseragent "
+        "rawuseragent useragentoriginal requestuseragent browseruseragent",
+        "ua uastring agent",
+        "browser browsername",
+    ),
+)
+BOT_FLAG = Role("crawler flag", USER_AGENT.flag, ("isbot bot iscrawler isrobot isspider",))
+CLICKED = Role("click flag", EVENT_TYPE.flag, ("clicked isclick isclicked wasclicked click clk",))
 GROUP = Role(
     "variant group",
     "--group-column",
@@ -254,6 +269,8 @@ FLAGS = {"catalogue ID": CATALOGUE_ID.flag} | {
         UNIT_PRICE,
         ORDER,
         RATING,
+        STATUS,
+        USER_AGENT,
         GROUP,
         EMBEDDING,
     )

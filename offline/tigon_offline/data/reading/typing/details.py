@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Ints, Mask
 from tigon_models.counts.visits import NO_ORDER
-from tigon_models.errors import InputError
 from tigon_models.query import MAX_AMOUNT
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, optional
@@ -31,7 +31,7 @@ def read_amounts(
     table: Table,
     options: InputOptions,
     findings: Findings,
-) -> dict[str, Floats]:
+) -> dict[str, NDArray[np.float64]]:
     """Return the kept rows' quantities and values by role, where the file has readable ones."""
     roles = [role for role in (QUANTITY, VALUE, UNIT_PRICE) if role.meaning in columns]
     if not roles:
@@ -44,22 +44,19 @@ def read_amounts(
         given = options.quantity_column if role is QUANTITY else options.value_column
         with optional(role, given, findings):
             numbers = read_numbers(column, typing)
-            if role is QUANTITY and not given and (numbers < 0).sum() > len(numbers) / 2:
-                raise InputError(
-                    f"{table.name}: column {column.name!r} would make most events returns; "
-                    f"if they are, name it with {role.flag}"
-                )
             if numbers.count():
                 amounts[role.meaning] = numbers
     if (prices := amounts.pop(UNIT_PRICE.meaning, None)) is not None:
         counts = amounts.get(QUANTITY.meaning)
-        amounts[VALUE.meaning] = prices if counts is None else prices * counts.fill_null(1)
+        amounts[VALUE.meaning] = (
+            prices if counts is None else (prices * counts.fill_null(1)).round(8)
+        )
     return {role: _as_floats(numbers) for role, numbers in amounts.items()}
 
 
-def _as_floats(numbers: pl.Series) -> Floats:
-    floats = numbers.cast(pl.Float32).to_numpy()
-    return np.where(np.abs(floats) <= MAX_AMOUNT, floats, np.float32("nan"))
+def _as_floats(numbers: pl.Series) -> NDArray[np.float64]:
+    floats = numbers.to_numpy()
+    return np.where(np.abs(floats) <= MAX_AMOUNT, floats, np.nan)
 
 
 def read_ids(

@@ -51,12 +51,11 @@ def tidy_ids(ids: pl.Series, label: str, options: InputOptions, findings: Findin
     if blank.any():
         tidy = tidy.set(blank.fill_null(False), None)
     suspects = tidy.filter(tidy.str.contains(r"^[nNuU#<(]"))
-    if len(suspects := suspects.filter(suspects.str.to_lowercase().is_in(LIKE_MISSING))):
-        findings.warnings.append(
-            f"{label}: {listing(suspects.unique().sort().to_list())} counted as an ID; "
-            "if it means that there is none, give --missing-id"
-        )
-    return tidy
+    is_missing = suspects.str.to_lowercase().is_in(LIKE_MISSING) & ~suspects.is_in(options.real_ids)
+    if not (missing := suspects.filter(is_missing).unique().sort().to_list()):
+        return tidy
+    findings.decide(label, f"{listing(missing)} is read as no ID", "--real-id")
+    return tidy.set(tidy.is_in(missing).fill_null(False), None)
 
 
 def _undo_floats(ids: pl.Series, label: str, findings: Findings) -> pl.Series:

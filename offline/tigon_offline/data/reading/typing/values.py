@@ -81,8 +81,7 @@ def typed(column: pl.Series, typing: Typing, as_text: bool) -> tuple[pl.Series, 
     if column.dtype.is_nested():
         return _split(_from_nested(column), typing)
     if dtype.is_float() or dtype.is_decimal():
-        # By way of text, or a float32 9.99 would become 9.989999771118164.
-        numbers = column if dtype == pl.Float64 else column.cast(pl.String).cast(pl.Float64)
+        numbers = as_float64(column)
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
         return numbers, ColumnType(kind="number", parsed=is_money)
     if dtype.is_temporal():
@@ -160,10 +159,16 @@ def _split(column: pl.Series, typing: Typing) -> tuple[pl.Series, ColumnType]:
     return split_cells(column, found), found
 
 
+def as_float64(numbers: pl.Series) -> pl.Series:
+    if numbers.dtype != pl.Float64 and not numbers.dtype.is_integer():
+        numbers = numbers.cast(pl.String)  # or a float32 9.99 would become 9.989999771118164
+    return numbers.cast(pl.Float64).fill_nan(None)
+
+
 def read_numbers(column: pl.Series, typing: Typing) -> pl.Series:
     """Return a column that should hold numbers as floats, or raise an InputError."""
     if column.dtype.is_numeric():
-        return column.cast(pl.Float64).fill_nan(None)
+        return as_float64(column)
     # A log repeats a few spellings very often, so each is read once.
     cells = column.cast(pl.String)
     firsts = cells.arg_unique()

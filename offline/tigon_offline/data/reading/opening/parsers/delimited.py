@@ -22,7 +22,7 @@ from tigon_offline.data.reading.opening.table import (
     Table,
     column_names,
 )
-from tigon_offline.data.reading.opening.text import WINDOWS_1252, Text
+from tigon_offline.data.reading.opening.text import Text
 from tigon_offline.data.reading.roles.names import plain
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
@@ -61,8 +61,8 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
     names = column_names([_RECBOLE_TYPE.sub("", cell) for cell in header.cells])
     above = header.lines_above + header.lines
     warnings: list[str] = []
-    # Rows appended by another program, in its encoding, may come long after the start.
-    checked = whole(text.content) if text.encoding == WINDOWS_1252 else start.encode()
+    # A file that had to be converted is in memory, so all of it can be searched.
+    checked = text.content if isinstance(text.content, bytes) else start.encode()
     # Polars would take a quote that follows a space as part of the value.
     padded = f'{header.separator} "'.encode() in checked.replace(b'""', b"")
     if repair or padded or backslashes:
@@ -126,10 +126,11 @@ def _find_header(start: str, name: str, expectation: Expectation) -> _Header:
     else:
         usual, rare = list(_SEPARATORS), list(_RARE_SEPARATORS)
     check_columns(name, max(map(lines[0].count, usual)) + 1, expectation.options)
-    if expectation.header and not (
-        expectation.header_optional and _best_header(lines[:1], usual + rare, expectation)[0][0]
-    ):
-        return _given_header(lines, usual + rare, expectation)
+    if expectation.header:
+        (fit, _), first = _best_header(lines[:1], usual + rare, expectation)
+        # An item's row may have a cell such as "Product", but it starts with an ID.
+        if not (expectation.header_optional and fit) or re.fullmatch(r"\S*\d", first.cells[0]):
+            return _given_header(lines, usual + rare, expectation)
     rank, header = _best_header(lines, usual, expectation)
     if not rank[0]:
         rare_rank, rare_header = _best_header(lines[:1], rare, expectation)

@@ -1,0 +1,4 @@
+"""The limits on an event's context, which are the same in a request and in a file."""
+
+MAX_CONTEXT_FIELDS = 8
+MAX_CONTEXT_LENGTH = 64  # of a name, and of a value
