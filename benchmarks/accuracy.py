@@ -11,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.runs import Run, print_table, train_once
+from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.baselines import BASELINES, baseline_lists
 from tigon_offline.evaluation.evaluation_set import (
@@ -30,7 +31,7 @@ ALGORITHM_1 = QuerySettings(exclude_seen=False, mode="liger", beam=20)
 
 
 def evaluation_set_of(run: Run) -> EvaluationSet:
-    dataset, _ = read_dataset(run.events, run.items)
+    dataset, _ = read_dataset(run.events, run.items, InputOptions(ratings=False))
     register_missing(ranker := run.ranker(), dataset.catalogue)
     return EvaluationSet.of(ranker, dataset)
 
@@ -56,7 +57,9 @@ class Benchmark:
 
     def train(self, log: str, name: str, split: str = "leave-one-out", **settings: object) -> Run:
         out = self._work / f"{log}-{name}"
-        return train_once(self._data / log, out, f"--split={split}", **{"threads": 1} | settings)
+        return train_once(
+            self._data / log, out, f"--split={split}", "--no-ratings", **{"threads": 1} | settings
+        )
 
     def beauty(self) -> None:
         evaluation_sets = [

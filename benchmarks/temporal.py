@@ -29,6 +29,7 @@ from tigon_models.ranker import Ranker
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_models.timestamps import DAY, HOUR, MINUTE, MONTH, WEEK
 from tigon_offline import pipeline
+from tigon_offline.config.input import InputOptions
 from tigon_offline.config.recipes import build_config, parse_setting
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.load import read_dataset
@@ -186,7 +187,9 @@ def overhead(lengths: Sequence[int], rounds: int, threads: int) -> None:
 
 def _print_sweep(options: argparse.Namespace) -> None:
     settings = {"max_minutes": options.max_minutes, **dict(map(parse_setting, options.set))}
-    dataset, _ = read_dataset(str(options.data / "events.*"), str(options.data / "items.*"))
+    dataset, _ = read_dataset(
+        str(options.data / "events.*"), str(options.data / "items.*"), InputOptions(ratings=False)
+    )
     print("Leave-one-out, all targets, seen items kept, with 95% intervals.")
     print(f"Weight  Bins    Steps  {'Recall@10':<25}{'NDCG@10':<25}Recall against the first row")
     rows = sweep(

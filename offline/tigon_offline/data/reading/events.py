@@ -27,9 +27,11 @@ from tigon_offline.data.reading.meaning.ratings import (
     RatingScale,
     check_are_users_own,
     find_scale,
+    fit_model,
     on_scale,
     rating_numbers,
     ratings_among_values,
+    without_unrated,
 )
 from tigon_offline.data.reading.opening.sources import TableSource, read_parts
 from tigon_offline.data.reading.opening.table import Expectation, Table
@@ -240,10 +242,13 @@ def _settle_ratings(
     options: InputOptions,
     findings: Findings,
 ) -> RatingScale | None:
-    """Return the scale, and leave in `details` only the ratings that are the users' and on it."""
-    stated = (
-        RatingScale(*options.rating_scale) if options.ratings and options.rating_scale else None
-    )
+    """Return the scale, and leave in `details` only the ratings that are the users' and on it.
+
+    There is no scale to return where the model's holds.
+    """
+    stated = None
+    if options.ratings and options.rating_scale:
+        stated = RatingScale(*options.rating_scale)
     ratings = details.pop("ratings", None)
     if ratings is None or np.isnan(ratings).all():
         return stated
@@ -253,9 +258,10 @@ def _settle_ratings(
     with optional(RATING, options.rating_column, findings):
         if not is_named:
             check_are_users_own(ratings, items.codes, name)
-        if model_kinds is not None and stated is None:
-            unrated = (ratings <= 0) & ((model_kinds.dislike_below or 0) > 1)
-            details["ratings"] = np.where(unrated, np.float32("nan"), ratings)
+        if not stated and model_kinds and fit_model(ratings, model_kinds.dislike_below):
+            if not is_named:  # a column that was no ratings in training is none now
+                find_scale(ratings, name, is_named, Findings())
+            details["ratings"] = without_unrated(ratings, model_kinds.dislike_below)
             return None
         scale = stated or find_scale(ratings, name, is_named, findings)
         details["ratings"] = on_scale(ratings, scale, name, findings)

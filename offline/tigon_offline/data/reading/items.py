@@ -30,7 +30,7 @@ _TYPING_OPTIONS = {"decimal", "cell_types", "list_separator", "path_separator"}
 _REMEMBERED = _TYPING_OPTIONS | {
     "catalogue_header", "embedding_column", "ignore_columns", "product_column", "property_columns",
     "repeated_ids", "encoding", "separator", "quote_escape", "items_sheet", "missing_ids",
-    "real_ids", "excluded_items",
+    "real_ids", "excluded_items", "group_column",
 }  # fmt: skip
 
 

@@ -115,6 +115,15 @@ def test_the_scale_can_be_stated_or_ignored(read):
     assert (reading.kinds, reading.dataset.log.event_kinds.dislike_below) == ([V, V], None)
 
 
+@pytest.mark.parametrize(
+    ("ratings", "middle", "dislikes"),
+    [([0, 1] * 20, 0.5, 20), ([4, 9], 5.5, 1), ([1] * 30 + [2, 3], 3, 0), ([1, 1], 3, 2)],
+)
+def test_a_model_that_has_met_no_ratings_imposes_no_scale(ratings, middle, dislikes):
+    got = read_dataset(log(rating=ratings), model_kinds=EventKinds())[0].log
+    assert (got.event_kinds.dislike_below, (got.each_kind == 4).sum()) == (middle, dislikes)
+
+
 def test_a_models_scale_holds_for_the_logs_that_it_is_given():
     kinds = EventKinds(dislike_below=5.5, names={"meh": D})
     got = read_dataset(log(rating=[4, 0, None], event=["rate", "rate", "meh"]), model_kinds=kinds)[

@@ -134,6 +134,23 @@ def find_scale(ratings: Floats, name: str, is_named: bool, findings: Findings) -
     return scale
 
 
+def fit_model(ratings: Floats, middle: float | None) -> bool:
+    """Whether ratings can be on a model's scale. One that has met none assumes 1 to 5."""
+    if middle is None:
+        return True
+    given = ratings[~np.isnan(ratings)]
+    are_thumbs = len(given) >= _SOME and given.min() <= 0 and given.max() == 1
+    too_high = np.mean(given > max(2 * middle, 1)) > _STRAY_SHARE and middle != 0
+    return not too_high and not (are_thumbs and middle > 1)
+
+
+def without_unrated(ratings: Floats, middle: float | None) -> Floats:
+    """Blank 0 and -1 where the scale around this middle starts above them."""
+    if middle is None or middle < 1 or 2 * middle in _USUAL_TOPS:
+        return ratings
+    return np.where(ratings <= 0, np.float32("nan"), ratings)
+
+
 def on_scale(ratings: Floats, scale: RatingScale, name: str, findings: Findings) -> Floats:
     """Blank the numbers outside the scale, such as a 0 that means "not rated"."""
     outside = (ratings < scale.low) | (ratings > scale.high)
