@@ -53,7 +53,7 @@ def test_no_byte_of_an_erased_user_stays_in_sqlite(tmp_path):
 
 def test_no_byte_stays_of_many_erased_users(tmp_path):
     """Pages split and join meanwhile, which moves rows and may leave copies of them."""
-    store, draw = open_event_store(settings(tmp_path / "store")), random.Random(0)
+    store, draw = open_event_store(settings(tmp_path / "store")), random.Random(1)
     names = [f"<{draw.randbytes(draw.randint(8, 100)).hex()}>" for _ in range(200)]
     for start in range(0, 2000, 200):
         store.append([Event(f"i{n}", n, draw.choice(names)) for n in range(start, start + 200)])
