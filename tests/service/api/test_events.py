@@ -132,12 +132,33 @@ def test_a_visitor_is_merged_shown_and_erased(client):
         merged = ok(client.post(f"{path}/merge", json={"from": "cookie"}))
         assert merged == {"user_id": "a/merge", "moved": moved}
     assert ok(client.get(path)) == {"user_id": "a/merge", "events": inline(*events[:2])}
-    assert ok(client.get("/users/cookie"))["events"] == []
+    assert ok(client.get("/users/cookie"))["events"] == inline(*events[:2])
+    assert ask(client, user_id="cookie") == ask(client, user_id="a/merge")
+    assert record(client, *events)["duplicates"] == 3
     assert counted(client) == before
 
     refused(client.delete("/users/a/merge"), 405)
     assert [ok(client.delete(path))["erased"] for _ in range(2)] == [2, 0]
+    retried = record(client, *events)
+    assert (retried["recorded"], retried["duplicates"]) == (0, 0)
+    assert "events: 3 are not stored, since their user was erased" in retried["warnings"]
     assert ask(client, user_id="a/merge")["fallback"]
+
+
+def test_one_item_s_events_are_taken_back(client):
+    record(client, event("gus/events"), event("gus"), event("gus", TENT), event("gus", TENT, 1))
+    refused(client.delete("/users/gus/events"), 422)
+    refused(client.get("/users/gus/events"), 405)
+    taken = ok(client.delete("/users/gus/events", params={"item_id": TENT}))
+    assert taken == {"user_id": "gus", "erased": 2}
+    assert ok(client.get("/users/gus"))["events"] == inline(event("gus"))
+    assert ok(client.delete("/users/gus%2Fevents"))["erased"] == 1
+
+
+def test_a_placeholder_is_no_user(client):
+    (warning,) = record(client, event("undefined"))["warnings"]
+    assert "'undefined' stands for no user" in warning
+    assert ask(client, user_id="undefined")["fallback"]
 
 
 def test_the_readmes_integration_runs(service, capsys):

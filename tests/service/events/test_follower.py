@@ -120,6 +120,22 @@ def test_what_the_bundle_has_counted_is_not_counted_again(settings):
     assert process.feed.counted == 1
 
 
+@pytest.mark.parametrize(("files_end", "expected"), [(None, 3), (LATER - 10**8, 2)])
+def test_a_model_lacks_what_came_after_its_place_in_the_store(settings, files_end, expected):
+    store, ranker = open_event_store(settings), open_ranker(settings.model_dir)
+    store.append([Event(INK, LATER, "trained on")])
+    trained_on = {"position": list(map(list, store.position())), "files_end": files_end}
+    ranker.bundle.manifest.trained_on["store"] = trained_on
+    late = [LATER - 10**8, ranker.model.counts.log_end, LATER]
+    store.append([Event(INK, at, "late") for at in late])
+    moved = open_event_store(settings.model_copy(update={"store": f"{settings.store}-moved"}))
+    moved.append([event for block in store.scan() for event in block])
+    for each, count in ((store, expected), (moved, 2)):  # elsewhere, only times can tell
+        with (feed := EventFeed(each, settings)).switching_to(ranker):
+            pass
+        assert feed.counted == count
+
+
 @pytest.mark.parametrize("url", [None, "cluster_url"])
 def test_a_restart_goes_on_from_the_snapshot_whatever_numbers_its_items_get(settings, request, url):
     settings = settings.model_copy(update={"store": request.getfixturevalue(url)} if url else {})

@@ -198,10 +198,11 @@ def test_sqlite_writers_take_turns_by_a_lock_file(tmp_path):
     assert set(replica.records) == {"b"}
 
 
-def test_a_starting_worker_outwaits_another_that_is_creating_the_file(tmp_path):
+def test_a_starting_worker_outwaits_another_that_is_creating_the_file(tmp_path, caplog):
+    caplog.set_level("DEBUG", "filelock")
     with ThreadPoolExecutor(1) as pool, FileLock(tmp_path / "store.lock"):
         opening = pool.submit(replicate, tmp_path / "store", store_timeout_seconds=0.01)
-        time.sleep(0.2)
+        wait_until(lambda: opening.done() or caplog.text.count("not acquired") > 50)  # 1 ms each
     assert opening.result().records == {}
 
 
