@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from tests.support.processes import RedisServer, free_port
+from tests.support.processes import RedisServer, free_port, wait_until
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import InputError
 from tigon_service.errors import StoreError
