@@ -12,7 +12,7 @@ import numpy as np
 from tests.support.processes import wait_until
 from tests.support.shop import counted, ok
 from tigon_models.bundle.files import Bundle
-from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
+from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents, person_tag
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
 from tigon_service.events.stores.urls import open_event_store
@@ -72,11 +72,13 @@ class EventLedger:
 
     def miscounts(self, client: httpx.Client) -> int:
         """After `audit`: a worker's events too many or too few, plus its wrong trends."""
-        ranker, stored = Ranker(self._bundle), self._stored
+        ranker, stored = Ranker(self._bundle), sorted(self._stored, key=lambda e: e.timestamp)
         items = ranker.catalogue.numbers.of_ids([event.item_id for event in stored])
         times, zeros = np.array([event.timestamp for event in stored]), np.zeros_like(items)
         earlier = np.full((len(items), WINDOW), NO_ITEM)
-        ranker.count(CountedEvents(items, times, zeros, zeros > 0, earlier, zeros > 0))
+        people, views = np.array([person_tag(e.user_id) for e in stored]), zeros.astype(np.int8)
+        types = ranker.model.event_types.numbers(None, views)
+        ranker.count(CountedEvents(items, times, types, views, people, earlier, zeros > 0))
         asked = {"candidates": self._item_ids, "k": ITEMS}
         expected = ranker.recommend(Query(item_ids=[], timestamps=[], **asked)).items
         served = ok(client.post("/recommend", json={"history": [], **asked}))["items"]

@@ -1,13 +1,13 @@
 """Events as the counts take them."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Self
 from zlib import crc32
 
 import numpy as np
 
 from tigon_models.arrays import Ints, Mask
-from tigon_models.kinds import Kind
+from tigon_models.kinds import Kinds
 from tigon_models.timestamps import MINUTE
 
 WINDOW = 8  # an event pairs with this many of its user's events of interest before it
@@ -24,17 +24,10 @@ class CountedEvents:
     items: Ints  # item indexes
     timestamps: Ints
     types: Ints
-    returns: Any = None  # in place of `kinds`, for callers that don't know them yet
-    earlier: Any = None  # [events, WINDOW]: its user's items before it, newest first, then NO_ITEM
-    in_session: Any = None  # whether the newest of those is within SESSION_GAP
-    kinds: Any = None
-    people: Any = None  # from `person_tag`
-
-    def __post_init__(self) -> None:
-        if self.kinds is None:
-            object.__setattr__(self, "kinds", np.int8(Kind.RETURN) * self.returns)
-            object.__setattr__(self, "people", np.full(len(self), ANONYMOUS))
-        object.__setattr__(self, "returns", self.kinds == Kind.RETURN)
+    kinds: Kinds
+    people: Ints  # from `person_tag`
+    earlier: Ints  # [events, WINDOW]: its user's items before it, newest first, then NO_ITEM
+    in_session: Mask  # whether the newest of those is within SESSION_GAP
 
     def __len__(self) -> int:
         return len(self.items)

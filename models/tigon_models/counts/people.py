@@ -28,7 +28,7 @@ class People:
         # Each item's last person and time, the time of the person before, a bit for each type
         # that has counted since, and the last person to whom it was shown.
         self._items = GrowingArray(np.zeros((0, 5), dtype=np.int64))
-        self._active: dict[int, int] = {}  # the last BUSY_PEOPLE people's times, oldest first
+        self._active: dict[int, int] = {}  # the BUSY_PEOPLE newest people's last times
 
     def grow_to(self, item_count: int) -> None:
         self._items.grow_to(item_count)
@@ -67,9 +67,9 @@ class People:
         return np.array(counts, dtype=np.bool_)
 
     def _is_busy(self, person: int, time: int) -> bool:
+        """An event that comes late, as in an import, is judged by the newest people too."""
         active = self._active
-        active.pop(person, None)
-        active[person] = time
+        active[person] = max(time, active.get(person, time))
         if len(active) > BUSY_PEOPLE:
-            del active[next(iter(active))]
-        return len(active) == BUSY_PEOPLE and abs(time - next(iter(active.values()))) <= RECENTLY
+            del active[min(active, key=active.__getitem__)]
+        return len(active) == BUSY_PEOPLE and time - min(active.values()) <= RECENTLY

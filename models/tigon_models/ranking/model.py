@@ -70,10 +70,6 @@ class Model:
         positions[among] = 0
         return found
 
-    def type_numbers(self, names: Any, count: int) -> Ints:
-        """For callers that don't know kinds yet."""
-        return self.event_types.numbers(names, np.zeros(count, np.int8))
-
     def _speed_up_search(self, threads: int) -> None:
         index = self.catalogue.warm_index
         if self.engine.name == "onnx" and (scan := self.bundle.path / SCAN_FILE).exists():

@@ -197,6 +197,8 @@ class Follower:
 
     def _count(self, entries: Sequence[StreamEntry]) -> None:
         _, size = _WHILE_SERVING if self.is_serving else _BEFORE_SERVING
+        # Which events count depends on their order, and a batch comes partition by partition.
+        entries = sorted(entries, key=lambda entry: entry.timestamp)
         for start in range(0, len(entries), size):
             part = entries[start : start + size]
             events = self._numbered(part)
@@ -213,9 +215,16 @@ class Follower:
                 self._changed.values[items] = True
 
     def _numbered(self, entries: Sequence[StreamEntry]) -> CountedEvents:
-        _, returns, timestamps, item_ids, types, windows, in_session, *_ = zip(
-            *entries, strict=True
+        _, negative, timestamps, item_ids, types, windows, in_session, people, is_order, ratings = (
+            zip(*entries, strict=True)
         )
+        table, named = (
+            self.ranker.bundle.manifest.events.kinds,
+            list(zip(types, is_order, strict=True)),
+        )
+        by_name = {each: table.of_type(each[0], is_order=each[1]) for each in set(named)}
+        kinds = np.array([by_name[each] for each in named], dtype=np.int8)
+        kinds = table.with_amounts(kinds, np.negative(negative), np.array(ratings, dtype=float))
         numbers = self.ranker.catalogue.numbers
         earlier = np.full((len(entries), WINDOW), NO_ITEM, dtype=np.int64)
         filled = np.arange(WINDOW) < np.array(list(map(len, windows)))[:, None]
@@ -223,8 +232,9 @@ class Follower:
         return CountedEvents(
             items=numbers.find(item_ids),
             timestamps=np.array(timestamps, dtype=np.int64),
-            types=self.ranker.model.type_numbers(types, len(entries)),
-            returns=np.array(returns, dtype=np.bool_),
+            types=self.ranker.model.event_types.numbers(types, kinds),
+            kinds=kinds,
+            people=np.array(people, dtype=np.int64),
             earlier=earlier,
             in_session=np.array(in_session, dtype=np.bool_),
         )

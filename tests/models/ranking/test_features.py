@@ -33,7 +33,9 @@ def count(model, items, timestamps, before=NO_ITEM):
     earlier[:, 0] = before
     zeros = np.zeros(len(items), np.int8)
     model.counts.add(
-        CountedEvents(np.array(items), np.array(timestamps), zeros, zeros > 0, earlier, zeros > 0)
+        CountedEvents(
+            np.array(items), np.array(timestamps), zeros, zeros, zeros, earlier, zeros > 0
+        )
     )
 
 

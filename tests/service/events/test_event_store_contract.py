@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 from tigon_models.counts.events import NO_ITEM, WINDOW
+from tigon_models.kinds import Kind
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.load import read_dataset
@@ -203,11 +204,11 @@ def test_a_log_posted_visit_by_visit_counts_as_its_file_does(connect, ties):
     frame = pl.DataFrame(rows, columns, orient="row", infer_schema_length=None)
     dataset, _ = read_dataset(frame, options=InputOptions(ties=ties))
     ids = dataset.catalogue.item_ids.to_list()
-    (block,) = EventStream(dataset.log, ids, np.arange(len(ids)), np.zeros(1, int)).blocks()
+    (block,) = EventStream(dataset.log, ids, np.arange(len(ids)), dataset.log.each_type).blocks()
     expected = [
         (ids[item], at, back, *(None if each == NO_ITEM else ids[each] for each in earlier))
         for item, at, back, earlier in zip(
-            block.items, block.timestamps, block.returns, block.earlier, strict=True
+            block.items, block.timestamps, block.kinds == Kind.RETURN, block.earlier, strict=True
         )
     ]
     assert Counter(expected) == Counter(

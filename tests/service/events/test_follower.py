@@ -9,8 +9,9 @@ import pytest
 from tests.support.shop import INK, LATER, PRINTER, add_version
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.items import ItemRecord
-from tigon_models.counts.events import NO_ITEM, SESSION_GAP, WINDOW, CountedEvents
+from tigon_models.counts.events import NO_ITEM, SESSION_GAP, WINDOW, CountedEvents, person_tag
 from tigon_models.counts.trends import Trends
+from tigon_models.kinds import Kind
 from tigon_models.query import Query
 from tigon_models.ranker import Ranker
 from tigon_service.events import follower as follower_module
@@ -77,7 +78,8 @@ def counted_directly(model_dir, events):
         (number,) = ranker.catalogue.numbers.of_ids([event.item_id])
         window = windows.setdefault(event.user_id, [NO_ITEM] * WINDOW)
         in_session = event.timestamp - last_times.get(event.user_id, 0) <= SESSION_GAP
-        columns = number, event.timestamp, 0, event.is_return, window[:WINDOW], in_session
+        kind, person = np.int8(Kind.RETURN * event.is_return), person_tag(event.user_id)
+        columns = number, event.timestamp, 0, kind, person, window[:WINDOW], in_session
         ranker.count(CountedEvents(*(np.array([cell]) for cell in columns)))
         if not event.is_return:
             window.insert(0, number)
@@ -213,7 +215,7 @@ def test_made_up_items_take_bounded_room_and_the_newest_count_once_registered(se
     bounded = settings.model_copy(update={"max_waiting_events": 10})
     process = Process(bounded)
     numbered = len(process.ranker.catalogue.numbers)
-    process.feed.record([Event(f"made-up-{n}", LATER + n, "flood") for n in range(100)])
+    process.feed.record([Event(f"made-up-{n // 2}", LATER + n, f"u{n % 2}") for n in range(200)])
     process.feed.save_snapshot()
     for each in (process, Process(bounded)):
         assert (len(each.ranker.catalogue.numbers), each.feed.counted) == (numbered, 0)

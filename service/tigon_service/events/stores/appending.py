@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 import orjson
 
-from tigon_models.counts.events import line_order
+from tigon_models.counts.events import line_order, person_tag
 from tigon_models.counts.visits import Ties
 from tigon_models.guests import is_guest
 from tigon_models.kinds import EventKinds
@@ -57,10 +57,6 @@ def plan(
             Planned(place, owners[place], copies[place], event_kinds[place], person, key, limit)
         )
     return planned
-
-
-def person_tag(user_id: str | None) -> int:
-    return 0 if user_id is None else 1 + crc32(user_id.encode()) % 0xFFFF
 
 
 def context_json(event: Event) -> bytes:
