@@ -1,9 +1,10 @@
 """Reads a log's files as the store would have them: without erased users, and with merges."""
 
-from contextlib import closing
-from os import PathLike
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
-from tigon.event_tables import without_erased
+from tigon.event_tables import with_merges_and_erasures
 from tigon_models.errors import InputError
 from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
@@ -14,19 +15,14 @@ from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
 from tigon_service.connections.urls import locate_store
 from tigon_service.errors import StoreError
+from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.settings import Settings
 
 
-def stored_erasures(settings: Settings) -> dict[str, int]:
-    """A SQLite file that isn't there has erased nobody. A store that is down is an error."""
-    if isinstance(place := locate_store(settings), PathLike) and not place.exists():
-        return {}
-    try:
-        with closing(open_event_store(settings)) as store:
-            return store.erasures()
-    except StoreError as error:
-        raise StoreError(f"can't tell which of the log's users were erased: {error}") from None
+def erasure_times(settings: Settings) -> list[int]:
+    with _store_if_any(settings) as store:
+        return list(store.erasures().values()) if store else []
 
 
 def read_log(
@@ -37,18 +33,19 @@ def read_log(
     model_kinds: EventKinds | None = None,
 ) -> tuple[Dataset, ReadingReport]:
     """`settings` say where the store is."""
-    if not (erasures := stored_erasures(settings)):
-        return read_dataset(events, items, options, model_kinds=model_kinds)
     findings = Findings()
-    read = read_events(
-        events,
-        options,
-        findings,
-        verbatim=True,
-        item_fields=not is_given(items),
-        model_kinds=model_kinds,
-    )
-    table = without_erased(event_table(read), erasures, findings)
+    with _store_if_any(settings) as store:
+        if store is None or not (store.erasures() or store.merges()):
+            return read_dataset(events, items, options, model_kinds=model_kinds)
+        read = read_events(
+            events,
+            options,
+            findings,
+            verbatim=True,
+            item_fields=not is_given(items),
+            model_kinds=model_kinds,
+        )
+        table = with_merges_and_erasures(event_table(read), store, findings)
     if table.is_empty():
         raise InputError("all of the log's events are of users who were erased from the store")
     return read_dataset(
@@ -59,3 +56,16 @@ def read_log(
         log_column=read.columns["item"],
         model_kinds=read.event_kinds,
     )
+
+
+@contextmanager
+def _store_if_any(settings: Settings) -> Iterator[EventStore | None]:
+    """A SQLite file that isn't there has erased nobody. A store that is down is an error."""
+    if isinstance(place := locate_store(settings), Path) and not place.exists():
+        yield None
+        return
+    try:
+        with closing(open_event_store(settings)) as store:
+            yield store
+    except StoreError as error:
+        raise StoreError(f"can't tell which of the log's users were erased: {error}") from None

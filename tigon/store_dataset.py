@@ -7,7 +7,7 @@ from os import PathLike, fspath
 
 import polars as pl
 
-from tigon.event_tables import table_of_events, without_erased
+from tigon.event_tables import table_of_events, with_merges_and_erasures
 from tigon.existing_store import require_store
 from tigon_models.attributes import value_at
 from tigon_models.bundle.directory import ModelDirectory
@@ -49,23 +49,22 @@ def read_store_dataset(
     settings = read_settings(model_dir=model_dir, store=store and fspath(store))
     require_store(settings)
     findings, log_column = Findings(), "item_id"
+    sources: list[TableSource] = [items] if is_given(items) else []
     with closing(open_event_store(settings)) as event_store:
         table = table_of_events(_within_limits(event_store.scan(), settings, findings))
-        erasures = event_store.erasures()
-    table = table.remove(pl.col("user_id").is_in(options.missing_ids))
-    sources: list[TableSource] = [items] if is_given(items) else []
-    if is_given(events):
-        read = read_events(
-            events,
-            options,
-            findings,
-            verbatim=True,
-            item_fields=not sources,
-            model_kinds=model_kinds,
-        )
-        sources += filter(None, [read.item_fields])
-        log_column = read.columns["item"]
-        table = union(without_erased(event_table(read), erasures, findings), table)
+        table = table.remove(pl.col("user_id").is_in(options.missing_ids))
+        if is_given(events):
+            read = read_events(
+                events,
+                options,
+                findings,
+                verbatim=True,
+                item_fields=not sources,
+                model_kinds=model_kinds,
+            )
+            sources += filter(None, [read.item_fields])
+            log_column = read.columns["item"]
+            table = union(with_merges_and_erasures(event_table(read), event_store, findings), table)
     if table.is_empty():
         raise InputError(f"the store at {event_store.name} has no events; send some, or give a log")
     with closing(open_store(settings)) as item_store:

@@ -8,7 +8,7 @@ from functools import partial
 from os import PathLike, fspath
 
 from tigon.extras import require_training_extras
-from tigon.log_files import read_log, stored_erasures
+from tigon.log_files import erasure_times, read_log
 from tigon.store_dataset import bundled_catalogue, read_store_dataset
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.pruning import check_keep, prune_versions
@@ -99,7 +99,7 @@ def train(
         )
         if served and activate and not update:
             require_whole_log(served, dataset)
-    erased_at = list(stored_erasures(serving).values()) if update else []
+    erased_at = erasure_times(serving) if update else []
     reporter.say(report.summary())
     run = partial(
         pipeline.train, dataset, out, chosen, resume=resume, activate=activate, reporter=reporter

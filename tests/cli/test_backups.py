@@ -11,6 +11,7 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import InputError
 from tigon_service.backups.file import is_backup
 from tigon_service.backups.sections import open_backup
+from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import user_hashes
 from tigon_service.events.stores.tallies import Exposure, TallyBatch
 from tigon_service.results.ids import Origin
@@ -72,6 +73,7 @@ def test_no_store_is_an_error_in_every_command_that_reads_one(
         ("results", model),
         ("experiment", "report", model),
         ("train", "--out", model),
+        ("recommend", model, "--out", kept.with_suffix(".csv")),
     ):
         done = run_tigon(*command, *options)
         assert (done.status, "there is no store" in done.err) == (1, True), (command, done.err)
@@ -92,7 +94,7 @@ def test_a_wiped_store_doesnt_replace_its_last_backup(
 
 
 def test_exports_are_their_owners_alone(store, story_model, tmp_path, run_tigon):
-    for number, command in enumerate((["items", "export"], ["events", "export"])):
+    for number, command in enumerate((["items", "export"], ["events", "export"], ["recommend"])):
         out = tmp_path / ("out.jsonl", "out.csv", "out.parquet")[number]
         out.touch(0o644)
         assert run_tigon(*command, story_model(), "--out", out, "--store", store).status == 0
@@ -171,6 +173,31 @@ def test_a_thinned_sample_keeps_its_level(items, store, tmp_path, request, into_
     items("export", store)
     items("import", other)
     assert events_at(other).tallies.sample(ORIGIN.experiment) == (1, 1, 40)
+
+
+def test_every_field_copy_and_merge_is_restored(items, store, redis_url):
+    line = Event("b", T, "cookie", "rate", event_id="e1", rating=4.5, context={"country": "DE"})
+    twice = Event("c", T, "cookie", "purchase", 0, 0.0, "A2")
+    events_at(store).append([line, twice, twice])
+    events_at(store).merge("cy", "cookie")
+    items("export", store)
+    for _ in range(2):
+        items("import", redis_url)
+    restored = events_at(redis_url)
+    assert len(restored.events_of("cy")) == 3
+    assert restored.events_of("cy") == events_at(store).events_of("cy")
+    assert restored.merges() == events_at(store).merges()
+    assert not any(restored.append([line, twice, twice]))
+
+
+def test_a_newer_backups_erasures_apply_to_an_older_ones_events(items, store, tmp_path):
+    items("export", store, "monday.jsonl")
+    events_at(store).erase("ada")
+    items("export", store, "tuesday.jsonl")
+    for name in ("monday", "tuesday"):
+        items("import", other := tmp_path / "other", f"{name}.jsonl")
+    assert events_at(other).events_of("ada") == []
+    assert events_at(other).tallies.sample(ORIGIN.experiment) == (1, 0, 0)
 
 
 def test_a_restore_brings_no_erased_user_back(items, store):

@@ -1,5 +1,7 @@
 """A full run replaces no good model with a poor one, and brings no erased user back."""
 
+import time
+
 import polars as pl
 import pytest
 
@@ -70,6 +72,32 @@ def test_a_full_run_that_is_worse_stays_out(model, stories, tmp_path, run_tigon,
     done = run_tigon("train", *write_files(stories, tmp_path), "--out", model.path, *poor)
     assert (done.status, model.current()) == (3, current)
     assert f"it is worse than version {current}" in done.out
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_files_bring_no_erased_user_back(
+    model, stories, tmp_path, trained_on, run_tigon, monkeypatch, named
+):
+    url = tmp_path / "elsewhere" if named else f"{model.path}.store.sqlite"
+    if named:
+        monkeypatch.setenv("TIGON_STORE", str(url))
+    store = events_at(url)
+    store.merge("user-0", "user-1")
+    store.merge("user-4", "user-5")
+    store.erase("user-0")
+    store.erase("user-2")
+    later = int(time.time()) + 3600
+    monkeypatch.setattr(time, "time", lambda: later + 1.0)
+    returned = pl.DataFrame([("user-2", "alder-ink", later)], stories.events.schema, orient="row")
+    pl.concat([stories.events, returned]).write_csv(log := tmp_path / "log.csv")
+
+    learned = trained_on(log, stories.items, out=model.path)
+    lengths = dict(zip(learned.user_ids, learned.lengths.tolist(), strict=True))
+    assert [lengths.get(f"user-{n}") for n in range(6)] == [None, None, 1, 3, 6, None]
+
+    done = run_tigon("recommend", model.path, log, "--out", out := tmp_path / "lists.csv", "-k", 1)
+    assert done.status == 0, done.err
+    assert set(pl.read_csv(out)["user_id"]) == lengths.keys()
 
 
 def test_a_store_that_is_down_stops_a_run_from_files(stories, tmp_path, monkeypatch):

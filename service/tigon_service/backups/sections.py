@@ -17,6 +17,7 @@ from tigon_service.backups.results import Table, read_tables, restore_tables
 from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import user_hashes
 from tigon_service.events.stores.base import EventStore, user_digest
+from tigon_service.events.stores.merges import Link
 from tigon_service.events.stores.tallies import Exposure, TallyBatch
 
 _ROWS_A_LINE = 1_000
@@ -32,8 +33,7 @@ class Target:
     erased_hashes: set[int] = field(default_factory=set)  # as experiments' samples name users
 
     @cached_property
-    def erased_since(self) -> dict[str, int]:
-        """The store's erasures that the backup lacks."""
+    def erasures(self) -> dict[str, int]:
         return self.store.erasures()
 
 
@@ -44,28 +44,25 @@ class Section(NamedTuple):
     rows_a_line: int = _ROWS_A_LINE
 
 
-def _restore_erasures(target: Target, rows: Sequence[tuple[str, int]]) -> None:
-    for digest, at in rows:
-        if target.erased_since.get(digest) == at:
-            del target.erased_since[digest]
-    target.store.add_erasures(dict(rows))
-
-
 def _read_events(store: EventStore, _: str) -> Iterator[dict[str, Any]]:
     for block in store.scan():
         for event in block:
-            yield {name: value for name, value in event._asdict().items() if value is not None}
+            fields = event._asdict().items()
+            yield {
+                name: value for name, value in fields if value != Event._field_defaults.get(name)
+            }
 
 
 def _restore_events(target: Target, events: Sequence[Event]) -> int:
-    kept = []
-    for event in events:
-        erased_at = target.erased_since.get(user_digest(event.user_id)) if event.user_id else None
-        if event.user_id and erased_at and (event.received_at or 0) <= erased_at:
-            target.erased_hashes.add(user_hashes(event.user_id)[1])
-        else:
-            kept.append(event)
-    return sum(target.store.append(kept, target.scheme.ties, None, target.scheme.kinds))
+    """The store leaves erased users' events out by itself."""
+    for user_id, timestamp in ((each.user_id, each.timestamp) for each in events):
+        if (
+            user_id
+            and target.erasures
+            and timestamp <= target.erasures.get(user_digest(user_id), -1)
+        ):
+            target.erased_hashes.add(user_hashes(user_id)[1])
+    return sum(target.store.append(events, target.scheme.ties, None, target.scheme.kinds))
 
 
 def _read_exposures(store: EventStore, _: str) -> Iterator[tuple[str, int, int, int]]:
@@ -86,7 +83,15 @@ def _restore_exposures(target: Target, rows: Sequence[tuple[str, int, int, int]]
 # export is newer than the backup.
 SECTIONS = {
     "erasures": Section(
-        tuple[str, int], lambda store, _: store.erasures().items(), _restore_erasures
+        tuple[str, int],
+        lambda store, _: store.erasures().items(),
+        lambda target, rows: target.store.add_erasures(dict(rows)),
+        rows_a_line=100_000,  # each line takes a pass over the store's users
+    ),
+    "merges": Section(
+        tuple[str, list[Link]],
+        lambda store, _: store.merges().items(),
+        lambda target, rows: target.store.add_merges(dict(rows)),
     ),
     "events": Section(Event, _read_events, _restore_events),
     "results": Section(

@@ -11,7 +11,7 @@ from tigon_service.events.event import Event
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.tallies import Credits, Tallies
 from tigon_service.results.ids import Origin, parse_id
-from tigon_service.results.returns import kind_of, with_purchase
+from tigon_service.results.returns import kind_of, with_purchases
 from tigon_service.results.tables import (
     OWN_PLACEMENTS,
     day_table,
@@ -54,7 +54,7 @@ def attribute(
     events: Sequence[Event], store: EventStore, settings: Settings, kinds: EventKinds
 ) -> Attribution:
     """Reads the store only for returns, and for versions that the model directory lacks."""
-    completed = _with_purchases(events, store, kinds)
+    completed = with_purchases(events, store, kinds)
     quoted = {event.recommendation_id for event in completed}
     origins = {text: parse_id(text) for text in quoted if text}
     parsed = {each for each in origins.values() if each and each.placement not in OWN_PLACEMENTS}
@@ -70,19 +70,6 @@ def attribute(
         elif origin in parsed and (credit := _credit(event, origin, kinds)):
             found.credits[position] = credit
     return found
-
-
-def _with_purchases(events: Sequence[Event], store: EventStore, kinds: EventKinds) -> list[Event]:
-    """A shop's refunds seldom say which list led to the purchase, so that is looked up."""
-    completed, histories = list(events), {}
-    for position, event in enumerate(events):
-        if (user_id := event.user_id) is None or kind_of(event, kinds) is not Kind.RETURN:
-            continue
-        if user_id not in histories:
-            sent = [each for each in events if each.user_id == user_id]
-            histories[user_id] = store.events_of(user_id), sent
-        completed[position] = with_purchase(event, *histories[user_id], kinds)
-    return completed
 
 
 def _credit(event: Event, origin: Origin, kinds: EventKinds) -> Credit | None:

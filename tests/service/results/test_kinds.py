@@ -49,6 +49,7 @@ def earned(recommender, request):
         ({"event_type": "select_item", "value": 8}, (1, 0, 0, 0)),
         ({"event_type": "pv"}, (1, 0, 0, 0)),
         ({"event_type": "dislike"}, (0, 0, 1, 0)),
+        ({"rating": 1}, (0, 0, 1, 0)),
         ({"event_type": "impression"}, (0, 0, 0, 0)),
         ({"event_type": "never heard of"}, (0, 0, 1, 0)),
         ({"event_type": "refund", "value": 8}, (0, 0, 1, -8)),
@@ -75,6 +76,15 @@ def test_a_refund_finds_its_purchases_list_and_value(earned):
     assert earned([refund(3, order_id="B")])[-1] == 30
     assert earned([refund(4, value=5)])[-1] == 25
     assert earned([refund(5)], [refund(6)])[-1] == 0
+
+
+def test_three_anonymous_visitors_are_three_clicks(recommender):
+    lists = [recommender.together([PRINTER], placement="anonymous") for _ in range(3)]
+    clicks = [event(None, INK, recommendation_id=each.recommendation_id) for each in lists]
+    for click in clicks * 2:
+        recommender.record([click])
+    rows = recommender.results()["results"]
+    assert [row["clicks"] for row in rows if row["placement"] == "anonymous"] == [3]
 
 
 def test_the_dashboard_enters_neither_results_nor_an_experiment(model_dir):

@@ -4,7 +4,7 @@ import { element, remark } from "./dom.js";
 import { amount, changePerHundred, percent, perHundred, table, whole } from "./figures.js";
 import { badge } from "./items.js";
 
-const ARMS = { control: "Current model", variant: "Model on trial" };
+const ARMS = { control: "Model before the trial", variant: "Model on trial" };
 const RATES = { clicks_per_list: "Clicks", purchases_per_list: "Purchases", value_per_list: "Value" };
 const VERDICTS = {
   too_early: ["Too early to tell", ""],
