@@ -9,6 +9,7 @@ import polars as pl
 
 from tigon.event_tables import user_batches, without_future
 from tigon_models.bundle.manifest import Manifest
+from tigon_models.errors import InputError
 from tigon_models.guests import is_guest
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.event_table import event_table
@@ -36,8 +37,12 @@ def store_users(
     if not isinstance(path := locate_store(settings), Path):
         return f"To make the log's users known to the store at TIGON_STORE:  {command}"
     findings = Findings()
-    kinds = manifest.events.kinds
-    read = read_events(events, options, findings, verbatim=True, model_kinds=kinds)
+    try:
+        read = read_events(
+            events, options, findings, verbatim=True, model_kinds=manifest.events.kinds
+        )
+    except InputError:  # a pipe can be read only once
+        return f"The log can't be read a second time. To make its users known:  {command}"
     table = without_future(event_table(read), findings)
     users = [each for each in table["user_id"].unique() if not is_guest(each)]
     added = dropped = 0

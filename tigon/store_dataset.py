@@ -1,9 +1,11 @@
 """What `tigon train --store` learns from: a store's events and items, joined with any files."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike, fspath
+from typing import Any
 
 import polars as pl
 
@@ -44,13 +46,17 @@ def read_store_dataset(
     model_dir: str | PathLike[str],
     store: str | PathLike[str] | None,
     model_kinds: EventKinds | None = None,
-) -> tuple[Dataset, ReadingReport]:
-    """`store` is by default the one that `tigon serve` would use for `model_dir`."""
+) -> tuple[Dataset, ReadingReport, dict[str, Any]]:
+    """`store` is by default the one that `tigon serve` would use for `model_dir`.
+
+    Also return how far the events reach, so that a service counts only those that came later.
+    """
     settings = read_settings(model_dir=model_dir, store=store and fspath(store))
     require_store(settings)
     findings, log_column = Findings(), "item_id"
     sources: list[TableSource] = [items] if is_given(items) else []
     with closing(open_event_store(settings)) as event_store:
+        reach: dict[str, Any] = {"position": event_store.position(), "files_end": None}
         table = table_of_events(_within_limits(event_store.scan(), settings, findings))
         table = table.remove(pl.col("user_id").is_in(options.missing_ids))
         if is_given(events):
@@ -64,6 +70,7 @@ def read_store_dataset(
             )
             sources += filter(None, [read.item_fields])
             log_column = read.columns["item"]
+            reach["files_end"] = min(int(read.microseconds.max()) // 10**6, int(time.time()))
             table = union(with_merges_and_erasures(event_table(read), event_store, findings), table)
     if table.is_empty():
         raise InputError(f"the store at {event_store.name} has no events; send some, or give a log")
@@ -77,7 +84,7 @@ def read_store_dataset(
         sources.append(table_of_records(stored, "the store", reading))
     if bundle is not None:
         options = _with_columns_of(bundle, options, stored)
-    return read_dataset(
+    dataset, report = read_dataset(
         with_pseudonyms(table),
         sources,  # type: ignore[arg-type]  # the reader flattens lists
         table_options(options),
@@ -85,6 +92,7 @@ def read_store_dataset(
         log_column=log_column,
         model_kinds=model_kinds,
     )
+    return dataset, report, reach
 
 
 def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[TableSource, InputOptions]:

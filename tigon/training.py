@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
 
+from tigon import known_users
 from tigon.extras import require_training_extras
 from tigon.log_files import erasure_times, read_log
 from tigon.store_dataset import bundled_catalogue, read_store_dataset
@@ -47,6 +48,7 @@ def train(
     update: bool = False,
     full_when_due: bool = False,
     keep: int | None = None,
+    store_users: bool = True,
 ) -> pipeline.TrainingResult | None:
     """Train on paths or data frames, and add a version to the model directory `out`.
 
@@ -59,6 +61,9 @@ def train(
 
     An `update` starts from the current version and its settings. With `full_when_due`, a full run
     takes its place where one is needed or due. `keep` prunes all but so many versions afterwards.
+
+    With `store_users`, a run from files without a split adds their users' histories to the SQLite
+    store that serves `out`.
     """
     started = time.monotonic()
     require_training_extras()
@@ -85,6 +90,7 @@ def train(
     serving = read_settings(model_dir=out, store=store and fspath(store))
     named_kinds = serving.event_kinds | chosen.input.event_kinds
     options = chosen.input.model_copy(update={"event_kinds": named_kinds})
+    is_whole, trained_on = chosen.split.kind == "none", {}
     if store is None and is_given(events):
         if current and not is_given(items):
             items, options = bundled_catalogue(current, options)
@@ -94,15 +100,24 @@ def train(
         # The store's events mean what they meant to the version that served them.
         served = directory.open_if_whole()
         kinds = served.manifest.events.kinds if served else None
-        dataset, report = read_store_dataset(
+        dataset, report, reach = read_store_dataset(
             events, items, options, model_dir=out, store=store, model_kinds=kinds
         )
+        if is_whole:  # else the model lacks the held-out events, wherever they are
+            trained_on = {"store": reach}
         if served and activate and not update:
             require_whole_log(served, dataset)
     erased_at = erasure_times(serving) if update else []
     reporter.say(report.summary())
     run = partial(
-        pipeline.train, dataset, out, chosen, resume=resume, activate=activate, reporter=reporter
+        pipeline.train,
+        dataset,
+        out,
+        chosen,
+        resume=resume,
+        activate=activate,
+        reporter=reporter,
+        trained_on=trained_on,
     )
     request = UpdateRequest(erased_at, full_when_due) if update else None
     result = run(started=started, update=request)
@@ -110,6 +125,9 @@ def train(
         reporter.say("The full run failed its checks, so the current version is updated instead.")
         with suppress(FullRunNeeded, TooFewNewEvents):
             result = run(update=replace(request, full_when_due=False))
+    if result and store_users and is_whole and store is None and is_given(events):
+        manifest = directory.peek(result.version).manifest
+        reporter.say(known_users.store_users(events, options, out, manifest))
     if result and keep is not None and (removed := prune_versions(out, keep)):
         reporter.say(f"Removed {', '.join(removed)}.")
     return result

@@ -1,10 +1,12 @@
 """One training run, from a data set to a new version in a model directory."""
 
 import os
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -56,10 +58,12 @@ def train(
     reporter: Reporter | None = None,
     started: float | None = None,
     update: UpdateRequest | None = None,
+    trained_on: Mapping[str, Any] | None = None,
 ) -> TrainingResult | None:
     """Add a version to a model directory. Under `torchrun`, only the main process has a result.
 
-    `started`, from `time.monotonic`, is when `max_minutes` began to run.
+    `started`, from `time.monotonic`, is when `max_minutes` began to run. `trained_on` adds to
+    what the manifest says of the data.
     """
     require_trainable(dataset)
     unfitted_hybrid(config.ranking.without)  # refuses a wrong name before the work
@@ -91,6 +95,9 @@ def train(
                     else prepare(
                         dataset, config, threads, process_group, checkpoints, budget, reporter
                     )
+                )
+                prepared = replace(
+                    prepared, trained_on={**prepared.trained_on, **(trained_on or {})}
                 )
                 reserve = EXPORT_SECONDS + EXPORT_SECONDS_PER_ITEM * len(prepared.catalogue)
                 if config.default_mode == "hybrid":

@@ -92,7 +92,7 @@ def test_files_and_a_store_join_without_duplicates_or_erased_users(store, tmp_pa
 
     def read():
         options = InputOptions(**COLUMNS)
-        return read_store_dataset(log, items, options, model_dir=tmp_path / "new", store=store)
+        return read_store_dataset(log, items, options, model_dir=tmp_path / "new", store=store)[:2]
 
     dataset, _ = read()
     assert len(dataset.log) == len(EVENTS) + 2
@@ -110,7 +110,7 @@ def test_an_imported_log_reads_as_its_file_does(tigon, shop, tmp_path):
     events = shop.events.head(2500).unique(identity, keep="first", maintain_order=True)
     events.write_parquet(log := tmp_path / "log.parquet")
     tigon("events", "import", "unused", log, "--store", store := tmp_path / "store")
-    stored, _ = read_store_dataset(
+    stored, *_ = read_store_dataset(
         None, shop.items, InputOptions(), model_dir=tmp_path, store=store
     )
     expected, _ = read_dataset(log, shop.items)
@@ -137,7 +137,7 @@ def test_a_store_alone_is_enough_to_train_again(tigon, stories, tmp_path):
         ItemRecord(item_id="new", attributes={"title": "Oak Tent"}, registered_at=1),
         ItemRecord(item_id=first["item_id"], attributes={"brand": "Birch"}),
     )
-    dataset, _ = read_store_dataset(None, None, InputOptions(), model_dir=out, store=None)
+    dataset, *_ = read_store_dataset(None, None, InputOptions(), model_dir=out, store=None)
 
     catalogue = dataset.catalogue
     rows = dict(zip(catalogue.item_ids, catalogue.iter_attributes(), strict=True))
@@ -177,6 +177,6 @@ def test_training_counts_the_repeats_that_the_live_counts_do(kind, tmp_path, req
     events_at(url).append(flood)
     counted = sorted(entry.timestamp for entry in events_at(url).read(START).entries)
     options = InputOptions(order_column="none")
-    dataset, report = read_store_dataset(None, None, options, model_dir=tmp_path, store=url)
+    dataset, report, _ = read_store_dataset(None, None, options, model_dir=tmp_path, store=url)
     assert sorted(dataset.log.timestamps) == counted
     assert f"left out {len(flood) - len(counted)} stored events" in report.summary()

@@ -101,6 +101,7 @@ def recipe_settings(recipe):
 def train_tiny(events, items, out, settings=None, **options):
     import tigon
 
+    options = {"store_users": False} | options
     return tigon.train(
         events, items, out=out, settings=TINY | (settings or {}), quiet=True, **options
     )

@@ -64,6 +64,9 @@ def train(
     keep: Annotated[
         int | None, typer.Option(metavar="N", help="Then remove all but the newest N versions.")
     ] = None,
+    store_users: Annotated[
+        bool, typer.Option(help="Add the log's histories to the SQLite store beside DIR.")
+    ] = True,
     *,
     input_settings: dict[str, object],
 ) -> None:
@@ -93,6 +96,7 @@ def train(
         "update": update,
         "full_when_due": full_when_due or (update and every is not None),
         "keep": keep,
+        "store_users": store_users,
     }
     if every is None:
         raise typer.Exit(_train_once(arguments))
