@@ -37,10 +37,9 @@ def store_users(
     if not isinstance(path := locate_store(settings), Path):
         return f"To make the log's users known to the store at TIGON_STORE:  {command}"
     findings = Findings()
+    kinds = manifest.events.kinds
     try:
-        read = read_events(
-            events, options, findings, verbatim=True, model_kinds=manifest.events.kinds
-        )
+        read = read_events(events, options, findings, verbatim=True, model_kinds=kinds)
     except InputError:  # a pipe can be read only once
         return f"The log can't be read a second time. To make its users known:  {command}"
     table = without_future(event_table(read), findings)

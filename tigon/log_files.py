@@ -31,12 +31,16 @@ def read_log(
     options: InputOptions,
     settings: Settings,
     model_kinds: EventKinds | None = None,
+    *,
+    keep_future: bool = False,
 ) -> tuple[Dataset, ReadingReport]:
     """`settings` say where the store is."""
     findings = Findings()
     with _store_if_any(settings) as store:
         if store is None or not (store.erasures() or store.merges()):
-            return read_dataset(events, items, options, model_kinds=model_kinds)
+            return read_dataset(
+                events, items, options, model_kinds=model_kinds, keep_future=keep_future
+            )
         read = read_events(
             events,
             options,
@@ -44,6 +48,7 @@ def read_log(
             verbatim=True,
             item_fields=not is_given(items),
             model_kinds=model_kinds,
+            keep_future=keep_future,
         )
         table = with_merges_and_erasures(event_table(read), store, findings)
     if table.is_empty():
@@ -55,6 +60,7 @@ def read_log(
         findings=findings,
         log_column=read.columns["item"],
         model_kinds=read.event_kinds,
+        keep_future=keep_future,
     )
 
 

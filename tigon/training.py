@@ -23,6 +23,7 @@ from tigon_offline.updating.parent import (
     TooFewNewEvents,
     inherited_settings,
     require_whole_log,
+    with_input_of,
 )
 from tigon_offline.updating.plan import UpdateRequest
 from tigon_service.settings import read_settings
@@ -86,6 +87,9 @@ def train(
     current = directory.open() if update and directory.has_current() else None
     inherited = inherited_settings(current) if current else None
     chosen = build_config({**(settings or {}), **given}, config, inherited)
+    # The store's events mean what they meant to the version that served them.
+    served = None if store is None and is_given(events) else directory.open_if_whole()
+    chosen = with_input_of(served, chosen) if served else chosen
     reporter = Reporter(quiet=quiet)
     serving = read_settings(model_dir=out, store=store and fspath(store))
     named_kinds = serving.event_kinds | chosen.input.event_kinds
@@ -97,8 +101,6 @@ def train(
         kinds = current.manifest.events.kinds if current else None
         dataset, report = read_log(events, items, options, serving, kinds)
     else:
-        # The store's events mean what they meant to the version that served them.
-        served = directory.open_if_whole()
         kinds = served.manifest.events.kinds if served else None
         dataset, report, reach = read_store_dataset(
             events, items, options, model_dir=out, store=store, model_kinds=kinds

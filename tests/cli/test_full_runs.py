@@ -118,13 +118,15 @@ def test_training_reads_the_names_that_the_service_was_given(
 
 def test_a_logs_users_are_known_and_a_later_run_knows_its_place_in_the_store(stories, tmp_path):
     out, quick = tmp_path / "model", {"training.steps": 2}
-    train_tiny(stories.events, stories.items, out, quick, store_users=True)
+    fees = {"input.excluded_items": ["postage"]}
+    train_tiny(stories.events, stories.items, out, quick | fees, store_users=True)
     start = stories.events["timestamp"].min()
 
-    def record_an_old_event(user_id):
-        events_at(f"{out}.store.sqlite").append([Event("alder-ink", start, user_id)])
+    def record_an_old_event(user_id, item_id="alder-ink"):
+        events_at(f"{out}.store.sqlite").append([Event(item_id, start, user_id)])
 
     record_an_old_event("before")
+    record_an_old_event("before", "postage")
     version = train_tiny(None, None, out, quick, activate=False).version
     record_an_old_event("after")
     with tigon.Recommender.load(out, version=version, follow=False) as recommender:

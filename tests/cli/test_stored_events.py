@@ -40,8 +40,9 @@ def events_at(url):
     return open_event_store(Settings(model_dir="unused", store=str(url)))
 
 
-def contents(url, fields=slice(-1)):
-    return {event[fields] for block in events_at(url).scan() for event in block}
+def contents(url, arrivals=False):
+    events = (event for block in events_at(url).scan() for event in block)
+    return {event if arrivals else event._replace(received_at=None) for event in events}
 
 
 def put(url, *records):
@@ -72,7 +73,7 @@ def test_an_export_is_imported_and_trained_on_whole(tigon, store, tmp_path, name
     tigon("events", "export", "unused", "--out", file, "--store", store)
     assert "6 events" in tigon("events", "import", "unused", file, "--store", other)
     assert "6 duplicates" in tigon("events", "import", "unused", file, "--store", other)
-    assert contents(other) == {event[:-1] for event in EVENTS}
+    assert contents(other) == set(EVENTS)
     assert sorted(read_dataset(file)[0].log.lengths) == [1, 1, 2, 2]
 
 
@@ -99,7 +100,7 @@ def test_files_and_a_store_join_without_duplicates_or_erased_users(store, tmp_pa
     assert dataset.catalogue.attributes["title"].to_list() == ["Tent", "Blue ink", None, None]
     assert not {"ada", "bob"} & set(dataset.log.user_ids)
     events_at(store).erase("ada")
-    events_at(store).append([Event("b", int(time.time()), "ada")])
+    events_at(store).append([Event("b", int(time.time()) + 1, "ada")])
     dataset, report = read()
     assert len(dataset.log) == len(EVENTS) + 2 - 3 + 1
     assert "2 events of users who were erased" in report.summary()
@@ -156,7 +157,7 @@ def test_a_backup_covers_events_and_erasures(tigon, shop_model, store, tmp_path,
         "items", "export", shop_model, "--out", backup, "--store", store
     )
     assert "6 new events" in tigon("items", "import", shop_model, backup, "--store", redis_url)
-    assert contents(redis_url, slice(None)) == contents(store, slice(None))
+    assert contents(redis_url, arrivals=True) == contents(store, arrivals=True)
     assert events_at(redis_url).erasures() == events_at(store).erasures()
 
     events_at(redis_url).erase("ada")

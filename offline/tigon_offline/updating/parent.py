@@ -7,6 +7,7 @@ from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import Bundle
 from tigon_models.counts.trends import Trends
 from tigon_models.errors import InputError
+from tigon_offline.config.input import InputOptions
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Dataset
 
@@ -15,12 +16,8 @@ _FIXED = ("recipe", "history", "gap_edges", "text", "tokenizer", "network", "ran
 _FIXED_IN_RANKING = ("mode", "without", "exclude_seen", "level_widths")
 # The others say how to parse one file, or belong to one run.
 _INHERITED_INPUT = (
-    "ties",
-    "event_types",
-    "missing_ids",
-    "ignore_columns",
-    "ratings",
-    "group_column",
+    *("ties", "event_types", "missing_ids", "real_ids", "ignore_columns"),
+    *("ratings", "group_column", "excluded_items"),
 )
 _OF_ONE_RUN = ("device", "threads", "max_minutes")
 MIN_KNOWN_SHARE = 0.5  # of the version's events; retention and erasure take some away
@@ -47,6 +44,13 @@ def inherited_settings(parent: Bundle) -> dict[str, Any]:
     settings["input"] = {name: given[name] for name in _INHERITED_INPUT if name in given}
     settings["split"] = settings["split"] | {"kind": "none", "hidden_items": 0.0}
     return settings
+
+
+def with_input_of(version: Bundle, config: Config) -> Config:
+    """Take over what a version left out of its log and how it read it, unless told otherwise."""
+    given = config.input.model_dump(exclude_unset=True)
+    options = InputOptions.from_settings(inherited_settings(version)["input"] | given)
+    return config.model_copy(update={"input": options})
 
 
 def open_parent(directory: ModelDirectory, dataset: Dataset, config: Config) -> Bundle:
