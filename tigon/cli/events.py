@@ -91,5 +91,5 @@ def export_events(
     with event_store(model_dir, store) as source:
         table = stored_events(source)
     with replacing(out) as draft:
-        write_table(table, draft, id_columns=["user_id", "item_id", "order_id"])
+        write_table(table, draft, id_columns=["user_id", "item_id", "order_id", "event_id"])
     typer.echo(f"Wrote {count_of(len(table), 'event')} to {out}")

@@ -15,7 +15,7 @@ from tigon_models.errors import InputError
 from tigon_models.kinds import EventKinds, normal_name
 from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.findings import Findings, optional
+from tigon_offline.data.reading.findings import Findings, count_of, optional
 from tigon_offline.data.reading.flattening.item_fields import usual_fields
 from tigon_offline.data.reading.grouping.coded import Coded
 from tigon_offline.data.reading.meaning.event_types import (
@@ -214,6 +214,7 @@ def _read_details(
     joined = pl.concat(frames, how="diagonal")
     if options.quantity_column is None and not parts[0].is_export:
         joined = _without_odd_quantities(joined, parts, findings)
+        joined = _with_returns_by_value(joined, parts, findings)
     details = {
         name: joined[role.meaning].to_numpy() for role, name in _AMOUNTS if role.meaning in joined
     }
@@ -232,6 +233,20 @@ def _without_odd_quantities(
         f"returns, so the log is read without it; if they are, name it with {QUANTITY.flag}"
     )
     return details.drop(QUANTITY.meaning).with_columns(pl.col(f"^{VALUE.meaning}$").abs())
+
+
+def _with_returns_by_value(
+    details: pl.DataFrame, parts: Sequence[LogPart], findings: Findings
+) -> pl.DataFrame:
+    """A log without quantities shows its returns by their negative values."""
+    if QUANTITY.meaning in details or VALUE.meaning not in details:
+        return details
+    negative = details[VALUE.meaning].fill_nan(None) < 0
+    if not 0 < (count := int(negative.sum())) <= len(details) / 2:
+        return details
+    decision = f"{count_of(count, 'line')} with a negative value read as returns"
+    findings.decide(parts[0].table.name, decision, f"{QUANTITY.flag} none")
+    return details.with_columns(pl.when(negative).then(-1.0).alias(QUANTITY.meaning))
 
 
 def _settle_ratings(

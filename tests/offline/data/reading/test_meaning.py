@@ -56,6 +56,18 @@ def test_a_file_of_returns_beside_one_of_sales(read):
     assert read([log(qty=[1, 1], order_id="A"), log(qty=[-1], timestamp=T + 9)]).kinds == [P, P, R]
 
 
+@pytest.mark.parametrize(
+    "columns", [{"amount": [5, 5, -5]}, {"Transaction Type": ["Sale", "Sale", "Refund"]}]
+)
+def test_other_ways_to_write_a_return(read, columns):
+    assert read(log(**columns)).kinds == [P, P, R]
+
+
+def test_returns_are_never_lost_with_an_unreadable_quantity(read):
+    with pytest.raises(InputError, match="--decimal"):
+        read(log(qty=["1,234", "2", "-1"]))
+
+
 def test_a_sort_order_makes_no_purchases(read):
     assert read(log(order=[1, 1, 1, 1], user_id=list("uuvv"))).kinds == [V] * 4
 
@@ -92,7 +104,12 @@ def test_a_row_that_was_not_clicked_is_an_impression(read):
         ("voted_up", [False, True, None], "100", [0, 1]),
         ("thumbs", ["Thumbs Down", "up", "👎", "N/A"], "1010", [0, 1]),
         ("feedback", ["dislike", "view", "click"], "100", None),
-        ("stars", ["2 stars", "4,5", "★☆☆☆☆", "4.0 out of 5 stars", "2/5", ""], "101010", [0.5, 5]),
+        (
+            "stars",
+            ["2 stars", "4,5", "★☆☆☆☆", "4.0 out of 5 stars", "2/5", "", "2E+00"],
+            "1010101",
+            [0.5, 5],
+        ),
         ("rating", [1, 5] * 40 + [99], "10" * 40 + "0", [1, 5]),
         ("rating", [1, 2, 3] * 40, "100" * 40, [1, 3]),
     ],

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.cells import FALSE, NULLS, PLACEHOLDERS, TRUE
@@ -25,7 +26,8 @@ _WORDS = {
 }
 _UNRATED = {*map(normal_name, (*NULLS, *PLACEHOLDERS)), "unrated", "notrated", "norating"}
 _NUMBER = re.compile(
-    r"(?:rated )?([+-]?\d{1,9}(?:[.,]\d+)?)\s*(?:(?:/|(?:out )?of) ?\d+)?\s*(?:stars?|[★⭐*%])?"
+    r"(?:rated )?([+-]?\d{1,9}(?:[.,]\d+)?(?:e[+-]?\d\d?)?)"
+    r"\s*(?:(?:/|(?:out )?of) ?\d+)?\s*(?:stars?|[★⭐*%])?"
 )
 _THUMBS_NAME = re.compile("thumb|like|recommend|vote")
 _RATING_TYPES = {"rate", "rated", "rating", "review", "reviewed"}
@@ -83,7 +85,7 @@ def ratings_among_values(
     return {"values": np.where(rates, blank, values), "ratings": np.where(rates, values, blank)}
 
 
-def check_are_users_own(ratings: Floats, items: Ints, name: str) -> None:
+def check_are_users_own(ratings: Floats, items: NDArray[np.int32], name: str) -> None:
     """Refuse a column that describes the item, as its average rating does."""
     rated = pl.DataFrame({"item": items, "rating": ratings}, nan_to_null=True).drop_nulls()
     values = rated["rating"].to_numpy()

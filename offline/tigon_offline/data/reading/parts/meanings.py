@@ -18,6 +18,7 @@ from tigon_offline.data.reading.roles.names import (
     CLICKED,
     EVENT_TYPE,
     ORDER,
+    OTHER_TYPE,
     QUANTITY,
     RATING,
     STATUS,
@@ -78,7 +79,7 @@ def _without_product_types(part: LogPart, kinds: EventKinds, findings: Findings)
 def _with_types_of_other_column(
     part: LogPart, kinds: EventKinds, options: InputOptions, findings: Findings
 ) -> LogPart:
-    """Take types from a flag such as `clicked`, or from a `feedback` that names them."""
+    """Take types from a flag such as `clicked`, or from a column whose values are types."""
     table, columns = part.table, dict(part.columns)
     schema = table.frame.collect_schema()
     free = [n for n in table.columns if n not in columns.values() and not schema[n].is_nested()]
@@ -90,13 +91,14 @@ def _with_types_of_other_column(
             types = flags.replace_strict(dict.fromkeys(yes, "click"), default="impression")
             decision = f"a row is a click where {name!r} is set, and otherwise an impression"
             findings.decide(table.name, decision, EVENT_TYPE.flag)
-    if types is None and options.rating_column is None and (name := columns.get(RATING.meaning)):
-        cells = part.details[name]
-        if plain(name) == "feedback" and cells.dtype == pl.String:
-            found = [kinds.of_type(cell) for cell in cells.drop_nulls().unique() if cell]
-            if found.count(Kind.UNKNOWN) < len(found) / 2:
-                types = cells
-                del columns[RATING.meaning]
+    feedback = columns.get(RATING.meaning) if options.rating_column is None else None
+    if types is None and (name := OTHER_TYPE.likeliest([*free, *filter(None, [feedback])])):
+        cells = table.collect(pl.col(name).cast(pl.String).str.strip_chars()).to_series()
+        counts = cells.filter(cells != "").value_counts(name="\0count").iter_rows()
+        # Most rows must have a known name, since these columns hold other things too.
+        if sum(n if kinds.of_type(cell) != Kind.UNKNOWN else -n for cell, n in counts) > 0:
+            types = cells
+            columns = {role: column for role, column in columns.items() if column != name}
     if types is None or name is None:
         return part
     columns[EVENT_TYPE.meaning] = name

@@ -245,6 +245,14 @@ USER_AGENT = Role(
 )
 BOT_FLAG = Role("crawler flag", USER_AGENT.flag, ("isbot bot iscrawler isrobot isspider",))
 CLICKED = Role("click flag", EVENT_TYPE.flag, ("clicked isclick isclicked wasclicked click clk",))
+OTHER_TYPE = Role(
+    EVENT_TYPE.meaning,
+    EVENT_TYPE.flag,
+    (
+        "eventkind eventaction activitytype transactiontype saletype salekind ordertype linetype "
+        "recordtype reaction feedback verb kind",
+    ),
+)
 GROUP = Role(
     "variant group",
     "--group-column",

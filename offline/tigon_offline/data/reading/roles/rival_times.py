@@ -37,7 +37,7 @@ def check_rival_times(table: Table, user: str, item: str, time: str) -> None:
     sample = table.frame.head(_SAMPLE_ROWS).select(chosen).collect().drop_nulls([user, item, time])
     for rival in rivals:
         rows = sample.filter(pl.col(rival).str.contains(_LIKE_TIME))
-        refines = rows[rival].str.starts_with(rows[time]).all()
+        refines = rows.select(pl.col(rival).str.starts_with(pl.col(time)).all()).item()
         if len(rows) <= len(sample) / 2 or refines:
             continue
         items, of_items = rows[item].n_unique(), rows.n_unique([item, rival])

@@ -42,6 +42,10 @@ def read_amounts(
     amounts = {}
     for role, column in zip(roles, cells, strict=True):
         given = options.quantity_column if role is QUANTITY else options.value_column
+        # Without its quantities, a log's returns would be purchases.
+        is_needed = role is QUANTITY and column.dtype == pl.String
+        if is_needed and column.str.contains(r"^\s*-\d").any():
+            given = column.name
         with optional(role, given, findings):
             numbers = read_numbers(column, typing)
             if numbers.count():
