@@ -15,6 +15,7 @@ import pytest
 import xlsxwriter
 
 from tigon_models.errors import InputError
+from tigon_offline.data.reading.opening.text import Text, as_text
 
 EVENTS = [
     ("NA", "007", 1705311000),
@@ -149,6 +150,13 @@ def test_a_file_that_mixes_encodings_is_refused(read, write, filler):
     between = "".join(f"u,{'i' * 200},{1705311000 + n}\n" for n in range(filler))
     with pytest.raises(InputError, match="mixes encodings"):
         read(write((CLEAN + between).encode() + BODY.encode("cp1252")))
+
+
+@pytest.mark.parametrize("user", ["ann", "Zoë", "日本"])
+@pytest.mark.parametrize("offset", [100, 2**20 - 1, 2**20 + 100])
+def test_utf_8_is_streamed_wherever_its_first_letter_falls(write, user, offset):
+    path = write(HEADER.ljust(offset, "\n") + f"{user},a,1705311000\n")
+    assert as_text(path, "log", None) == Text(path, "UTF-8")
 
 
 def test_a_named_encoding(read, write):

@@ -191,6 +191,12 @@ def test_an_orders_status_may_be_on_its_first_line_alone(read):
     assert [event[1] for event in reading.events] == ["i2", "i3"]
 
 
+def test_a_row_for_each_change_of_an_orders_status(read):
+    statuses = ["paid", "cancelled", "failed", "paid"]
+    reading = read(log(order_id=list("aabb"), item_id=list("xxyy"), status=statuses))
+    assert reading.events == [("u", "y", T + 3)]
+
+
 def test_a_shops_own_status_codes(read):
     frame = log(order_status_id=[5, 7])
     assert len(read(frame, status_column="order_status_id", failed_statuses=["7"]).events) == 1

@@ -76,6 +76,14 @@ def test_a_time_that_is_not_the_events_names_its_rival(read, name, steady, rival
     assert len(read(frame.rename({rival: "shipped_at"})).events) == 12
 
 
+def test_a_rival_time_is_known_by_its_dates(read):
+    frame = orders(list("abc")).with_columns(
+        timestamp=T, Gehört=pl.Series(["1 Mar 2023", "2 Mar 2023", "9 May 2023"])
+    )
+    with pytest.raises(InputError, match="'timestamp' and 'Gehört'"):
+        read(frame)
+
+
 @pytest.mark.parametrize(
     "record",
     [

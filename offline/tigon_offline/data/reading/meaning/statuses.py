@@ -47,6 +47,7 @@ _SAMPLE_ROWS = 10_000
 class Statuses:
     names: list[str]  # the columns that decided
     failed: pl.Series  # [rows]
+    cancelled: pl.Series  # [rows]; those of the failed that can't be tried again
     refunded: pl.Series  # [rows]
 
 
@@ -87,10 +88,12 @@ def read_statuses(
             verdicts.append(column.replace_strict(verdict, default=None, return_dtype=pl.String))
     if not verdicts:
         return None
-    failed, refunded = pl.DataFrame(verdicts).select(
-        pl.any_horizontal(pl.all().eq_missing(name)).alias(name) for name in ("failed", "refunded")
+    failed, cancelled, refunded = pl.DataFrame(verdicts).select(
+        pl.any_horizontal(pl.all().eq_missing(name)).alias(name)
+        for name in ("failed", "cancelled", "refunded")
     )
-    return Statuses([column.name for column in verdicts], failed, refunded & ~failed)
+    failed |= cancelled
+    return Statuses([column.name for column in verdicts], failed, cancelled, refunded & ~failed)
 
 
 def _match(pattern: re.Pattern[str], name: str) -> re.Match[str] | None:
@@ -113,7 +116,9 @@ def _verdict(status: str, stated: set[str]) -> str | None:
     if _UNDECIDED.search(text):
         return None
     if _FAILED.search(text):
-        return None if _ABOUT_REFUND.search(text) and " " in text else "failed"
+        if _ABOUT_REFUND.search(text) and " " in text:
+            return None
+        return "cancelled" if re.search("cancel|storn|annul", text) else "failed"
     return "refunded" if _REFUNDED.search(text) else None
 
 

@@ -14,8 +14,9 @@ from tigon_offline.data.reading.opening.limits import BLOCK_BYTES
 UTF_8, WINDOWS_1252 = "UTF-8", "Windows-1252"
 FORMATS = "CSV, JSON, JSON Lines, Parquet, Arrow or xlsx"
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# What `_clean` removes would make a file look binary. UTF-16 has a NUL after every Latin letter.
-_PADDING = re.compile(rb"\0(?<=[^\0]{2}[ -~\xa0-\xfd]\0)\0*|\x1a+$")
+# Padding and separators would make a text look binary. UTF-16 has a NUL after each Latin letter.
+_PADDING = re.compile(rb"\0(?<=[^\0]{2}[ -~\xa0-\xfd]\0)\0*")
+_CONTROLS = bytes.maketrans(bytes(range(0x1A, 0x20)), b" " * 6)
 _UTF_8_LETTER = re.compile(rb"[\xc2\xc3][\xa0-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf")
 
 
@@ -37,13 +38,12 @@ def as_text(content: Content, name: str, encoding: str | None) -> Text:
 
     One `encoding` serves a log and its catalogue, so it holds for the files that aren't Unicode.
     """
-    found = chardet.detect(
-        _sample(content), max_bytes=BLOCK_BYTES, include_encodings=[*_UNICODE, "cp1252"]
-    )["encoding"]
+    sample, choices = _sample(content), [*_UNICODE, "ascii", "cp1252"]
+    found = chardet.detect(sample, max_bytes=2 * BLOCK_BYTES, include_encodings=choices)["encoding"]
     if found is None and encoding is None:
         raise InputError(f"{name} is not {FORMATS}; export it as one, or if it is, give --encoding")
     found = (found or "").lower()
-    if found.startswith("utf-8"):
+    if found.startswith("utf-8") or (found == "ascii" and encoding is None):
         text, start = Text(content, UTF_8), head(content)
         irregular = b"\0" in start or b"\x1a" in start or re.search(rb"\r[^\n]", start)
         return text.cleaned(name) if irregular else text
@@ -56,7 +56,8 @@ def _sample(content: Content) -> bytes:
     with stream(content) as file:
         blocks = iter(partial(file.read, BLOCK_BYTES), b"")
         block = next((each for each in blocks if not each.isascii()), None)
-    return _PADDING.sub(b"", head(content) if block is None else block)
+        block = head(content) if block is None else block + file.read(4)  # a letter's last bytes
+    return _PADDING.sub(b"", block).translate(_CONTROLS)
 
 
 def _decode(content: Content, name: str, encoding: str) -> bytes:

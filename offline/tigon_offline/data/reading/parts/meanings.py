@@ -121,6 +121,17 @@ def _with_statuses(
     sales = ~_has_type(part, lambda n: bool(n) and kinds.of_type(n) not in _MAY_BE_SALES)
     if name := part.columns.get(QUANTITY.meaning):
         sales &= ~part.details[name].cast(pl.String).str.contains(r"^\s*-").fill_null(False)
+    failed = found.failed & sales
+    if order and found.cancelled.any():  # a log may have a row for each change of an order's status
+        rows = lines().with_columns(
+            item=pl.Series(part.items.codes),
+            user=pl.Series(part.users.codes),
+            cancelled=found.cancelled & sales,
+        )
+        earlier = (
+            pl.col("cancelled").any().over("order", "user", "item") & pl.col("order").is_not_null()
+        )
+        failed |= rows.select(earlier).to_series() & sales
     if (refunded := found.refunded & sales).any():
         decision = f"{count_of(int(refunded.sum()), 'refunded line')} read as returns"
         findings.decide(table.name, decision, STATUS.flag)
@@ -129,7 +140,7 @@ def _with_statuses(
     return replace(
         part,
         columns=part.columns | {STATUS.meaning: " + ".join(found.names)},
-        left_out=part.left_out | {CANCELLED: (found.failed & sales).to_numpy()},
+        left_out=part.left_out | {CANCELLED: failed.to_numpy()},
     )
 
 

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from tigon_models.errors import InputError
-from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.opening.table import Table, is_usable_name
 from tigon_offline.data.reading.roles.names import TIME, leaf, plain, words
 
 _VAGUE = re.compile("timestamp|ts|date|time|datetime|day|(?:date)?(?:created|added)(?:at|on|date)?")
@@ -14,8 +14,12 @@ _NO_EVENTS = re.compile(
     "ship|deliver|updat|modif|birth|releas|expir|publish|due|sent|receiv|refund|return|cancel"
     "|fulfil|launch|ingest|load|export|sync|server|process"
 )
-_LIKE_TIME = r"\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|^\d{8,19}(?:\.\d+)?$|\pL{3}.* \d{4}"
-_SAMPLE_ROWS = 50_000
+_LIKE_DATE = (
+    r"^\s*(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.](?:19|20)\d\d|\d\d?/\d\d?/\d\d\b"
+    r"|(?:\d\d? \pL{3,9}|\pL{3,9} \d\d?),? \d{4})"
+)
+_LIKE_TIME = rf"{_LIKE_DATE}|^\d{{8,19}}(?:\.\d+)?$"
+_FIRST_ROWS, _SAMPLE_ROWS = 100, 50_000
 
 
 def check_rival_times(table: Table, user: str, item: str, time: str) -> None:
@@ -27,10 +31,18 @@ def check_rival_times(table: Table, user: str, item: str, time: str) -> None:
         name
         for name in table.columns
         if name not in (user, item, time)
-        and not schema[name].is_nested()
-        and any(map(_TIME_WORD.fullmatch, words(name)))
+        and (schema[name] == pl.String or schema[name].is_numeric() or schema[name].is_temporal())
+        and is_usable_name(name)
         and not _NO_EVENTS.search(plain(name))
     ]
+    if rivals:
+        first = table.frame.head(_FIRST_ROWS).select(pl.col(rivals).cast(pl.String)).collect()
+        rivals = [
+            column.name
+            for column in first
+            if column.str.contains(_LIKE_DATE).any()
+            or any(map(_TIME_WORD.fullmatch, words(column.name)))  # Unix times look like IDs
+        ]
     if not rivals:
         return
     chosen = pl.col(user, item, time, *rivals).cast(pl.String)
