@@ -3,12 +3,14 @@
 import json
 import time
 
+import polars as pl
 import pytest
 
 from tests.cli.test_stored_events import EVENTS, T, contents, events_at, put
 from tests.support.shop import writable_copy
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.errors import InputError
+from tigon_offline.data.reading.load import read_dataset
 from tigon_service.backups.file import is_backup
 from tigon_service.backups.sections import open_backup
 from tigon_service.events.event import Event
@@ -127,6 +129,9 @@ def test_a_cut_backup_restores_nothing(items, store, story_model, tmp_path, run_
     backup.write_text("".join(backup.read_text().splitlines(keepends=True)[:2]))
     assert "cut short" in run_tigon("items", "import", story_model(), backup, "--store", other).err
     assert not other.exists()
+    log = pl.DataFrame({"user": ["u"], "item": ["b"], "timestamp": [T]})
+    with pytest.raises(InputError, match="cut short"):
+        read_dataset(log, backup)
 
 
 def test_the_previous_format_restores_unless_it_is_cut(items, tmp_path):

@@ -17,6 +17,9 @@ from tigon_offline.data.table_files import is_safe_text, table_from_rows
 
 STATE = "_tigon"
 TABLE_FORMAT = 1
+# How a backup's lines start that hold no item.
+_OWN_LINE = b'{"_tigon":{"format":'
+_FIRST_LINE, _LAST_LINE = _OWN_LINE + b"3}", _OWN_LINE + b'3,"totals"'
 _FAULTS = (ValueError, TypeError, KeyError, AttributeError)
 
 
@@ -77,10 +80,11 @@ def records_of_table(table: pl.DataFrame, source: str) -> list[ItemRecord]:
 
 
 def records_of_lines(lines: Iterable[bytes], source: str) -> list[ItemRecord]:
-    records = []
+    records, is_open = [], False
     for number, line in enumerate(lines, start=1):
+        is_open = (is_open or line.startswith(_FIRST_LINE)) and not line.startswith(_LAST_LINE)
         try:
-            if line.strip():
+            if line.strip() and not line.startswith(_OWN_LINE):
                 fields = orjson.loads(line.decode("utf-8-sig"))
                 orjson.dumps(fields)  # it reads deeper nesting than it writes
                 records.append(
@@ -88,6 +92,8 @@ def records_of_lines(lines: Iterable[bytes], source: str) -> list[ItemRecord]:
                 )
         except _FAULTS as error:
             raise _unreadable(f"{source}, line {number}", error) from None
+    if is_open:
+        raise InputError(f"{source} is a backup that was cut short; export it again")
     return records
 
 

@@ -37,7 +37,6 @@ Part = TypeVar("Part")
 _ROW_BYTES = 8  # the least that a row takes in memory
 # A backup is also a catalogue, without the lines that hold no item.
 _BACKUP = re.compile(rb'(?:\xef\xbb\xbf)?(?=\{).*"_tigon": ?\{"format"')
-_OTHER_LINE = b'{"_tigon":{"format":'
 _MARKUP = re.compile(r"\s*<(?:[?!]|[A-Za-z][\w:.-]*(?:\s|/?>(?![,;\t])))")
 _WORKBOOK_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
@@ -54,8 +53,7 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
         return None if table is None else read(table)
     if _BACKUP.match(start):
         with stream(content) as file:
-            lines = (b"" if line.startswith(_OTHER_LINE) else line for line in file)
-            records = records_of_lines(lines, name)
+            records = records_of_lines(file, name)
         return read(table_of_records(records, name)) if records else None
     text = as_text(content, name, options.encoding)
     if not text.first_lines.strip():
