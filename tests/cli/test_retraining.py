@@ -34,6 +34,16 @@ def test_pruning_spares_the_newest_the_current_and_the_tested(story_model, tmp_p
     assert "holds no" in run_tigon("models", "prune", tmp_path / "none", "--keep=1").err
 
 
+def test_refused_versions_dont_push_out_the_way_back(story_model, tmp_path, run_tigon):
+    directory = copy_model(story_model(), tmp_path / "model")
+    first = directory.open()
+    for name in "abc":
+        copy_model(first.path, first.path.with_name(name))
+    directory.activate("c")
+    assert run_tigon("models", "prune", directory.path, "--keep=2").out == "Removed a.\n"
+    assert directory.rollback() == first.version
+
+
 def test_intervals(run_tigon, tmp_path):
     assert [parse_interval(text) for text in ("90s", "1.5h", "7 D")] == [90, 1.5 * HOUR, 7 * DAY]
     for flags in (["--every=60"], ["--every=0h"], ["--every=1h", "--set=nope=1"]):

@@ -85,7 +85,7 @@ def prune(
     model_dir: ModelDir,
     keep: Annotated[int, typer.Option(metavar="N", help="How many of the newest versions stay.")],
 ) -> None:
-    """Remove old versions. The current one and any under test stay too."""
+    """Remove old versions, but not the current one, one under test, or (if N > 1) the previous."""
     from tigon_models.bundle.pruning import prune_versions
 
     removed = prune_versions(model_dir, keep)

@@ -38,6 +38,11 @@ class ModelDirectory:
     def current(self) -> str:
         return self._activations()[-1]
 
+    def previous(self) -> str | None:
+        """Return the version that a rollback would make current."""
+        earlier = self._activations()[:-1] if self.has_current() else []
+        return next(filter(self.versions().__contains__, reversed(earlier)), None)
+
     def current_since(self) -> float:
         return self._pointer.stat().st_mtime
 

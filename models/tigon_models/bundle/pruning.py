@@ -13,12 +13,18 @@ def check_keep(keep: int) -> None:
 
 
 def prune_versions(path: str | PathLike[str], keep: int) -> list[str]:
-    """Keep the newest versions, the current one and those under test. Return the others' names."""
+    """Keep the newest versions, the current one and those under test. Return the others' names.
+
+    Unless only one is to be kept, the version that a rollback goes to stays too.
+    """
     check_keep(keep)
     directory = ModelDirectory(path)
     if not directory.versions():
         directory.current()  # raises, and says what is missing
     with directory.lock("experiment"), ending_experiment(directory):
         running = read_experiment(path)
-        tested = (running.control, running.variant) if running else ()
-        return directory.remove(name for name in directory.versions()[:-keep] if name not in tested)
+        spared = {running.control, running.variant} if running else set()
+        # Refused versions are newer than it, and must not cost the way back.
+        if keep > 1 and (previous := directory.previous()):
+            spared.add(previous)
+        return directory.remove(name for name in directory.versions()[:-keep] if name not in spared)
