@@ -17,6 +17,7 @@ from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of, optional
 from tigon_offline.data.reading.flattening.item_fields import usual_fields
+from tigon_offline.data.reading.grouping.baskets import real_order_ids
 from tigon_offline.data.reading.grouping.coded import Coded
 from tigon_offline.data.reading.meaning.event_types import (
     given_kinds,
@@ -139,7 +140,7 @@ def read_events(
     rows = slice(None) if keep.all() else keep
     users = Coded.concat([part.users for part in parts])
     items = Coded.concat([part.items for part in parts])
-    items = Coded(items.ids, items.codes[rows])
+    users, items = Coded(users.ids, users.codes[rows]), Coded(items.ids, items.codes[rows])
     details, order_ids = _read_details(parts, np.split(keep, starts[1:-1]), options, findings)
     kinds = given_kinds(options, model_kinds)
     type_names, numbers = number_types(
@@ -156,6 +157,9 @@ def read_events(
         details["types"] = numbers
     written = pl.DataFrame()
     if verbatim:
+        if order_ids is not None and not parts[0].is_export:
+            seconds = microseconds[rows] // MICROSECONDS
+            order_ids = real_order_ids(order_ids, users, seconds, details, options, findings)
         carried = pl.concat([carried_columns(part, options, findings) for part in parts])
         written = carried.with_columns(event_type=types.replace("", None)).filter(keep)
     else:
@@ -165,7 +169,7 @@ def read_events(
         if name not in details:
             columns.pop(role.meaning, None)
     return Events(
-        Coded(users.ids, users.codes[rows]),
+        users,
         items,
         microseconds[rows],
         columns,

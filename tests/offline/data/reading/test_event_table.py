@@ -41,6 +41,15 @@ def test_context_columns():
     assert "left out context" in findings.warnings[0]
 
 
+@pytest.mark.parametrize(("orders", "kept"), [("11111111", ""), ("00aa00bb", "aabb")])
+def test_what_is_no_order_id_reaches_no_store(orders, kept):
+    rows = [
+        LINE | {"user_id": f"u{n // 4}", "timestamp": LINE["timestamp"] + n, "order": order}
+        for n, order in enumerate(orders)
+    ]
+    assert "".join(table(rows)["order_id"].drop_nulls()) == kept
+
+
 def test_a_concerts_id_is_no_event_id():
     rows = [LINE | {"timestamp": LINE["timestamp"] + n, "event_id": "gig"} for n in range(2)]
     assert table(rows)["event_id"].count() == 0

@@ -1,10 +1,12 @@
 """Decide which of a log's events are baskets, and put each basket's lines in one order."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.counts.visits import NO_ORDER, Ties, basket_numbers, group_visits
@@ -13,7 +15,10 @@ from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.reading.findings import Findings, optional
+from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.grouping.ordering import order_events
 from tigon_offline.data.reading.roles.names import ORDER, listing
+from tigon_offline.data.reading.typing.details import number_orders
 
 _SAMPLE = 1_000
 
@@ -82,6 +87,26 @@ def find_baskets(
             numbers[lines[scattered[ids]]] = NO_ORDER
         return numbers
     return None
+
+
+def real_order_ids(
+    order_ids: pl.Series,
+    users: Coded,
+    seconds: Ints,
+    details: Mapping[str, NDArray[Any]],
+    options: InputOptions,
+    findings: Findings,
+) -> pl.Series | None:
+    """Blank the IDs that `find_baskets` rejects. A store would take their events for purchases."""
+    user_ids, numbers = users.ranks()
+    offsets, rows, timestamps = order_events(numbers, np.arange(len(numbers)), seconds)
+    types = details["types"][rows] + 1 if "types" in details else None  # untyped is -1
+    quantities = details["quantities"][rows] if "quantities" in details else None
+    log = Log(user_ids, offsets, rows, timestamps, types=types, quantities=quantities)
+    distinct, orders = number_orders(order_ids)
+    if (baskets := find_baskets(log, orders[rows], distinct, options, findings)) is None:
+        return None
+    return order_ids.clone().scatter(np.sort(rows[baskets == NO_ORDER]), None)
 
 
 def _examples(order_ids: pl.Series, chosen: Mask) -> str:
