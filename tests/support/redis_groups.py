@@ -172,7 +172,7 @@ class SentinelGroup(_Group):
             "127.0.0.1", self.primary.port, username="tigon", password="secret"
         ) as own:
             own.execute_command("ACL SETUSER", "default", "off")
-            own.client_kill_filter(_type="replica")
+            own.client_kill_filter(_type="slave")
             own.client_kill_filter(user="default")
             yield
             self._wait_for_promotion()

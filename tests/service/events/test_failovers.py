@@ -67,6 +67,8 @@ def test_a_dead_node_affects_only_its_users_and_loses_nothing(needs_redis, tmp_p
         replica.freeze()
         with pytest.raises(WritesRefused, match="too few replicas"):
             store.append(crowd("a"))
+        with pytest.raises(WritesRefused, match="too few replicas"):
+            [store.take_back(user, "taken by an unconfirmed try") for user in USERS]
         replica.thaw()
         cluster.primaries[-1].kill()
         with pytest.raises(StoreError) as caught:

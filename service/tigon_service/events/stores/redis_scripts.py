@@ -258,6 +258,9 @@ end
 return '[' .. table.concat(histories, ',') .. ']'
 """
 
+# KEYS: head. A write that changes nothing, so that WAIT covers all that came before it.
+CONFIRM = f"{_START}{DESPITE_MAXMEMORY} {_CLAIM}"
+
 # KEYS: head, a history. ARGV: the ranks of the first and the last record.
 RECORDS = f"{_START}return call('ZRANGE', KEYS[2], ARGV[1], ARGV[2])"
 

@@ -127,6 +127,8 @@ class RedisUsers:
         for records in self._oldest(owner) if is_whole else self._chosen(owner, is_chosen):
             self._blank(records)
             removed += self._remove(owner, records)
+        if not removed:  # an earlier try may have removed them, unconfirmed by any replica
+            self._redis.write([Call(scripts.CONFIRM, self._keys(owner))])
         return removed
 
     def note_erasure(self, user_id: str, until: int) -> None:
