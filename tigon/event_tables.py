@@ -1,13 +1,11 @@
 """Between a store's events and the tables that the reader and the trainer take."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import orjson
 import polars as pl
 
-from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_offline.data.reading.event_table import SCHEMA, TIME_TYPE
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_service.events.event import Event
@@ -75,15 +73,6 @@ def without_erased(
         findings.warnings.append(
             f"left out {count_of(left_out, 'event')} of users who were erased from the store; "
             "remove them from the files too"
-        )
-    return kept
-
-
-def without_future(table: pl.DataFrame, findings: Findings) -> pl.DataFrame:
-    kept = table.filter(time.time() + CLOCK_SKEW >= _SECOND)
-    if late := len(table) - len(kept):
-        findings.warnings.append(
-            f"left out {count_of(late, 'event')} dated in the future; check --time-zone"
         )
     return kept
 

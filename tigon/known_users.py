@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from tigon.event_tables import user_batches, without_future
+from tigon.event_tables import user_batches
 from tigon_models.bundle.manifest import Manifest
 from tigon_models.errors import InputError
 from tigon_models.guests import is_guest
@@ -36,20 +36,20 @@ def store_users(
     command = f"tigon events import {shlex.quote(fspath(model_dir))} LOG"
     if not isinstance(path := locate_store(settings), Path):
         return f"To make the log's users known to the store at TIGON_STORE:  {command}"
-    findings = Findings()
-    kinds = manifest.events.kinds
+    findings, kinds = Findings(), manifest.events.kinds
+    sources = events if isinstance(events, list | tuple) else [events]
+    if any(isinstance(each, str | PathLike) and Path(each).is_fifo() for each in sources):
+        return f"A pipe can't be read a second time. To make the log's users known:  {command}"
     try:
         read = read_events(events, options, findings, verbatim=True, model_kinds=kinds)
-    except InputError:  # a pipe can be read only once
-        return f"The log can't be read a second time. To make its users known:  {command}"
-    table = without_future(event_table(read), findings)
+    except InputError as error:
+        return f"The log can't be read again ({error}). To make its users known:  {command}"
+    table = event_table(read)
     users = [each for each in table["user_id"].unique() if not is_guest(each)]
-    added = dropped = 0
+    table, added, dropped = table.filter(pl.col("user_id").is_in(users)), 0, 0
     try:
         with closing(SqliteEventStore(path, settings)) as store:
-            for batch in user_batches(
-                table.filter(pl.col("user_id").is_in(users)), _EVENTS_AT_ONCE
-            ):
+            for batch in user_batches(table, _EVENTS_AT_ONCE):
                 new = store.add_log(batch, manifest.events.ties, kinds)
                 added, dropped = added + sum(new), dropped + new.dropped
     except StoreError as error:

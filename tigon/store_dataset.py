@@ -57,7 +57,7 @@ def read_store_dataset(
     sources: list[TableSource] = [items] if is_given(items) else []
     with closing(open_event_store(settings)) as event_store:
         reach: dict[str, Any] = {"position": event_store.position(), "files_end": None}
-        table = table_of_events(_within_limits(event_store.scan(), settings, findings))
+        table = table_of_events(_within_limits(event_store.scan(), settings, model_kinds, findings))
         table = table.remove(pl.col("user_id").is_in(options.missing_ids))
         if is_given(events):
             read = read_events(
@@ -103,12 +103,12 @@ def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[TableSourc
 
 
 def _within_limits(
-    blocks: Iterable[list[Event]], settings: Settings, findings: Findings
+    blocks: Iterable[list[Event]], settings: Settings, kinds: EventKinds | None, findings: Findings
 ) -> Iterator[list[Event]]:
     """Leave out the repeats that the live counts did, or training would bring them back."""
     excess = 0
     for block in blocks:
-        yield (kept := without_excess_repeats(block, settings))
+        yield (kept := without_excess_repeats(block, settings, kinds))
         excess += len(block) - len(kept)
     if excess:
         findings.warnings.append(

@@ -40,8 +40,7 @@ def import_events(
         target.check_writable()  # a store that is down shows before a long read
         read = read_events(files, options, findings, verbatim=True, guests=True, model_kinds=kinds)
         ties = choose_ties(read.microseconds // 10**6, options, findings)
-        table = event_tables.with_merges_and_erasures(event_table(read), target, findings)
-        events = event_tables.without_future(table, findings)
+        events = event_tables.with_merges_and_erasures(event_table(read), target, findings)
         for remark in [*(f"Skipped {each}" for each in findings.skipped), *findings.warnings]:
             typer.echo(remark, err=True)
         for batch in event_tables.event_batches(event_tables.without_stored(events, target)):

@@ -3,6 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from tigon_models.kinds import EventKinds, Kinds
+
 
 class Event(NamedTuple):
     item_id: str
@@ -31,6 +35,20 @@ class Event(NamedTuple):
     @property
     def is_order(self) -> bool:
         return self.order_id is not None or self.value is not None
+
+
+def kinds_of(
+    table: EventKinds,
+    types: Sequence[str | None],
+    are_orders: Sequence[int],
+    quantities: Sequence[float | None],
+    ratings: Sequence[float | None],
+) -> Kinds:
+    """Return `table.of` for each event of these columns."""
+    names = list(zip(types, are_orders, strict=True))
+    by_name = {name: int(table.of_type(name[0], is_order=bool(name[1]))) for name in set(names)}
+    of_types = np.array([by_name[name] for name in names], dtype=np.int8)
+    return table.with_amounts(of_types, *np.array([quantities, ratings], dtype=np.float64))
 
 
 class StoredHistory(NamedTuple):

@@ -14,7 +14,7 @@ from tigon_models.counts.visits import Ties
 from tigon_models.guests import is_guest
 from tigon_models.kinds import EventKinds
 from tigon_models.timestamps import HOUR
-from tigon_service.events.event import Event
+from tigon_service.events.event import Event, kinds_of
 from tigon_service.events.stores.tallies import HASH_BITS
 from tigon_service.settings import Settings
 
@@ -52,7 +52,7 @@ def plan(
     for place in _storing_order(events, checksums, ties):
         repeater, hour, limit = limits[place]
         person = person_tag(None if repeater[0] == GUESTS else repeater[1:])
-        key = crc32(f"{hour}:{event_kinds[place]}{repeater}".encode(), checksums[place])
+        key = crc32(repeater.encode(), checksums[place] ^ (hour << 3 | event_kinds[place]))
         planned.append(
             Planned(place, owners[place], copies[place], event_kinds[place], person, key, limit)
         )
@@ -69,6 +69,9 @@ def _copies(events: Sequence[Event], owners: Sequence[str]) -> list[int]:
 
     Two identical lines are two events. Lines with one `event_id` are one event for each item.
     """
+    is_named = any(event.event_id for event in events)
+    if not is_named and len({event[:2] for event in events}) == len(events):  # as in most calls
+        return [event.copy for event in events]
     copies = []
     lines: dict[Hashable, int] = {}
     items: dict[Hashable, dict[str, int]] = {}
@@ -85,12 +88,13 @@ def _copies(events: Sequence[Event], owners: Sequence[str]) -> list[int]:
 
 
 def _kinds_of(events: Sequence[Event], kinds: EventKinds) -> list[int]:
-    names = [(event.event_type, event.is_order) for event in events]
-    by_name = {name: int(kinds.of_type(name[0], is_order=name[1])) for name in set(names)}
-    quantities = np.array([event.quantity for event in events], dtype=np.float64)
-    ratings = np.array([event.rating for event in events], dtype=np.float64)
-    of_types = np.array([by_name[name] for name in names], dtype=np.int8)
-    found: list[int] = kinds.with_amounts(of_types, quantities, ratings).tolist()
+    found: list[int] = kinds_of(
+        kinds,
+        [event.event_type for event in events],
+        [event.is_order for event in events],
+        [event.quantity for event in events],
+        [event.rating for event in events],
+    ).tolist()
     return found
 
 

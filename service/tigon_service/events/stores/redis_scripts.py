@@ -35,19 +35,23 @@ _APPENDED = struct.Struct("<IIII?II")
 def packed(event: Event, planned: Planned, now: int, partition: int, key: int, owner: int) -> bytes:
     """Return an event as APPEND reads it, given the places of its history's key and its owner."""
     item_id, timestamp, _, spelled, quantity, value, order_id, source, received_at = event[:9]
-    folded, rating = event.folded_type or None, _number(event.rating)
+    folded, rating = event.folded_type or None, b"null"
+    if event.rating is not None:
+        rating = dumps(float(event.rating))
     spelled = None if spelled == folded else spelled
-    details = dumps((_number(quantity), _number(value), order_id, source, spelled, partition))
+    if quantity is not None or value is not None:
+        quantity, value = _number(quantity), _number(value)
+    details = dumps((quantity, value, order_id, source, spelled, partition))
     rest = b""
-    if planned.copy or event.event_id or event.context or rating is not None:
+    if planned.copy or event.event_id or event.context or event.rating is not None:
         rest = b",%b,%b\r,%d,%b" % (
-            dumps(rating), context_json(event), planned.copy, dumps(event.event_id),
+            rating, context_json(event), planned.copy, dumps(event.event_id),
         )  # fmt: skip
     record = b",%d,%10d,%10d,%b\t,%b\n,%b\r%b]" % (
         _FIRST_KIND + planned.kind, timestamp, received_at or now, dumps(item_id), dumps(folded),
         details[1:-1], rest,
     )  # fmt: skip
-    ending = b",%d,%d,%b]" % (planned.person, event.is_order, dumps(rating))  # of its stream entry
+    ending = b",%d,%d,%b]" % (planned.person, event.is_order, rating)  # of its stream entry
     sizes = len(record), len(ending)
     head = _APPENDED.pack(
         key, owner, planned.repeat_limit, planned.repeat_key, event.is_return, *sizes
@@ -155,19 +159,21 @@ local merged = call('HMGET', KEYS[6], unpack(names))
 local erased = call('ZMSCORE', KEYS[7], unpack(digests))
 
 local function window(key, time, last)
-    local items, in_session = {{}}, ',0'
-    for _, other in ipairs(last) do
+    local items, count, in_session = {{}}, 0, '],0'
+    for i = 1, #last do
+        local other = last[i]
         if is_interest[byte(other, 15)] then
-            if not items[1] and time - time_of(other) <= {SESSION_GAP} then in_session = ',1' end
-            items[#items + 1] = item_of(other)
-            if items[{WINDOW}] then break end
+            if count == 0 and time - sub(other, 17, 26) <= {SESSION_GAP} then in_session = '],1' end
+            count = count + 1
+            items[count] = sub(other, 39, find(other, '\\t', 39, true) - 1)
+            if count == {WINDOW} then break end
         end
     end
-    if #last == {WINDOW} and not items[{WINDOW}] then
+    if #last == {WINDOW} and count < {WINDOW} then
         last = call('ZREVRANGEBYSCORE', key, time, '-inf', 'LIMIT', '0', '{WINDOW_SEARCH}')
         if #last > {WINDOW} then return window(key, time, last) end
     end
-    return ',[' .. table.concat(items, ',') .. ']' .. in_session
+    return table.concat(items, ','), in_session
 end
 
 local said, entries, owners, at = {{}}, {{}}, {{}}, 1
@@ -184,11 +190,11 @@ while at <= #events do
         outcome = 'm'
     else
         local last = call('ZREVRANGEBYSCORE', key, time, '-inf', 'LIMIT', '0', '{WINDOW}')
-        if is_new(key, record, time, last[1] and time_of(last[1]) == time) then
+        if is_new(key, record, time, last[1] and sub(last[1], 17, 26) - time == 0) then
             outcome, sequence = '1', sequence + 1
-            local earlier = window(key, time, last)
+            local earlier, in_session = window(key, time, last)
             call('ZADD', key, time, record)
-            if not last[1] or received_at(record) ~= now then
+            if not last[1] or sub(record, 28, 37) ~= now then
                 owners[#owners + 1] = received_at(record)
                 owners[#owners + 1] = names[owner]
             end
@@ -198,8 +204,8 @@ while at <= #events do
             if credit then increment(credit, ARGV[6]) end
             if is_kept and call('HINCRBY', KEYS[5], repeat_key, '1') <= limit then
                 entries[#entries + 1] = '[' .. stamp .. (is_return == 1 and ',1,' or ',0,') .. time
-                    .. sub(record, 38, find(record, '\\n', 39, true)) .. earlier
-                    .. sub(events, start + size, at - 1)
+                    .. sub(record, 38, find(record, '\\n', 39, true)) .. ',[' .. earlier
+                    .. in_session .. sub(events, start + size, at - 1)
             else
                 entries[#entries + 1] = '[' .. stamp .. ']'
                 if is_kept then outcome = 'u' end
