@@ -9,6 +9,7 @@ from os import PathLike, fspath
 
 from tigon import known_users
 from tigon.extras import require_training_extras
+from tigon.inherited import with_inherited
 from tigon.log_files import erasure_times, read_log
 from tigon.store_dataset import bundled_catalogue, read_store_dataset
 from tigon_models.bundle.directory import ModelDirectory
@@ -111,6 +112,7 @@ def train(
             require_whole_log(served, dataset)
     erased_at = erasure_times(serving) if update else []
     reporter.say(report.summary())
+    dataset = with_inherited(dataset, serving)
     run = partial(
         pipeline.train,
         dataset,

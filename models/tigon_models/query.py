@@ -19,7 +19,16 @@ Source = Literal[
     "pinned",
 ]
 ReasonKind = Literal[
-    "bought_before", "often_with", "like", "trending", "popular", "new", "boosted", "pinned"
+    "bought_before",
+    "seen_before",
+    "often_with",
+    "like",
+    "trending",
+    "popular",
+    "new",
+    "suggested",
+    "boosted",
+    "pinned",
 ]
 
 MAX_AMOUNT = 10**15  # of a quantity or a value, so that sums of them fit a float32
@@ -29,6 +38,7 @@ EVENT_COLUMNS = {
     "quantity": "quantities",
     "value": "values",
     "order_id": "order_ids",
+    "rating": "ratings",
 }
 
 
@@ -88,6 +98,8 @@ class Query(Selection):
     beam: int | None = None
     exclude_seen: bool | None = None
     only_seen: bool = False
+    max_seen: int | None = None
+    exclude_bought_days: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

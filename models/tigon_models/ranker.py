@@ -50,6 +50,8 @@ class Ranker:
         self.modes = modes_of(bundle.manifest.network)
         self.default_mode = bundle.manifest.defaults.mode
         self.engine = open_engine(bundle, engine, device, threads)
+        # A T5 takes tens of milliseconds for a query, and PyTorch may wait for a GPU.
+        self.is_slow = bundle.manifest.network.backbone == "t5" or self.engine.name == "torch"
         self.model = model = Model(bundle, self.engine, threads=threads, max_cold_age=max_cold_age)
         self.embedder, self.catalogue = model.embedder, model.catalogue
         self.stages = {mode: MODES[mode](model) for mode in self.modes}
@@ -86,9 +88,13 @@ class Ranker:
             self.model.counts.update(events)
 
     def similar(self, item_id: str, selection: Selection) -> Recommendation:
-        """Return the items whose vectors are nearest to one item's."""
+        """Return the items whose vectors are nearest to one item's.
+
+        Here and in `together`, a selection that is a query adds its user's exclusions and taste.
+        """
         with self.catalogue.lock:
             request = request_about(item_id, selection, self.model)
+            self._add_taste(request)
             vector = Encoding(self.catalogue.unit_vectors.take(request.history.rows), None)
             return self._rank(self._similar, [request], vector, Stopwatch({}))[0]
 
@@ -96,6 +102,7 @@ class Ranker:
         """Return what is bought with a product or a cart."""
         with self.catalogue.lock:
             request, query = self._read_cart(item_ids, selection)
+            self._add_taste(request)
             (answer,) = self._rank(self._together, [request], query, Stopwatch({}))
         if not len(self.model.counts.baskets):
             answer.warnings.append(NO_BASKETS)
@@ -105,6 +112,11 @@ class Ranker:
         """Return what `together` would score, for fitting its scorer."""
         request, query = self._read_cart(item_ids, Selection())
         return self._together.candidates([request], query, Stopwatch({}))[0]
+
+    def _add_taste(self, request: Request) -> None:
+        user = request.user
+        if user is not None and len(user.rows) and self.bundle.manifest.network.dense_head:
+            request.taste = self.engine.encode(network_input([user], self.model)).queries[0]
 
     def _read_cart(self, item_ids: Sequence[str], selection: Selection) -> tuple[Request, Encoding]:
         request = request_for_cart(item_ids, selection, self.model)

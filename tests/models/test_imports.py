@@ -1,10 +1,12 @@
 """What each way of running Tigon does without, shown in a fresh interpreter."""
 
+import re
 import subprocess
 import sys
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -22,6 +24,19 @@ catalogue.apply(catalogue.prepare([record]))
 recommender.ranker.warm_up()
 assert not recommender.recommend([("new", 1)]).fallback
 print(*{"torch", "polars", "scipy", "onnxruntime"} & set(sys.modules))
+"""
+TELEMETRY = """
+import os, runpy, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+
+class Watcher:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+            os._exit(0)
+
+sys.meta_path.insert(0, Watcher())
+exec(sys.argv.pop(1))
 """
 PARITY = """
 import sys, unittest
@@ -58,6 +73,27 @@ def with_requirements(*names):
 
 def test_serving_on_onnx_runtime_imports_no_training_library(story_model):
     assert run_python(SERVE, story_model()).stdout.split() == ["onnxruntime"]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        ["import tigon; tigon.Recommender"],
+        ["runpy.run_module('tigon', run_name='__main__')", "recommend", ".", "--out", "x.csv"],
+        ["import tigon_service.runtime.process"],  # a worker under the supervisor
+    ],
+    ids=["python", "command", "worker"],
+)
+def test_onnx_runtimes_telemetry_is_off_before_it_loads(entry):
+    assert run_python(TELEMETRY, *entry).stdout.split() == ["1"]
+
+
+def test_only_the_package_that_turns_it_off_imports_onnx_runtime():
+    root = Path(__file__).parents[2]
+    others = (
+        path for name in ("tigon", "offline", "service") for path in (root / name).rglob("*.py")
+    )
+    assert not [path for path in others if re.search("(import|from) onnxruntime", path.read_text())]
 
 
 def test_the_parity_suite_and_the_gpu_check_need_only_torch_and_numpy():

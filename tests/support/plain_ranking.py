@@ -28,7 +28,8 @@ def _holds(members, wanted):
     if not isinstance(wanted, dict):
         choices = wanted if isinstance(wanted, list) else [wanted]
         return any(
-            member == choice and isinstance(member, bool) == isinstance(choice, bool)
+            (member == choice and isinstance(member, bool) == isinstance(choice, bool))
+            or (type(choice) in (int, float) and member == f"{choice:g}")
             for member in members
             for choice in choices
         )

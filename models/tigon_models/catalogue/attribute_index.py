@@ -8,50 +8,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints, Mask
-from tigon_models.attributes import Attributes
-from tigon_models.bundle.files import Bundle
-from tigon_models.catalogue.attribute_table import AttributeTable, remembers_reading
-from tigon_models.catalogue.filters import Condition, index_entries
+from tigon_models.catalogue.filters import ADDED_KEYS, Condition
 from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.catalogue.index_entries import Entries
 
 CACHED_FILTERS = 64
 EDIT = np.dtype([("key", "i8"), ("number", "f8"), ("row", "i4"), ("revision", "u4")])
 
 
-def build_attribute_index(items: Iterable[Attributes]) -> dict[str, NDArray[Any]]:
-    """Return a bundle's index: entries sorted by key, then by number."""
+def build_attribute_index(items: Iterable[tuple[int, Entries]]) -> dict[str, NDArray[Any]]:
+    """Return a bundle's index, given each row's entries."""
     keys, numbers, rows = array("q"), array("d"), array("i")
-    for row, attributes in enumerate(items):
-        for key, number in index_entries(attributes):
+    for row, entries in items:
+        for key, number in entries:
             keys.append(key)
             numbers.append(number)
             rows.append(row)
-    columns = {"keys": np.array(keys), "numbers": np.array(numbers), "rows": np.array(rows)}
+    return sorted_index(
+        {"keys": np.array(keys), "numbers": np.array(numbers), "rows": np.array(rows)}
+    )
+
+
+def sorted_index(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     order = np.lexsort((columns["numbers"], columns["keys"]))
     return {name: column[order] for name, column in columns.items()}
-
-
-def bundled_index(bundle: Bundle) -> dict[str, NDArray[Any]]:
-    """An earlier release didn't index nested values, so there they are indexed now."""
-    table = AttributeTable(bundle.arrays("attributes"))
-    if remembers_reading(bundle) or not table.has_objects():
-        return bundle.arrays("attribute_index")
-    return build_attribute_index(map(table.__getitem__, range(bundle.manifest.item_count)))
 
 
 class AttributeIndex:
     """The bundle's sorted index, and a log of the entries of items that changed since."""
 
-    def __init__(self, bundled: Mapping[str, NDArray[Any]], item_count: int) -> None:
+    def __init__(self, bundled: Mapping[str, NDArray[Any]], added: Ints) -> None:
+        self._added = GrowingArray(added)  # when Tigon first met each row's item
         self._keys, self._numbers, self._rows = bundled["keys"], bundled["numbers"], bundled["rows"]
         self._edits = GrowingArray(np.empty(0, dtype=EDIT))
         # An entry counts while it has its row's revision. The bundle's have revision 0.
-        self._revisions = GrowingArray(np.zeros(item_count, dtype=np.uint32))
+        self._revisions = GrowingArray(np.zeros(len(added), dtype=np.uint32))
         self._rewritten = 0  # how often a row's logged entries went stale, since compacting
         self._cache: dict[Sequence[Condition], Mask] = {}
 
-    def replace(self, rows: Ints, entries: Sequence[Sequence[tuple[int, float]]]) -> None:
+    def replace(
+        self, rows: Ints, entries: Sequence[Sequence[tuple[int, float]]], added: Sequence[int]
+    ) -> None:
         """Give each of some distinct rows its new entries."""
+        self._added.grow_to(int(rows.max(initial=0)) + 1)
+        self._added.values[rows] = added
         self._revisions.grow_to(int(rows.max(initial=0)) + 1)
         revisions, counts = self._revisions.values, list(map(len, entries))
         self._rewritten += int(np.count_nonzero(revisions[rows]))
@@ -80,6 +80,8 @@ class AttributeIndex:
         return mask
 
     def _holds(self, condition: Condition) -> Mask:
+        if condition.keys == ADDED_KEYS:
+            return (self._added.values >= condition.low) & (self._added.values <= condition.high)
         revisions, edits = self._revisions.values, self._edits.values
         keys = np.array(condition.keys, dtype=np.int64)
         mask = np.zeros(len(revisions), dtype=np.bool_)

@@ -36,15 +36,14 @@ class AttributeTable:
         """Yield the rows whose JSON holds a word, in any case."""
         spellings = {word, word.lower(), word.upper(), word.title()}
         choices = b"|".join(re.escape(orjson.dumps(spelling)[1:-1]) for spelling in spellings)
-        pattern = re.compile(choices, re.IGNORECASE)
+        return self.rows_matching(re.compile(choices, re.IGNORECASE))
+
+    def rows_matching(self, pattern: re.Pattern[bytes]) -> Iterator[int]:
         position = 0
         while position < len(self._text) and (match := pattern.search(self._text, position)):
             row = int(self._offsets.searchsorted(match.start(), "right")) - 1
             yield row
             position = self._offsets[row + 1]
-
-    def has_objects(self) -> bool:
-        return re.search(rb'[:\[,]\{"', self._text) is not None
 
 
 def remembers_reading(bundle: Bundle) -> bool:

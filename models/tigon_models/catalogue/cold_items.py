@@ -9,8 +9,9 @@ import orjson
 from tigon_models.arrays import Floats, Ints, unit_rows
 from tigon_models.attributes import Attributes, Field, field_numbers
 from tigon_models.bundle.files import Bundle
-from tigon_models.catalogue.filters import index_entries
+from tigon_models.catalogue.index_entries import index_entries
 from tigon_models.catalogue.items import ItemRecord
+from tigon_models.catalogue.variants import NO_GROUP, group_key
 from tigon_models.engines.base import Engine
 from tigon_models.semantic_ids.quantizers import load_tokenizer
 from tigon_models.text.embedder import ItemEmbedder
@@ -34,12 +35,15 @@ class ItemUpdate:
     exists: bool
     attributes: bytes | None = None  # as JSON; None means the bundle's own
     index_entries: Sequence[tuple[int, float]] = ()
+    group: int = NO_GROUP
     hidden: bool = False
     registered_at: int | None = None
     vectors: ItemVectors | None = None
 
     @classmethod
-    def of(cls, record: ItemRecord, bundled: Attributes | None) -> "ItemUpdate":
+    def of(
+        cls, record: ItemRecord, bundled: Attributes | None, group_column: str | None
+    ) -> "ItemUpdate":
         # An amendment outlives its item when a newer catalogue drops that item.
         if record.deleted or (bundled is None and record.registered_at is None):
             return cls(item_id=record.item_id, exists=False)
@@ -49,6 +53,7 @@ class ItemUpdate:
             exists=True,
             attributes=bytes(memoryview(orjson.dumps(attributes))),  # without its spare room
             index_entries=index_entries(attributes),
+            group=group_key(group_column, record.item_id, attributes),
             hidden=record.hidden,
             registered_at=record.registered_at,
         )

@@ -3,23 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from hashlib import blake2b
-from itertools import chain
 
-from tigon_models.attributes import (
-    ARROW,
-    PATH_SEPARATOR,
-    Attributes,
-    Scalar,
-    as_path,
-    elements,
-    inner_values,
-    spell,
-)
+from tigon_models.attributes import ARROW, PATH_SEPARATOR, Scalar, as_path
+from tigon_models.catalogue.attribute_kinds import ADDED, AttributeKinds
+from tigon_models.catalogue.dates import read_bound
+from tigon_models.catalogue.index_entries import as_float, date_key, number_key, value_key
 from tigon_models.errors import RequestError
 
 OPERATORS = ("lt", "lte", "gt", "gte", "not")
+ADDED_KEYS = (number_key(ADDED),)
+_TIME_FORMS = 'a date or a time, such as "2026-03-01", "2026-03-01T09:30:00Z" or "now-30d"'
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,62 +25,35 @@ class Condition:
     negated: bool = False
 
 
-@lru_cache(maxsize=1 << 14)
-def _key(*parts: str) -> int:
-    text = "\0".join(parts).encode("utf-8", "surrogatepass")
-    return int.from_bytes(blake2b(text, digest_size=8).digest(), "little", signed=True)
-
-
-def value_key(name: str, value: Scalar) -> int:
-    kind = "text" if isinstance(value, str) else "flag" if isinstance(value, bool) else "number"
-    return _key(name, kind, spell(value))
-
-
-def _as_float(number: float) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        return math.inf if number > 0 else -math.inf
-
-
-def index_entries(attributes: Attributes) -> list[tuple[int, float]]:
-    """Return the (key, number) pairs under which conditions find an item."""
-    entries = []
-    nested = (each for name, value in attributes.items() for each in inner_values(name, value))
-    for name, value in chain(attributes.items(), nested):
-        members = value if isinstance(value, list) else [value]
-        scalars = elements(value)
-        scalars += [text for text in members if isinstance(text, str) and text not in scalars]
-        for scalar in scalars:
-            entries.append((value_key(name, scalar), 0.0))
-            if not isinstance(scalar, str | bool):
-                entries.append((_key(name), _as_float(scalar)))
-    return entries
-
-
-def parse_filter(conditions: Mapping[str, object], field: str = "filter") -> tuple[Condition, ...]:
+def parse_filter(
+    conditions: Mapping[str, object], kinds: AttributeKinds, now: int, field: str = "filter"
+) -> tuple[Condition, ...]:
     parsed: list[Condition] = []
     for name, wanted in conditions.items():
         place = f"{field}.{name[:80]}"
         if not isinstance(wanted, Mapping):
-            parsed.append(Condition(_one_of(name, wanted, place)))
+            parsed.append(Condition(_one_of(name, wanted, kinds, place)))
             continue
         if not wanted or not set(wanted) <= set(OPERATORS):
             raise RequestError(f"{place}: use one or more of {', '.join(OPERATORS)}")
         if "not" in wanted:
-            parsed.append(Condition(_one_of(name, wanted["not"], f"{place}.not"), negated=True))
-        if bounds := {operator: bound for operator, bound in wanted.items() if operator != "not"}:
-            parsed.append(_in_range(name, bounds, place))
+            keys = _one_of(name, wanted["not"], kinds, f"{place}.not")
+            parsed.append(Condition(keys, negated=True))
+        if bounds := {op: it for op, it in wanted.items() if op != "not" and it is not None}:
+            parsed.append(_in_range(name, bounds, kinds, now, place))
     return tuple(parsed)
 
 
-def _one_of(name: str, wanted: object, field: str) -> tuple[int, ...]:
-    values = wanted if isinstance(wanted, list | tuple) else [wanted]
+def _one_of(name: str, wanted: object, kinds: AttributeKinds, field: str) -> tuple[int, ...]:
+    if name == ADDED:
+        raise RequestError(f'{field}: takes a range, such as {{"gte": "now-30d"}}')
     keys = []
-    for value in values:
+    for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
         if not isinstance(value, Scalar) or (isinstance(value, float) and not math.isfinite(value)):
             raise RequestError(f"{field}: must be a string, a number, a boolean or a list of them")
-        keys.append(value_key(name, value))
+        if not (converted := kinds.convert(name, value)):
+            raise RequestError(f"{field}: {kinds.misfit(name, value)}")
+        keys += [value_key(name, each) for each in converted]
         # A category path may be asked for as the shop spells it.
         if isinstance(value, str):
             path = as_path(value, slashes="/" in value and not ARROW.search(value))
@@ -95,15 +61,37 @@ def _one_of(name: str, wanted: object, field: str) -> tuple[int, ...]:
     return tuple(keys)
 
 
-def _in_range(name: str, bounds: Mapping[str, object], field: str) -> Condition:
-    low, high = -math.inf, math.inf
+def _in_range(
+    name: str, bounds: Mapping[str, object], kinds: AttributeKinds, now: int, field: str
+) -> Condition:
+    """A range is one of numbers if it can be, and otherwise one of times."""
+    numbers = {operator: kinds.number(name, bound) for operator, bound in bounds.items()}
+    spans: dict[str, tuple[float, float]] = {
+        operator: (as_float(number), as_float(number))
+        for operator, number in numbers.items()
+        if number is not None and math.isfinite(as_float(number))
+    }
+    if len(spans) == len(bounds):
+        return _between((number_key(name),), spans)
+    takes_times = kinds.may_have(name, "date")
     for operator, bound in bounds.items():
-        is_number = isinstance(bound, int | float) and not isinstance(bound, bool)
-        number = _as_float(bound) if isinstance(bound, int | float) and is_number else math.nan
-        if not math.isfinite(number):
-            raise RequestError(f"{field}.{operator}: must be a finite number")
+        if takes_times and (span := read_bound(bound, now)):
+            spans[operator] = span
+        elif takes_times or operator not in spans:
+            forms = ["a finite number"] * kinds.may_have(name, "number")
+            if not (forms := forms + [_TIME_FORMS] * takes_times):
+                raise RequestError(f"{field}: a range needs numbers or dates; {kinds.had(name)}")
+            raise RequestError(f"{field}.{operator}: must be {', or '.join(forms)}")
+    if name == ADDED:
+        return _between(ADDED_KEYS, spans)
+    return _between(tuple(date_key(name, each) for each in kinds.date_orders(name, field)), spans)
+
+
+def _between(keys: tuple[int, ...], spans: Mapping[str, tuple[float, float]]) -> Condition:
+    low, high = -math.inf, math.inf
+    for operator, (first, last) in spans.items():
         if operator.startswith("g"):
-            low = max(low, number if operator == "gte" else math.nextafter(number, math.inf))
+            low = max(low, first if operator == "gte" else math.nextafter(last, math.inf))
         else:
-            high = min(high, number if operator == "lte" else math.nextafter(number, -math.inf))
-    return Condition((_key(name),), low, high)
+            high = min(high, last if operator == "lte" else math.nextafter(first, -math.inf))
+    return Condition(keys, low, high)

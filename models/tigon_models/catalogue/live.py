@@ -15,14 +15,16 @@ import orjson
 from tigon_models.arrays import Ints, Mask
 from tigon_models.attributes import Attributes, elements, spell
 from tigon_models.bundle.files import Bundle
-from tigon_models.catalogue.attribute_index import AttributeIndex, bundled_index
-from tigon_models.catalogue.attribute_kinds import AttributeKinds
+from tigon_models.catalogue.attribute_index import AttributeIndex
 from tigon_models.catalogue.attribute_table import AttributeTable, catalogue_reading
+from tigon_models.catalogue.bundled import read_attributes
 from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
-from tigon_models.catalogue.filters import Condition, index_entries
+from tigon_models.catalogue.filters import Condition
 from tigon_models.catalogue.growing import CompactUnitRows, GrowingArray, RowTable
+from tigon_models.catalogue.index_entries import index_entries
 from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
+from tigon_models.catalogue.variants import NO_GROUP, group_key
 from tigon_models.search.isolated import open_index
 from tigon_models.search.registered_index import RegisteredIndex
 from tigon_models.search.vector_index import VectorIndex
@@ -44,7 +46,7 @@ class LiveCatalogue:
         self.unit_vectors = RowTable(bundle.array("directions"))
         self.norms = RowTable(bundle.array("lengths"))
         self.codes = RowTable(bundle.array("codes"))
-        self.texts = (RowTable if manifest.is_format_1 else CompactUnitRows)(bundle.array("texts"))
+        self.texts = CompactUnitRows(bundle.array("texts"))
 
         self._bundle = bundle
         self._cold_item_encoder = cold_item_encoder
@@ -52,8 +54,11 @@ class LiveCatalogue:
         self.numbers = ItemNumbers(self._bundle_rows)
         self._table = AttributeTable(bundle.arrays("attributes"))
         self.reading = catalogue_reading(bundle)
-        self.kinds = AttributeKinds.of(bundle)
-        self._index = AttributeIndex(bundled_index(bundle), count)
+        stored = read_attributes(bundle)
+        self.kinds, self.group_column, self._added = stored.kinds, stored.group_column, stored.added
+        self._index = AttributeIndex(stored.by_value, stored.added)
+        self.groups = GrowingArray(stored.groups)  # by row
+        self.has_groups = bool(stored.groups.any())
         # As JSON, which takes a third of the room and no time of the garbage collector's.
         self._changes: dict[str, bytes | None] = {}  # None for a deleted item of the bundle's
         self._hidden: set[str] = set()
@@ -65,8 +70,7 @@ class LiveCatalogue:
         self._next_expiry = manifest.created_at + self._cold_life
         self._cold_expiries = GrowingArray(np.full(count - warm, float(self._next_expiry)))
 
-        stored = bundle.arrays("approximate")
-        indexes = {name: open_index(array) for name, array in stored.items()}
+        indexes = {name: open_index(it) for name, it in bundle.arrays("approximate").items()}
         vectors = self.unit_vectors.bundled
         self.warm_index = VectorIndex(0, vectors[:warm], indexes.get("warm"))
         self.registered_index = RegisteredIndex(count, bundle.array("sample_queries"), self.lock)
@@ -96,6 +100,13 @@ class LiveCatalogue:
     def matching(self, conditions: tuple[Condition, ...]) -> Mask:
         """Return which rows pass a filter, visible or not. The caller must not change the mask."""
         return self._index.matching(conditions)
+
+    def with_variants(self, rows: Ints) -> Ints:
+        """Return some rows, and those of their items' variants."""
+        groups = self.groups.values
+        if not self.has_groups or not len(own := groups[rows][groups[rows] != NO_GROUP]):
+            return rows
+        return np.append(rows, np.flatnonzero(np.isin(groups, own)))
 
     @property
     def cold_count(self) -> int:
@@ -149,13 +160,17 @@ class LiveCatalogue:
         changes, cold = [], []
         for item_id in removed:
             bundled = self.bundled(item_id)
-            entries = index_entries(bundled or {})
             changes.append(
-                ItemUpdate(item_id=item_id, exists=bundled is not None, index_entries=entries)
+                ItemUpdate(
+                    item_id=item_id,
+                    exists=bundled is not None,
+                    index_entries=index_entries(bundled or {}),
+                    group=group_key(self.group_column, item_id, bundled or {}),
+                )
             )
         for record in records:
             bundled = self.bundled(record.item_id)
-            changes.append(change := ItemUpdate.of(record, bundled))
+            changes.append(change := ItemUpdate.of(record, bundled, self.group_column))
             if change.exists and not self.is_warm(record.item_id):
                 cold.append((change, record, bundled))
         self._cold_item_encoder.place(cold)
@@ -174,10 +189,20 @@ class LiveCatalogue:
             present = moves[:, 1] != NO_ROW
             latest, (old_rows, rows) = list(compress(latest, present)), moves[present].T
             self._visible.values[rows] = [not change.hidden for change in latest]
-            self._index.replace(rows, [change.index_entries for change in latest])
+            entries = [change.index_entries for change in latest]
+            self._index.replace(rows, entries, list(map(self._first_met, latest)))
+            self.groups.grow_to(len(self.item_ids))
+            self.groups.values[rows] = [change.group for change in latest]
+            self.has_groups |= any(change.group != NO_GROUP for change in latest)
             self._set_expiries(rows, latest)
             placed = self._set_vectors(old_rows, rows, latest)
             self.registered_index.update(self.unit_vectors.added.values, placed.tolist())
+
+    def _first_met(self, change: ItemUpdate) -> int:
+        """Registering an item that the bundle has doesn't make it new."""
+        row = self._bundle_rows.get(change.item_id)
+        times = (change.registered_at, None if row is None else int(self._added[row]))
+        return min(each for each in times if each is not None)
 
     def _move(self, change: ItemUpdate) -> tuple[int, int]:
         """Note an item's new state, and return its old row and its new one."""

@@ -10,7 +10,7 @@ from tigon_models.ranking.features.registry import Features
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
 from tigon_models.ranking.scorers import ByFeature, Generative, Popularity, Reranker, Scorer
-from tigon_models.ranking.select.boosts import boosted_scores
+from tigon_models.ranking.select.boosts import boosted_scores, taste_scores
 from tigon_models.ranking.select.listing import Listing
 from tigon_models.ranking.select.reasons import Explainer, PairShares, cart_pairs, history_pairs
 from tigon_models.ranking.sources.base import CandidateSource
@@ -47,7 +47,7 @@ class Stages:
     ) -> None:
         """A tier fills `margin` more places than it is sized for, if its sources find more."""
         self._margin = margin
-        self._catalogue = model.catalogue
+        self._model, self._catalogue = model, model.catalogue
         self.sources = [*(kind(model) for kind in kinds), Boosted(model)]
         self.features = Features(scorer.features, model)
         self.scorer = scorer
@@ -75,6 +75,8 @@ class Stages:
             reach = constraints.places + self._margin
             table.features = self.features(table)
             table.scores = boosted_scores(table, self.scorer, reach)
+            if (taste := table.request.taste) is not None:
+                table.scores = table.scores + taste_scores(table, taste, self._model)
             if listing.extend(table, reach):
                 return listing.page()
             if constraints.tops_up and constraints.places > len(constraints.eligible):

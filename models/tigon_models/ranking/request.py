@@ -1,26 +1,33 @@
 """A query, checked and translated into the catalogue's rows."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
 
-from tigon_models.arrays import NO_INTS, Ints, Mask
+from tigon_models.arrays import NO_INTS, Floats, Ints, Mask
 from tigon_models.bundle.manifest import modes_of
 from tigon_models.catalogue.filters import parse_filter
 from tigon_models.catalogue.live import NO_ROW
 from tigon_models.errors import RequestError
+from tigon_models.kinds import Kind
 from tigon_models.query import Mode, Query, Selection
 from tigon_models.ranking.cart import cart_history
-from tigon_models.ranking.history import History, read_history
+from tigon_models.ranking.history import History, kinds_of_types, read_history
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.rules import Rules, read_rules
+from tigon_models.timestamps import DAY
 
 FIRST_TIER, TIER_GROWTH = 10, 5  # in places of the list
 DIVERSITY_POOL = 4  # candidates per place in the list
 NO_DENSE_HEAD = "this model has no dense head, so it can't rank cold items or compare items"
+NO_PURCHASES = (
+    "exclude_bought_days: nothing tells purchases from other events; send them with their "
+    "`event_type` or `order_id`, or use exclude_seen"
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -37,6 +44,9 @@ class Constraints:
     is_given: bool  # whether the request names the items to rank, so that all are candidates
     places: int  # of the list, that this tier is to fill
     tops_up: bool  # whether a mode may go beyond its own candidates, as they are too few
+    seen: Ints = field(default_factory=lambda: NO_INTS)  # the user's own items
+    bought: Ints = field(default_factory=lambda: NO_INTS)  # those that they bought and kept
+    max_seen: int | None = None
 
     @property
     def pool(self) -> int:
@@ -57,6 +67,9 @@ class Request:
     mode: Mode
     beam: int
     predict: int | None = None  # an event type's number
+    # Where `history` holds the items that a list is about: the user's own, and its unit vector.
+    user: History | None = None
+    taste: Floats | None = None
 
 
 def read_request(query: Query, model: Model) -> Request:
@@ -71,14 +84,8 @@ def read_request(query: Query, model: Model) -> Request:
     if predict is None and query.predict is not None:
         known = ", ".join(list(model.types)[:10]) or "none"
         raise RequestError(f"predict: not an event type of the model's log, which had: {known}")
-    if query.only_seen and query.exclude_seen:
-        raise RequestError("only_seen: can't go with exclude_seen, which would leave nothing")
     history = read_history(query, model)
-    if query.only_seen:
-        constraints = _read_constraints(query, model, only=history.rows)
-    else:
-        excludes = defaults.exclude_seen if query.exclude_seen is None else query.exclude_seen
-        constraints = _read_constraints(query, model, history.rows if excludes else NO_INTS)
+    constraints = _read_constraints(query, model, history)
     return Request(history, constraints, mode, query.beam or defaults.beam, predict)
 
 
@@ -89,10 +96,9 @@ def request_about(item_id: str, selection: Selection, model: Model) -> Request:
     rows = model.catalogue.rows_of([item_id])
     if rows[0] == NO_ROW:
         raise RequestError("item_id: no such item; register it first", code="unknown_item")
-    constraints = _read_constraints(selection, model, rows)
     zero = np.zeros_like(rows)
     history = History(rows=rows, timestamps=zero, visits=zero, types=zero)
-    return Request(history, constraints, "dense", 1)
+    return _request_for_items(history, selection, model)
 
 
 def request_for_cart(item_ids: Sequence[str], selection: Selection, model: Model) -> Request:
@@ -102,14 +108,22 @@ def request_for_cart(item_ids: Sequence[str], selection: Selection, model: Model
     rows = model.catalogue.rows_of(item_ids)
     if not len(known := _known(rows)):
         raise RequestError("item_ids: no such item; register it first", code="unknown_item")
-    constraints = _read_constraints(selection, model, known)
     history = cart_history(known, model)
     history.unknown_items = list(dict.fromkeys(compress(item_ids, rows == NO_ROW)))
-    return Request(history, constraints, "dense", 1)
+    return _request_for_items(history, selection, model)
+
+
+def _request_for_items(items: History, selection: Selection, model: Model) -> Request:
+    """A selection that is a query brings its user's history."""
+    user = None
+    if isinstance(selection, Query) and len(selection.item_ids):
+        user = read_history(selection, model)
+    own = model.catalogue.with_variants(items.rows)
+    return Request(items, _read_constraints(selection, model, user, own), "dense", 1, user=user)
 
 
 def _read_constraints(
-    selection: Selection, model: Model, without: Ints = NO_INTS, *, only: Ints | None = None
+    selection: Selection, model: Model, user: History | None, without: Ints = NO_INTS
 ) -> Constraints:
     k, catalogue, ranks_cold = selection.k, model.catalogue, model.manifest.network.dense_head
     if k < 1:
@@ -124,27 +138,75 @@ def _read_constraints(
         field = "new_item_share" if selection.min_new_share else "diversity"
         raise RequestError(f"{field}: {NO_DENSE_HEAD}", code="unsupported_mode")
 
-    eligible = catalogue.eligible(parse_filter(selection.filter) if selection.filter else ())
+    query = selection if isinstance(selection, Query) else None
+    now = int(time.time()) if query is None or query.now is None else query.now
+    wanted = selection.filter
+    eligible = catalogue.eligible(parse_filter(wanted, catalogue.kinds, now) if wanted else ())
     eligible[without] = False
+    only = None
+    if query is not None:
+        _check_history_rules(query)
+    if query is not None and user is not None:
+        for rows in _excluded_for(query, user, model, now):
+            eligible[rows] = False
+        if query.only_seen:
+            only = user.standing.bought if _tells_purchases(query, model) else user.standing.seen
     named = None if selection.candidates is None else catalogue.rows_of(selection.candidates)
-    for rows in (named, only):
-        if rows is not None:
+    for listed in (named, only):
+        if listed is not None:
             allowed = np.zeros_like(eligible)
-            allowed[_known(rows)] = True
+            allowed[_known(listed)] = True
             eligible &= allowed
     if selection.exclude:
         eligible[_known(catalogue.rows_of(selection.exclude))] = False
     if not ranks_cold or selection.max_new_share == 0:
         eligible[catalogue.warm_count :] = False
-    # A share depends on k anyway, and format 1's lists must stay what they were.
-    by_page = selection.has_share or model.manifest.is_format_1
-    return Constraints(
+    by_page = selection.has_share  # a share depends on k anyway
+    constraints = Constraints(
         selection=selection,
         eligible=eligible,
-        rules=read_rules(selection, eligible, catalogue),
+        rules=read_rules(selection, eligible, catalogue, now),
         is_given=named is not None or only is not None,
         places=k if by_page else FIRST_TIER,
         tops_up=by_page,
+    )
+    if query is not None and user is not None:
+        constraints.seen, constraints.bought = user.standing.seen, user.standing.bought
+        constraints.max_seen = query.max_seen
+        if query.exclude_bought_days and len(user.rows) and not _tells_purchases(query, model):
+            constraints.rules.warnings.append(NO_PURCHASES)
+    return constraints
+
+
+def _check_history_rules(query: Query) -> None:
+    if query.only_seen and (query.exclude_seen or query.max_seen == 0):
+        other = "exclude_seen" if query.exclude_seen else "a max_seen of 0"
+        raise RequestError(f"only_seen: can't go with {other}, which would leave nothing")
+    for name in ("max_seen", "exclude_bought_days"):
+        if not 0 <= (getattr(query, name) or 0) < math.inf:
+            raise RequestError(f"{name}: must be at least 0")
+
+
+def _excluded_for(query: Query, user: History, model: Model, now: int) -> Iterator[Ints]:
+    standing, excludes_seen = user.standing, query.exclude_seen
+    yield standing.ruled_out
+    if excludes_seen is None:
+        excludes_seen = model.manifest.defaults.exclude_seen and not query.only_seen
+    if excludes_seen or query.max_seen == 0:
+        yield standing.seen
+    if query.exclude_bought_days:
+        yield standing.bought[standing.bought_at > now - query.exclude_bought_days * DAY]
+
+
+def _tells_purchases(query: Query, model: Model) -> bool:
+    """Whether the history, or else the model's log, tells purchases from other interest."""
+    events = model.manifest.events
+    if (kinds_of_types(query, events.kinds) == Kind.PURCHASE).any():
+        return True
+    # Items and times alone, sent to a model of purchases alone, may well be purchases.
+    has_others = {Kind.VIEW.label, Kind.INTENT.label}.intersection(events.log_kinds)
+    return Kind.PURCHASE.label in events.log_kinds and bool(
+        has_others or any(query.event_types or ())
     )
 
 

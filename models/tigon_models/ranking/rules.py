@@ -33,17 +33,17 @@ class Rules:
         return lifts
 
 
-def read_rules(selection: Selection, eligible: Mask, catalogue: LiveCatalogue) -> Rules:
+def read_rules(selection: Selection, eligible: Mask, catalogue: LiveCatalogue, now: int) -> Rules:
     """Pinned rows are taken out of `eligible`, since they already have their places."""
     rules, kinds = Rules([], {}, []), catalogue.kinds
     if not (selection.filter or selection.boost or selection.pin or selection.max_per):
         return rules
-    warnings = [kinds.filter_warnings(selection.filter or {}, "filter")]
+    warnings = [kinds.name_warnings(selection.filter or {}, "filter")]
     for index, boost in enumerate(selection.boost):
         if not 0 < boost.factor < math.inf:
             raise RequestError(f"boost[{index}].factor: must be above 0")
-        conditions = parse_filter(boost.filter, field := f"boost[{index}].filter")
-        warnings.append(kinds.filter_warnings(boost.filter, field))
+        conditions = parse_filter(boost.filter, kinds, now, field := f"boost[{index}].filter")
+        warnings.append(kinds.name_warnings(boost.filter, field))
         if boost.factor != 1:
             rules.boosts.append(RowBoost(catalogue.matching(conditions), math.log(boost.factor)))
     for name, most in selection.max_per.items():

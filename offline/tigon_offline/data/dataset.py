@@ -1,6 +1,6 @@
 """A log and its catalogue, in the form that training and evaluation read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
@@ -186,6 +186,7 @@ class Catalogue:
     # need not fit a column's type.
     exact: pl.Series | None = None
     reading: CatalogueReading = field(default_factory=CatalogueReading)
+    added: Mapping[str, int] = field(default_factory=dict)  # by ID, for items that Tigon has met
 
     def __len__(self) -> int:
         return len(self.item_ids)

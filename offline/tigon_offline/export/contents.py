@@ -10,9 +10,7 @@ from safetensors.torch import save
 from tigon_models.arrays import Floats, unit_rows
 from tigon_models.bundle.files import Bundle, BundleWriter
 from tigon_models.bundle.manifest import Manifest, RankingDefaults
-from tigon_models.catalogue.attribute_index import build_attribute_index
-from tigon_models.catalogue.attribute_kinds import AttributeKinds
-from tigon_models.catalogue.attribute_table import build_attribute_table
+from tigon_models.catalogue.bundled import write_attributes
 from tigon_models.engines.base import WEIGHTS_FILE, HistoryBatch
 from tigon_models.engines.onnx import OnnxEngine
 from tigon_models.engines.pytorch import TorchEngine
@@ -24,6 +22,7 @@ from tigon_models.search.quantised_scan import SCAN_FILE
 from tigon_models.search.registered_index import EXACT_COLD_LIMIT
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_models.text.embedder import ENCODER_FOLDER
+from tigon_offline.export.added import added_times
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
 from tigon_offline.export.scan_graph import export_scan
@@ -113,14 +112,11 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
 
 def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     catalogue = prepared.catalogue
-    writer.document("item_ids", catalogue.item_ids.to_list())
+    writer.document("item_ids", item_ids := catalogue.item_ids.to_list())
     writer.document("reading", catalogue.reading.to_json())
     writer.document("fields", [asdict(field) for field in prepared.fields])
-    writer.arrays("attributes", build_attribute_table(catalogue.iter_attributes()))
-    writer.arrays("attribute_index", build_attribute_index(catalogue.iter_attributes()))
-    writer.document(
-        "attribute_kinds", AttributeKinds().learn(catalogue.iter_attributes()).to_json()
-    )
+    added = added_times(catalogue, prepared.log, int(time.time()))
+    write_attributes(writer, item_ids, catalogue.iter_attributes, added, catalogue.group_column)
     writer.array("codes", prepared.codes)
     writer.arrays("coder", prepared.tokenizer.arrays())
     writer.array("held_out", prepared.held_out)

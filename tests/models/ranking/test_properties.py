@@ -98,6 +98,7 @@ def queries(draw, ranker):
 
 def apply_edits(ranker, plain, batch):
     """Do what the routes do to a store, and pass the records that changed to the ranker."""
+    ranker.catalogue.kinds.learn([{"price": 1, "in_stock": True}])  # or a filter may be refused
     for action, item_id, attributes in batch:
         record = plain.records.get(item_id, ItemRecord(item_id=item_id))
         match action:

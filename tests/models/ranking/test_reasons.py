@@ -9,6 +9,7 @@ from tests.support.planted import (
     BRANDS,
     START,
     USUAL,
+    count_events,
     described,
     event_frame,
     listed,
@@ -19,7 +20,6 @@ from tests.support.planted import (
     store,
 )
 from tests.support.shop import INK, LATER, PRINTER
-from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.query import Boost, Pin, Query, Reason, Selection
 from tigon_models.timestamps import DAY
 
@@ -37,10 +37,6 @@ def reasons(answer):
 
 def explained(ranker, *history, **fields):
     return reasons(ranker.recommend(query_after(*history, explain=True, **fields)))
-
-
-def test_bought_before(ranker):
-    assert explained(ranker, CAMERA, only_seen=True) == {CAMERA: Reason("bought_before", CAMERA)}
 
 
 def interleaved_stories(items):
@@ -101,16 +97,7 @@ def test_popular_until_a_burst_of_events_makes_it_trend(shop_model):
     ranker, size = open_ranker(shop_model), 300
     query = Query(item_ids=[], timestamps=[], now=LATER + size, candidates=[INK], explain=True)
     assert reasons(ranker.recommend(query)) == {INK: Reason("popular")}
-    ranker.count(
-        CountedEvents(
-            ranker.catalogue.numbers.of_ids([INK] * size),
-            LATER + np.arange(size),
-            ranker.model.type_numbers(None, size),
-            np.zeros(size, np.bool_),
-            np.full((size, WINDOW), NO_ITEM),
-            np.zeros(size, np.bool_),
-        )
-    )
+    count_events(ranker, INK, LATER + np.arange(size))
     assert reasons(ranker.recommend(query)) == {INK: Reason("trending")}
 
 

@@ -131,7 +131,6 @@ def test_a_pin_obeys_exclusions_and_says_so(ranker, fields):
     ("fields", "named"),
     [
         ({"filter": {"brnad": "Alder"}}, "brnad"),
-        ({"filter": {"price": "cheap"}}, "price"),
         ({"boost": [Boost({"colour": "red"}, 2)]}, "colour"),
         ({"max_per": {"maker": 1}}, "maker"),
     ],
@@ -139,6 +138,11 @@ def test_a_pin_obeys_exclusions_and_says_so(ranker, fields):
 def test_a_mistyped_rule_is_warned_of(ranker, fields, named):
     (warning,) = ranker.recommend(query_after(PRINTER, **fields)).warnings
     assert named in warning
+
+
+def test_a_value_that_no_item_could_have_is_refused_in_a_boost_too(ranker):
+    with pytest.raises(RequestError, match=r"boost\[0\].filter.price: asks for a text value"):
+        ranker.recommend(query_after(PRINTER, boost=[Boost({"price": "cheap"}, 2)]))
 
 
 def test_a_filter_that_merely_matches_nothing_is_not(ranker):

@@ -1,10 +1,13 @@
-"""Scores a tier, and multiplies the odds of the items that a boost matches."""
+"""Scores a tier, and adds what a request's boosts and its user's taste give."""
 
 import numpy as np
 
 from tigon_models.arrays import Floats
 from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.model import Model
 from tigon_models.ranking.scorers import Scorer
+
+TASTE = 0.25  # of the dense head's logit, so that the asked items still decide
 
 
 def boosted_scores(table: Candidates, scorer: Scorer, reach: int) -> Floats:
@@ -19,3 +22,8 @@ def boosted_scores(table: Candidates, scorer: Scorer, reach: int) -> Floats:
         floor = np.sort(plain)[-min(reach, retrieved)]
         scores[retrieved:] = np.minimum(scores[retrieved:], floor)
     return scores + rules.lifts(table.rows)
+
+
+def taste_scores(table: Candidates, taste: Floats, model: Model) -> Floats:
+    cosines: Floats = model.catalogue.unit_vectors.take(table.rows) @ taste
+    return cosines * np.float32(TASTE / model.manifest.network.temperature)

@@ -13,7 +13,7 @@ from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.query import RankedItem, Reason, Source
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.request import Request, cold_bounds
-from tigon_models.ranking.select.caps import Caps
+from tigon_models.ranking.select.caps import caps_for
 from tigon_models.ranking.select.reasons import Explainer
 
 
@@ -29,10 +29,10 @@ class Listing:
         self._rows: list[int] = []
         self._taken: set[int] = set()
         self._pins = dict(request.constraints.rules.pins)  # those that are still to be placed
-        self._caps = Caps(selection.max_per, catalogue) if selection.max_per else None
-        if self._caps:
+        self._caps = caps_for(request.constraints, catalogue)
+        for cap in self._caps:
             for row in self._pins.values():
-                self._caps.admit(row, pinned=True)
+                cap.count(row)
         self._ceiling = np.inf  # a later tier may hold a higher score, but scores never rise
         self._room = [self._length, self._length]  # on this page, for warm and for cold items
         self._share_out()
@@ -47,7 +47,7 @@ class Listing:
         for place in picks(table, reach):
             if len(items) == self._length:
                 break
-            if (row := rows[place]) in self._taken or (self._caps and not self._caps.admit(row)):
+            if (row := rows[place]) in self._taken or (self._caps and not self._admit(row)):
                 continue
             if len(items) >= selection.offset:
                 shown[place] = len(items)
@@ -75,6 +75,14 @@ class Listing:
                     item.attribute_json = text
         return items
 
+    def _admit(self, row: int) -> bool:
+        """Count an item in, if every cap has room for it."""
+        if not all(cap.has_room(row) for cap in self._caps):
+            return False
+        for cap in self._caps:
+            cap.count(row)
+        return True
+
     def _append(self, row: int, score: float, source: Source) -> None:
         if not self._selection.diversity:
             score = self._ceiling = min(score, self._ceiling)
@@ -95,8 +103,8 @@ class Listing:
             self._items[-1].reason = Reason("pinned")
 
     def _can_go_on(self) -> bool:
-        if self._caps:
-            self._caps.rule_out(self._constraints.eligible)
+        for cap in self._caps:
+            cap.rule_out(self._constraints.eligible)
         warm, cold = self._left()
         if not warm or not cold:  # a full page matters more than the share
             self._room = [self._length, self._length]

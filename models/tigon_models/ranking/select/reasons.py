@@ -25,7 +25,7 @@ PERSONAL = (
     *("pairs_", "recent_pairs_", "basket_mean", "basket_best", "basket_joint", "basket_cosine"),
 )
 OFTEN = 0.02  # of an item's pairs
-ALIKE = 0.5  # as a cosine of texts
+ALIKE = 0.5  # as a cosine of texts, or of the network's vectors for items without text
 RISING = 2.0  # a recent share of the shop's events, against the share of all time
 _RECENT = [list(HALF_LIVES).index(name) for name in ("3h", "1d", "7d")]
 
@@ -56,23 +56,26 @@ class Explainer:
         is_new = ~model.counts.trends.has_events(numbers)
         is_new &= table.rows[places] >= model.catalogue.warm_count
         by_crowd = np.ones(len(places), np.bool_)
+        personal: list[Reason | None] = [None] * len(places)
         if len(history.rows):
             personal = self._by_history(table, places)
             by_crowd = self._by_crowd(table, places)
-        trending = self._is_trending(table, numbers) if by_crowd.any() else by_crowd
-        boosted, own = self._was_raised(table, places), set(history.rows.tolist())
+        trending, popular = self._is_in_demand(table, numbers)
+        boosted, constraints = self._was_raised(table, places), table.request.constraints
+        seen, bought = set(constraints.seen.tolist()), set(constraints.bought.tolist())
         reasons = []
         for index, row in enumerate(table.rows[places].tolist()):
             if boosted[index]:
                 reasons.append(Reason("boosted"))
-            elif row in own:
-                reasons.append(Reason("bought_before", model.catalogue.item_ids[row]))
+            elif row in seen:
+                kind: ReasonKind = "bought_before" if row in bought else "seen_before"
+                reasons.append(Reason(kind, model.catalogue.item_ids[row]))
             elif is_new[index] and self._pairs:
                 reasons.append(Reason("new"))
-            elif by_crowd[index]:
+            elif (trending[index] or popular[index]) and (by_crowd[index] or not personal[index]):
                 reasons.append(Reason("trending" if trending[index] else "popular"))
             else:
-                reasons.append(personal[index])
+                reasons.append(personal[index] or Reason("suggested"))
         return reasons
 
     def _was_raised(self, table: Candidates, places: Ints) -> list[bool]:
@@ -101,16 +104,18 @@ class Explainer:
         values[columns] = np.partition(values[columns], middle, axis=1)[:, middle, None]
         return self._scorer(replace(table, features=FeatureTable(table.features.columns, values)))
 
-    def _is_trending(self, table: Candidates, numbers: Ints) -> Mask:
+    def _is_in_demand(self, table: Candidates, numbers: Ints) -> tuple[Mask, Mask]:
+        """Return which items are trending, and which are popular: above the average item."""
         counts, history = self._model.counts, table.request.history
         known = len(history.rows) or history.now is not None
         trend = counts.trend(numbers, history.moment if known else counts.trends.latest)
         shares = trend.counts / (trend.totals + 1)
         rising = (shares[_RECENT] > RISING * shares[-1]) & (trend.counts[_RECENT] >= 3)
-        return np.asarray(rising.any(axis=0))
+        above = trend.counts * self._model.catalogue.item_count > trend.totals
+        return np.asarray(rising.any(axis=0)), np.asarray(above[_RECENT[-1] :].any(axis=0))
 
-    def _by_history(self, table: Candidates, places: Ints) -> list[Reason]:
-        """Name the history's item that each goes with most or, failing that, is most like."""
+    def _by_history(self, table: Candidates, places: Ints) -> list[Reason | None]:
+        """Name the history's item that each goes with most or else is like, if there is one."""
         history, catalogue = table.request.history, self._model.catalogue
         recent, rows = history.recent, table.rows[places]
         weights = recent.weights[1, :, None]
@@ -118,19 +123,24 @@ class Explainer:
             each.take(recent.rows) @ each.take(rows).T
             for each in (catalogue.texts, catalogue.unit_vectors)
         )
+        has_text = [catalogue.texts.take(each).any(axis=1) for each in (recent.rows, rows)]
+        is_alike = np.where(np.outer(*has_text), texts, vectors) >= ALIKE
+        # A cart's item may have borrowed from others, which are no cause that the user knows.
+        is_own = np.isin(recent.rows, history.rows)
+        is_alike &= is_own[:, None]
         # Recency counts for less than likeness, which it only reorders where that is close.
-        alike = ((texts + vectors + 2) * (weights / weights.max()) ** 0.1).argmax(axis=0)
+        alike = (is_alike * (texts + vectors + 2) * (weights / weights.max()) ** 0.1).argmax(axis=0)
         shares = np.zeros_like(texts)
         if self._pairs:
-            shares = self._pairs(history, table.numbers[places], self._model)
-        paired, columns = (shares * weights).argmax(axis=0), np.arange(len(rows))
-        share, likeness = shares[paired, columns], texts[alike, columns]
-        often = (share >= OFTEN) | ((share > 0) & (likeness < ALIKE))
-        # A cart's item may have borrowed from others, which are no cause that the user knows.
-        own, reasons = set(history.rows.tolist()), []
-        causes = recent.rows[np.where(often, paired, alike)].tolist()
-        for is_often, row in zip(often.tolist(), causes, strict=True):
-            kind: ReasonKind = "often_with" if is_often else "like"
-            cause = row if row in own else min(own) if len(own) == 1 else None
-            reasons.append(Reason(kind, None if cause is None else catalogue.item_ids[cause]))
+            shares = self._pairs(history, table.numbers[places], self._model) * is_own[:, None]
+        paired = (shares * weights).argmax(axis=0)
+        reasons: list[Reason | None] = []
+        for column, (pair, twin) in enumerate(zip(paired, alike, strict=True)):
+            share = shares[pair, column]
+            if share >= OFTEN or (share > 0 and not is_alike[twin, column]):
+                reasons.append(Reason("often_with", catalogue.item_ids[recent.rows[pair]]))
+            elif is_alike[twin, column]:
+                reasons.append(Reason("like", catalogue.item_ids[recent.rows[twin]]))
+            else:
+                reasons.append(None)
         return reasons
