@@ -6,7 +6,6 @@ from tigon_models.errors import TigonError
 
 StoreState = Literal["ok", "unavailable", "full", "read_only", "not_durable"]
 RETRY_SECONDS = 1  # after a 503
-OVERLOADED = "tigon.overloaded"  # in the ASGI scope of a request that was refused for that
 
 
 class ApiError(TigonError):

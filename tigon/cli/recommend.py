@@ -51,6 +51,13 @@ def recommend(
         bool | None, typer.Option("--exclude-seen/--keep-seen", show_default="the model's")
     ] = None,
     only_seen: Annotated[bool, typer.Option("--only-seen", help="Buy again.")] = False,
+    max_seen: Annotated[
+        int | None, typer.Option(metavar="N", help="At most so many of a user's own items.")
+    ] = None,
+    exclude_bought_days: Annotated[
+        float | None,
+        typer.Option(metavar="DAYS", help="Leave out what a user bought in the last so many days."),
+    ] = None,
     offset: Annotated[int, typer.Option(help="Skip so many places of each list.")] = 0,
     conditions: Annotated[str | None, _json_option("--filter")] = None,
     boost: Annotated[str | None, _json_option("--boost")] = None,
@@ -74,26 +81,37 @@ def recommend(
     input_settings: dict[str, object],
 ) -> None:
     """Write the top k items for every user of a log, or of the store."""
+    from tigon.existing_store import require_store
+    from tigon.exports import refuse_overwriting, replacing
+    from tigon.log_files import read_log
     from tigon.recommender import Recommender
     from tigon_offline.batch import list_table, user_queries
     from tigon_offline.config.input import InputOptions
-    from tigon_offline.data.reading.load import read_dataset
     from tigon_offline.data.table_files import write_table
     from tigon_offline.evaluation.serving import answers
     from tigon_offline.runtime.progress import Reporter
+    from tigon_service.settings import read_settings
 
     if out.suffix.lower() not in (".csv", ".parquet") or not out.parent.is_dir():
         raise InputError(f"--out {out}: must be a .csv or .parquet file in a folder that exists")
     rules = _parsed(filter=conditions, boost=boost, pin=pin, max_per=max_per)
-    personal = {"now": now, "mode": mode, "predict": predict, "exclude_seen": exclude_seen}
+    personal = {"mode": mode, "predict": predict, "exclude_seen": exclude_seen}
+    limits = {"max_seen": max_seen, "exclude_bought_days": exclude_bought_days}
     if events and users:
         raise InputError("--user: names a stored user; leave out the log")
-    if together and (events or users or only_seen or set(personal.values()) != {None}):
+    if together and (
+        events or users or only_seen or {*personal.values(), *limits.values()} != {None}
+    ):
         raise InputError("--together: takes no log, user or option that is about a history")
-    shape = {"k": k, "offset": offset, "explain": explain, "placement": placement}
-    reporter = Reporter()
+    shape = {"k": k, "offset": offset, "explain": explain, "placement": placement, "now": now}
+    refuse_overwriting("--out", out, events)
+    reporter, settings = Reporter(), read_settings(model_dir=model_dir, store=store)
+    if settings.store:
+        require_store(settings)
     with Recommender.load(model_dir, store=store, follow=False) as recommender:
-        template = recommender.query([], only_seen=only_seen, **shape, **rules, **personal)
+        template = recommender.query(
+            [], only_seen=only_seen, **shape, **rules, **personal, **limits
+        )
         ranker, key = recommender.ranker, "for_item_id" if together else "user_id"
         if together:
             keys = ranker.catalogue.listed_ids()
@@ -101,7 +119,10 @@ def recommend(
         else:
             if events:
                 options = InputOptions.from_settings(input_settings)
-                dataset, report = read_dataset(events, None, options)
+                kinds = ranker.bundle.manifest.events.kinds
+                dataset, report = read_log(
+                    events, None, options, settings, kinds, keep_future=now is not None
+                )
                 reporter.say(report.summary())
                 keys = dataset.log.user_ids.to_list()
                 queries = user_queries(ranker, dataset, template)
@@ -116,9 +137,9 @@ def recommend(
             lists = (recommender.served(answer, template) for answer in lists)
         with reporter.stage("Recommending") as advance:
             result = list_table(key, keys, lists, template, advance)
-    write_table(
-        result.lists, out, id_columns=[c for c in result.lists.columns if c.endswith("_id")]
-    )
+    id_columns = [name for name in result.lists.columns if name.endswith("_id")]
+    with replacing(out) as draft:
+        write_table(result.lists, draft, id_columns=id_columns)
     for warning in result.warnings:
         typer.echo(f"warning: {warning}", err=True)
     written = f"Wrote {len(result.lists):,} rows for {len(keys):,}"
@@ -152,9 +173,12 @@ def _with_stored_events(
     recommender: "Recommender", user_ids: list[str], queries: Iterator["Query"]
 ) -> Iterator["Query"]:
     """A file of lists has no place for a warning, so a store that fails ends the command."""
+    from tigon_service.errors import StoreError
     from tigon_service.events.joining import join_history
 
     for start in range(0, len(user_ids), _USERS_AT_ONCE):
         for stored in recommender.feed.histories(user_ids[start : start + _USERS_AT_ONCE]):
+            if stored is None:
+                raise StoreError("a node of the store is down, so some histories can't be read")
             join_history(query := next(queries), stored)
             yield query

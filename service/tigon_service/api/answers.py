@@ -153,7 +153,7 @@ def show_item(ranker: Ranker, item: Item) -> CatalogueItem:
 
 
 def show_event(event: Event) -> dict[str, Any]:
-    fields = ((name, getattr(event, name, None)) for name in UserEvent.__annotations__)
+    fields = ((name, getattr(event, name)) for name in UserEvent.__annotations__)
     return {name: value for name, value in fields if value is not None}
 
 

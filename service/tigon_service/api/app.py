@@ -1,5 +1,7 @@
 """Puts the routes together."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -31,12 +33,18 @@ class _App(FastAPI):
         return stack.app if isinstance(stack, ServerErrorMiddleware) else stack
 
 
-def create_app(worker: Worker) -> ASGIApp:
+def create_app(worker: Worker, on_started: Callable[[], None] = lambda: None) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with worker.running():
+            on_started()
+            yield
+
     app = _App(
         title="Tigon",
         summary="Recommends the next items for a user, or for a history of timed events.",
         version=version("tigon"),
-        lifespan=lambda app: worker.running(),
+        lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

@@ -8,8 +8,9 @@ from pydantic_core import ErrorDetails, from_json
 from starlette.requests import Request
 
 from tigon_models.errors import RequestError
-from tigon_service.api.schemas import PastLimit, RequiredField
+from tigon_service.api.schemas import RequiredField
 from tigon_service.api.sizes import without_excess_fields
+from tigon_service.api.values import ANY_FORM, USUAL_FORM, PastLimit
 from tigon_service.errors import ApiError, ClientGone
 
 _PARSED_ON_THE_LOOP = 32 * 2**10
@@ -131,7 +132,10 @@ def _check(schema: TypeAdapter[Any], parsed: Any, closed: bool) -> Any:
 
 
 def _problems(error: ValidationError) -> list[ErrorDetails]:
-    return error.errors(include_url=False, include_input=False)
+    problems = error.errors(include_url=False, include_input=False)
+    for problem in problems:
+        problem["loc"] = tuple(step for step in problem["loc"] if step != ANY_FORM)
+    return [problem for problem in problems if USUAL_FORM not in problem["loc"]]
 
 
 def _is_excess(problem: ErrorDetails) -> bool:

@@ -9,14 +9,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Match
+from starlette.routing import BaseRoute, Match
 from starlette.types import Message, Receive, Scope, Send
 
 from tigon_service.api.access import Access, need
 from tigon_service.api.answers import as_api_error, error_response
-from tigon_service.errors import OVERLOADED, ApiError, Overloaded
+from tigon_service.api.extras import has_body, refuse_extras
+from tigon_service.api.hold_back import HoldBack
+from tigon_service.errors import ApiError, Overloaded
 from tigon_service.monitoring.metrics import DASHBOARD_HEADER
 from tigon_service.serving.worker import Worker
 
@@ -39,6 +42,7 @@ class RequestMiddleware:
         self._direct = direct
         self._access = access
         self._metrics = worker.metrics
+        self._hold_back = HoldBack(lambda: worker.settings.queue_size // 2 + 1 - worker.arms.depth)
         self._log_reads = worker.settings.access_log
         self._id_prefix = secrets.token_hex(6).encode()
         self._numbers = itertools.count(1)
@@ -49,6 +53,8 @@ class RequestMiddleware:
             await self._app(scope, receive, send)
             return
         started = perf_counter()
+        if (client := scope.get("client")) in self._hold_back.held:
+            await self._hold_back.wait(client)
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         if method == "HEAD":  # as some probes send; the server leaves out the body
             scope = {**scope, "method": "GET"}
@@ -69,6 +75,8 @@ class RequestMiddleware:
         api_error = bug = None
         try:
             self._access.check(needed, headers, path)
+            if scope["query_string"] or (handler is None and has_body(headers)):
+                await self._check_extras(Request(scope, receive))
             if handler is None:
                 await self._app(scope, receive, send_with_id)
             else:
@@ -79,7 +87,7 @@ class RequestMiddleware:
                 message = f"an internal error; look for {request_id.decode()} in the log"
                 api_error, bug = ApiError(500, "internal_error", message), error
             if isinstance(error, Overloaded):
-                scope[OVERLOADED] = True
+                self._hold_back.hold(client)
             if not status:
                 allow = {"Allow": self._allowed(scope)} if api_error.status == 405 else {}
                 await error_response(api_error, allow)(scope, receive, send_with_id)
@@ -90,7 +98,7 @@ class RequestMiddleware:
         code = api_error.code if api_error else None
         counted_as = "/dashboard" if DASHBOARD_HEADER in headers else route
         self._metrics.count_request(counted_as, method, status, seconds, code)
-        if OVERLOADED in scope:  # a line for each would cost more than its refusal
+        if isinstance(api_error, Overloaded):  # a line for each would cost more than its refusal
             if started < self._overload_logged_at + _OVERLOAD_LOG_SECONDS:
                 return
             self._overload_logged_at = started
@@ -107,20 +115,21 @@ class RequestMiddleware:
             level = logging.ERROR if bug else logging.WARNING if status >= 500 else logging.INFO
             logger.log(level, "Request", extra={"fields": fields}, exc_info=bug)
 
-    def _matches(self, scope: Scope, method: str) -> list[str]:
-        """Return the templates of the routes that take this path with this method."""
+    async def _check_extras(self, request: Request) -> None:
+        """Pages are left alone: browsers and links add what they like to those."""
+        route = self._match(request.scope, request.method)
+        if isinstance(route, APIRoute) and route.include_in_schema:
+            await refuse_extras(route, request)
+
+    def _match(self, scope: Scope, method: str) -> BaseRoute | None:
         asked = {"type": "http", "method": method, "path": scope["path"], "headers": []}
-        return [
-            getattr(route, "path_format", "other").removesuffix("/{path}")
-            for route in self._app.routes
-            if route.matches(asked)[0] is Match.FULL
-        ]
+        return next((it for it in self._app.routes if it.matches(asked)[0] is Match.FULL), None)
 
     def _route(self, scope: Scope) -> str:
-        for method in (scope["method"], "GET", "POST"):
-            if templates := self._matches(scope, method):
-                return templates[0]
-        return "other"
+        """Return the template of the route that takes this path, with any usual method."""
+        routes = (self._match(scope, method) for method in (scope["method"], "GET", "POST"))
+        template: str = getattr(next(filter(None, routes), None), "path_format", "other")
+        return template.removesuffix("/{path}")
 
     def _allowed(self, scope: Scope) -> str:
-        return ", ".join(method for method in _METHODS if self._matches(scope, method))
+        return ", ".join(method for method in _METHODS if self._match(scope, method))

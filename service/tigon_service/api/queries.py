@@ -4,58 +4,42 @@ import time
 from typing import Any
 
 from tigon_models.errors import RequestError
-from tigon_models.query import EVENT_COLUMNS, Boost, Pin, Query, Selection
+from tigon_models.query import EVENT_COLUMNS, Boost, Pin, Query
 from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_service.events.event import Event
+from tigon_service.serving.questions import Question
+
+# The fields that a query doesn't take as they are.
+_TRANSLATED = frozenset(
+    {"history", "user_id", "item_id", "item_ids", "now", "boost", "pin", "new_item_share"}
+)
 
 
-def selection_of(body: dict[str, Any]) -> Selection:
-    return Selection(**_selection_fields(body))
-
-
-def _selection_fields(body: dict[str, Any]) -> dict[str, Any]:
-    shares = body.get("new_item_share") or {}
-    return {
-        "k": body["k"],
-        "offset": body["offset"],
-        "boost": [Boost(**each) for each in body.get("boost") or ()],
-        "pin": [Pin(**each) for each in body.get("pin") or ()],
-        "max_per": body.get("max_per") or {},
-        "explain": body["explain"],
-        "exclude": body.get("exclude") or (),
-        "candidates": body.get("candidates"),
-        "filter": body.get("filter"),
-        "min_new_share": shares.get("min", 0.0),
-        "max_new_share": shares.get("max", 1.0),
-        "diversity": body["diversity"],
-        "include_attributes": body["include_attributes"],
-        "placement": body.get("placement"),
-    }
+def question_of(body: dict[str, Any]) -> Question:
+    return Question(query_of(body), body.get("item_id"), body.get("item_ids"))
 
 
 def query_of(body: dict[str, Any]) -> Query:
+    """A null is a field that wasn't given. The items of `/similar` and `/together` are left out."""
+    fields = {name: it for name, it in body.items() if it is not None and name not in _TRANSLATED}
+    if boosts := body.get("boost"):
+        fields["boost"] = [Boost(**each) for each in boosts]
+    if pins := body.get("pin"):
+        fields["pin"] = [Pin(**each) for each in pins]
+    if shares := body.get("new_item_share"):
+        fields |= {f"{end}_new_share": it for end, it in shares.items() if it is not None}
     history, now = body.get("history") or [], body.get("now")
+    if sum(map(len, history)) > 2 * len(history):  # more than items and times
+        for name in EVENT_COLUMNS.keys() & set().union(*history):
+            cells = [event.get(name) for event in history]
+            if cells.count(None) < len(cells):
+                fields[EVENT_COLUMNS[name]] = cells
     return Query(
         item_ids=[event["item_id"] for event in history],
         timestamps=[event["timestamp"] for event in history],
         now=int(time.time()) if now is None else None if now == "unknown" else now,
-        predict=body.get("predict"),
-        mode=body.get("mode"),
-        beam=body.get("beam"),
-        exclude_seen=body.get("exclude_seen"),
-        only_seen=body["only_seen"],
-        **_optional_columns(history),
-        **_selection_fields(body),
+        **fields,
     )
-
-
-def _optional_columns(history: list[dict[str, Any]]) -> dict[str, Any]:
-    if sum(map(len, history)) == 2 * len(history):  # only items and times
-        return {}
-    columns = {
-        column: [event.get(field) for event in history] for field, column in EVENT_COLUMNS.items()
-    }
-    return {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
 
 
 def events_of(body: dict[str, Any]) -> list[Event]:

@@ -1,152 +1,51 @@
 """The bodies that routes accept. The same types check requests and make the OpenAPI spec."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, NotRequired
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
-    PlainValidator,
     TypeAdapter,
     WithJsonSchema,
     with_config,
 )
+from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 from tigon_models.query import MAX_AMOUNT, Mode
-from tigon_models.timestamps import parse_timestamp
+from tigon_service.api.values import (
+    Amount,
+    Context,
+    Now,
+    Object,
+    Share,
+    Timestamp,
+    check_filter,
+    check_item,
+    usually,
+)
 from tigon_service.settings import RequestLimits
 
 _CLOSED = ConfigDict(extra="forbid")
 _OPEN = ConfigDict(extra="allow")
-_TIME_FORMS = "Unix seconds, Unix milliseconds or ISO 8601 (UTC if it has no zone)."
-_TIME_SCHEMA = {"anyOf": [{"type": "string"}, {"type": "number", "minimum": 0}]}
 _FILTER = (
     'All must hold: `{"brand": ["A", "B"], "in_stock": true, "price": {"lte": 20}}`; also `lt`, '
-    "`gt`, `gte` and `not`. A list or a category path matches on any element."
+    "`gt`, `gte` and `not`. A list or a category path matches on any element. A range on dates, "
+    'or on `_added`, takes ISO 8601 or `"now-30d"`.'
 )
 _EVENT_TYPE = "By default a purchase if there is an `order_id` or a `value`, and else a view."
-# How many levels of a body lie above a filter or an item, in the deepest route that takes one.
-_LEVELS_ABOVE_FILTER = 3
-_LEVELS_ABOVE_ITEM = 2
 MAX_PLACEMENT_LENGTH = 64
-MAX_CONTEXT_FIELDS = 8
-MAX_CONTEXT_LENGTH = 64  # of a name, and of a value
-
-Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
-Amount = Annotated[float, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT, allow_inf_nan=False)]
-Timestamp = Annotated[
-    int,
-    PlainValidator(parse_timestamp),
-    WithJsonSchema({**_TIME_SCHEMA, "description": _TIME_FORMS}),
-]
 
 
-def _parse_now(value: object) -> int | Literal["unknown"]:
-    return "unknown" if value == "unknown" else parse_timestamp(value)
+def _optional(description: str, default: object) -> Any:
+    return Field(description=description, json_schema_extra={"default": default})  # type: ignore[dict-item]
 
 
-Now = Annotated[int | str, PlainValidator(_parse_now), WithJsonSchema(_TIME_SCHEMA)]
-
-
-def _empty_list_as_object(value: object) -> object:
-    return {} if type(value) is list and not value else value
-
-
-# PHP, Lua and Perl can't tell an empty object from an empty list.
-Object = BeforeValidator(_empty_list_as_object)
-
-
-def _parse_context(fields: object) -> dict[str, str] | None:
-    """A null or empty value is not given, and an integer means its decimal string."""
-    if fields is None or fields == []:
-        return None
-    if not isinstance(fields, dict):
-        raise ValueError('must be an object of short strings, such as {"country": "DE"}')
-    if len(fields) > MAX_CONTEXT_FIELDS:
-        raise PastLimit(f"at most {MAX_CONTEXT_FIELDS} fields; send fewer")
-    given = {n: str(v) if type(v) is int else v for n, v in fields.items() if v not in (None, "")}
-    for name, value in given.items():
-        if not all(type(it) is str and 0 < len(it) <= MAX_CONTEXT_LENGTH for it in (name, value)):
-            raise ValueError(
-                f"{str(name)[:MAX_CONTEXT_LENGTH]!r} and its value must be strings of 1 to "
-                f"{MAX_CONTEXT_LENGTH} characters"
-            )
-    return given or None
-
-
-_CONTEXT_SCHEMA = {
-    "type": ["object", "null"],
-    "maxProperties": MAX_CONTEXT_FIELDS,
-    "propertyNames": {"minLength": 1, "maxLength": MAX_CONTEXT_LENGTH},
-    "additionalProperties": {
-        "type": ["string", "integer", "null"],
-        "maxLength": MAX_CONTEXT_LENGTH,
-    },
-    "description": 'Where the event happened, such as `{"country": "DE"}`.',
-}
-Context = Annotated[
-    dict[str, str] | None, PlainValidator(_parse_context), WithJsonSchema(_CONTEXT_SCHEMA)
-]
-
-
-def check_json(value: Any, depth: int, path: str = "") -> Any:
-    """Refuse what a lenient parser lets in and JSON can't carry out, and deep nesting."""
-    subject = f"{path[:80]} " if path else ""
-    if isinstance(value, dict | list):
-        if depth == 0:
-            raise ValueError(f"{subject}is nested too deep; flatten it, or raise TIGON_MAX_DEPTH")
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            if not isinstance(member, str):
-                check_json(member, depth - 1, path or str(key))
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{subject}must be a finite number, not NaN or infinity")
-    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
-        raise ValueError(f"{subject}must fit in 64 bits; send it as a string")
-    return value
-
-
-def _has_more_values(value: Any, most: int) -> bool:
-    """Count a JSON value's scalars and empty parts, stopping as soon as there are too many."""
-    waiting, count = [value], 1
-    while waiting and count <= most:
-        if isinstance(value := waiting.pop(), dict | list) and value:
-            count += len(value) - 1
-            if count <= most:
-                waiting += value.values() if isinstance(value, dict) else value
-    return count > most
-
-
-def _check_filter(conditions: dict[str, Any], limits: RequestLimits) -> dict[str, Any]:
-    if len(conditions) > limits.max_conditions:
-        raise PastLimit(
-            f"at most {limits.max_conditions} conditions; use fewer, or raise TIGON_MAX_CONDITIONS"
-        )
-    if _has_more_values(conditions, limits.max_filter_values):
-        raise PastLimit(
-            f"names more than {limits.max_filter_values} values; use fewer, "
-            "or raise TIGON_MAX_FILTER_VALUES"
-        )
-    check_json(conditions, limits.max_depth - _LEVELS_ABOVE_FILTER)
-    return conditions
-
-
-def _check_item(item: dict[str, Any], limits: RequestLimits) -> dict[str, Any]:
-    attributes = {key: value for key, value in item.items() if key != "embedding"}
-    if _has_more_values(attributes, limits.max_item_bytes):
-        raise PastLimit(
-            f"has over {limits.max_item_bytes} bytes; send less, or raise TIGON_MAX_ITEM_BYTES"
-        )
-    check_json(attributes, limits.max_depth - _LEVELS_ABOVE_ITEM)
-    return item
-
-
-def _check_shares(shares: dict[str, float]) -> dict[str, float]:
-    if shares.get("min", 0) > shares.get("max", 1):
+def _check_shares(shares: dict[str, Any]) -> dict[str, Any]:
+    if (most := shares.get("max")) is not None and (shares.get("min") or 0) > most:
         raise ValueError("min must not exceed max")
     return shares
 
@@ -157,10 +56,6 @@ def _check_subject(request: dict[str, Any]) -> dict[str, Any]:
     return request
 
 
-class PastLimit(ValueError):
-    """Too much of something."""
-
-
 class RequiredField(ValueError):
     """A missing field that only a check of the whole object notices."""
 
@@ -169,8 +64,8 @@ class RequiredField(ValueError):
 class NewItemShare(TypedDict, total=False):
     """Bounds on the share of cold items in the list."""
 
-    min: Share
-    max: Share
+    min: Share | None
+    max: Share | None
 
 
 @dataclass(frozen=True)
@@ -206,13 +101,14 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         return Field(max_length=count, fail_fast=True, description=description)
 
     id_forms = [{"type": "string", "minLength": 1, "maxLength": longest}, {"type": "integer"}]
-    ItemId = Annotated[str, PlainValidator(parse_id), WithJsonSchema({"anyOf": id_forms})]
+    text = core_schema.str_schema(min_length=1, max_length=longest, strict=True)
+    ItemId = Annotated[str, usually(text, parse_id), WithJsonSchema({"anyOf": id_forms})]
     label_forms = [{"type": "string", "maxLength": longest}, {"type": "integer"}, {"type": "null"}]
     Label = Annotated[
-        str | None, PlainValidator(parse_label), WithJsonSchema({"anyOf": label_forms})
+        str | None, usually(text, parse_label), WithJsonSchema({"anyOf": label_forms})
     ]
-    Filter = Annotated[dict[str, Any], AfterValidator(partial(_check_filter, limits=limits))]
-    check_item = AfterValidator(partial(_check_item, limits=limits))
+    Filter = Annotated[dict[str, Any], Object, AfterValidator(partial(check_filter, limits=limits))]
+    checked_item = AfterValidator(partial(check_item, limits=limits))
     Ids = Annotated[list[ItemId], at_most(limits.max_ids, "Item IDs.")]
 
     @with_config(_CLOSED)
@@ -258,11 +154,30 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         position: Annotated[int, Field(ge=1, description="In the whole list, from 1.")]
 
     class Selection(TypedDict, total=False):
-        k: Annotated[int, Field(10, ge=1, le=limits.max_k, description="How many items.")]
+        user_id: Annotated[ItemId | None, Field(description="Use this user's stored events.")]
+        now: Annotated[
+            Now | None,
+            Field(description='When the list is shown: by default now. `"unknown"` withholds it.'),
+        ]
+        k: Annotated[
+            Annotated[int, Field(ge=1, le=limits.max_k)] | None, _optional("How many items.", 10)
+        ]
         exclude: Annotated[Ids | None, Field(description="Never return these.")]
         candidates: Annotated[Ids | None, Field(description="Rank only these.")]
+        exclude_seen: Annotated[
+            bool | None, Field(description="Leave out the user's items. By default the model's.")
+        ]
+        max_seen: Annotated[
+            Annotated[int, Field(ge=0)] | None,
+            Field(description="At most so many of the user's own items, over all pages."),
+        ]
+        exclude_bought_days: Annotated[
+            Annotated[float, Field(ge=0, le=MAX_AMOUNT, allow_inf_nan=False)] | None,
+            Field(description="Leave out what the user bought in the last so many days."),
+        ]
         offset: Annotated[
-            int, Field(0, ge=0, le=limits.max_offset, description="Skip so many items of the list.")
+            Annotated[int, Field(ge=0, le=limits.max_offset)] | None,
+            _optional("Skip so many items of the list.", 0),
         ]
         filter: Annotated[Filter | None, Field(description=_FILTER)]
         boost: Annotated[list[Boost], at_most(limits.max_boosts, "Factors multiply.")] | None
@@ -271,14 +186,15 @@ def build_schemas(limits: RequestLimits) -> Schemas:
             Annotated[
                 dict[str, Annotated[int, Field(ge=1)]],
                 Field(max_length=limits.max_conditions),
+                Object,
                 Field(description='`{"brand": 2}`: at most so many items with one value.'),
             ]
             | None
         )
-        explain: Annotated[bool, Field(False, description="Give each item's reason.")]
-        new_item_share: Annotated[NewItemShare, AfterValidator(_check_shares)] | None
-        diversity: Annotated[Share, Field(0.0, description="Trades relevance for variety.")]
-        include_attributes: Annotated[bool, Field(False, description="Return attributes too.")]
+        explain: Annotated[bool | None, _optional("Give each item's reason.", False)]
+        new_item_share: Annotated[NewItemShare, Object, AfterValidator(_check_shares)] | None
+        diversity: Annotated[Share | None, _optional("Trades relevance for variety.", 0)]
+        include_attributes: Annotated[bool | None, _optional("Return attributes too.", False)]
         placement: Annotated[
             Annotated[str, Field(min_length=1, max_length=MAX_PLACEMENT_LENGTH)] | None,
             Field(description="Where the list is shown, such as `home` or `cart`, for metrics."),
@@ -288,15 +204,10 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     class RecommendRequest(Selection, total=False):
         """Needs `history`, `user_id` or both."""
 
-        user_id: Annotated[ItemId | None, Field(description="Use this user's stored events too.")]
         history: (
             Annotated[list[Event], at_most(limits.max_history, "In any order; repeats count.")]
             | None
         )
-        now: Annotated[
-            Now | None,
-            Field(description='When the list is shown: by default now. `"unknown"` withholds it.'),
-        ]
         predict: Annotated[
             Label, Field(description="Rank for the next event of this type. By default, of any.")
         ]
@@ -305,10 +216,9 @@ def build_schemas(limits: RequestLimits) -> Schemas:
             Annotated[int, Field(ge=1, le=limits.max_beam)] | None,
             Field(description="How many candidates to generate. By default the model's."),
         ]
-        exclude_seen: Annotated[
-            bool | None, Field(description="Leave out the history's items. By default the model's.")
+        only_seen: Annotated[
+            bool | None, _optional("Buy again: what the user bought and kept.", False)
         ]
-        only_seen: Annotated[bool, Field(False, description="Buy again: only the history's items.")]
 
     Checked = Annotated[RecommendRequest, AfterValidator(_check_subject)]
 
@@ -329,7 +239,9 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         ]
 
     class ItemFields(TypedDict, total=False):
-        hidden: Annotated[bool, Field(description="Never recommended, but counts in a history.")]
+        hidden: Annotated[
+            bool | None, Field(description="Never recommended, but counts in a history.")
+        ]
         embedding: Annotated[
             list[Annotated[float, Field(allow_inf_nan=False)]] | None,
             Field(fail_fast=True, description="For a model that was trained on given vectors."),
@@ -339,7 +251,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     class ItemPatch(ItemFields, total=False):
         """Every other field is an attribute to set. Null removes one."""
 
-        item_id: ItemId
+        item_id: ItemId | None
 
     @with_config(_OPEN)
     class ItemInput(ItemFields):
@@ -350,7 +262,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     @with_config(_CLOSED)
     class ItemsRequest(TypedDict):
         items: Annotated[
-            list[Annotated[ItemInput, check_item]], at_most(limits.max_items, "All or nothing.")
+            list[Annotated[ItemInput, checked_item]], at_most(limits.max_items, "All or nothing.")
         ]
 
     return Schemas(
@@ -359,7 +271,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         similar=TypeAdapter(SimilarRequest),
         together=TypeAdapter(TogetherRequest),
         items=TypeAdapter(ItemsRequest),
-        item_patch=TypeAdapter(Annotated[ItemPatch, check_item]),
+        item_patch=TypeAdapter(Annotated[ItemPatch, Object, checked_item]),
         events=TypeAdapter(EventsRequest),
         merge=TypeAdapter(MergeRequest),
         user=TypeAdapter(UserName),

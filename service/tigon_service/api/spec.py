@@ -49,14 +49,14 @@ class Routes:
     ) -> Callable[[Endpoint], Endpoint]:
         """Return a decorator, as FastAPI's `app.get` does."""
         extra: dict[str, Any] = {}
-        statuses = set(errors)
+        statuses = {422, *errors}
         if (needed := need(method, path)) != "nothing":
             extra["security"] = [{}, {"key": []}]
             statuses |= {401} if needed == "read" else {401, 403, 503}
         if body is not None:
             content = {"schema": self._define(body), "example": example}
             extra["requestBody"] = {"required": True, "content": {"application/json": content}}
-            statuses |= {408, 413, 422, 503}
+            statuses |= {408, 413, 503}
         return self._app.api_route(
             path,
             methods=[method],

@@ -27,7 +27,6 @@ _POLL_BUDGET_SECONDS = 0.4  # a backlog then leaves some time to ranking
 _COUNTING_SECONDS = 5.0  # how long a call waits for a backlog before its own events
 _SNAPSHOT_EVENTS = 50_000  # as many new ones bring a snapshot forward
 _EXPIRY_SECONDS = 60
-_TYPES_NAMED = 5
 _NOT_COUNTED_YET = "events: stored, but the counts are behind, and will have them later"
 
 
@@ -121,8 +120,7 @@ class EventFeed:
         """Count events that were just appended."""
         if not events:
             return Receipt(0, 0, [])
-        warnings = _type_warnings(events, self._followers[0].ranker)
-        warnings += _loss_warnings(events, appended)
+        warnings = _loss_warnings(events, appended)
         # Duplicates too: another worker may have stored them just now.
         if not self._count_up_to(time.monotonic()):
             warnings.append(_NOT_COUNTED_YET)
@@ -221,17 +219,6 @@ class EventFeed:
         if self.failure is None:
             logger.error("Answering without stored histories, and refusing events: %s", error)
         self.failure = error
-
-
-def _type_warnings(events: Sequence[Event], ranker: Ranker) -> list[str]:
-    known = ranker.model.types
-    given = {event.event_type for event in events}
-    unknown = sorted(name for name in given if name and name.casefold() not in known)
-    read_as = repr(next(iter(known))) if known else "any other event"
-    return [
-        f"event_type: the model never saw {name!r}; it is kept, and read as {read_as} for now"
-        for name in unknown[:_TYPES_NAMED]
-    ]
 
 
 def _loss_warnings(events: Sequence[Event], appended: Appended) -> list[str]:

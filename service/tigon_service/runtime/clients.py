@@ -4,15 +4,15 @@ import asyncio
 import logging
 import math
 import resource
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import httptools
 import orjson
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from tigon_service.errors import OVERLOADED, RETRY_SECONDS, ApiError
+from tigon_service.errors import RETRY_SECONDS, ApiError
 from tigon_service.monitoring.metrics import DropReason, Metrics
 from tigon_service.settings import Settings
 
@@ -28,17 +28,13 @@ _OWN_FILES = 128  # for the store, the model and the metrics
 class Clients:
     """One worker's connections. A single timer watches them all, so a request sets none."""
 
-    def __init__(self, settings: Settings, metrics: Metrics, is_busy: Callable[[], bool]) -> None:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
         self.settings = settings
         self.now = 0.0  # counts ticks, so that a pause of this process isn't blamed on clients
         self.buffered = 0  # bytes of bodies and of unread answers
         # Those that a client has to act on next, by how long it has kept them waiting.
         self.stalled: dict[Client, None] = {}
         self.idle: dict[Client, None] = {}  # between two requests
-        # Those that were refused for overload, and aren't read from until this time. Or a client
-        # that asks again at once would use up the worker.
-        self.held_back: dict[Client, float] = {}
-        self._is_busy = is_busy
         self._all: set[Client] = set()
         self._metrics = metrics
         self._logged_at: dict[DropReason, float] = {}
@@ -49,9 +45,6 @@ class Clients:
         asyncio.get_running_loop().call_later(_TICK_SECONDS, self.watch)
         for client in [client for client in self._all if client.due_at <= self.now]:
             client.time_out()
-        over_at = self.now if self._is_busy() else math.inf
-        for client in [client for client, until in self.held_back.items() if until <= over_at]:
-            client.listen_again()
 
     def admit(self, client: "Client") -> None:
         """Make room at the cost of the larger kind, so that a flood displaces only its own."""
@@ -63,7 +56,6 @@ class Clients:
 
     def forget(self, client: "Client") -> None:
         self._all.discard(client)
-        self.held_back.pop(client, None)
         self.stalled.pop(client, None)
         self.idle.pop(client, None)
 
@@ -89,8 +81,6 @@ class Clients:
 
 
 class Client(HttpToolsProtocol):
-    flow: "_Flow"
-
     def __init__(self, clients: Clients, **options: Any) -> None:
         super().__init__(**options)
         self.due_at = math.inf
@@ -99,7 +89,7 @@ class Client(HttpToolsProtocol):
         self._receiving: str | None = "headers"  # or "body"; None between requests
         self._unparsed = 0  # bytes since the last ones that ended the headers, or were body
         self._unsent = 0
-        self._error: ApiError | None = None
+        self._plain_head = b""  # of a request that asks for an upgrade, without that header
         self._is_dropped = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -122,11 +112,26 @@ class Client(HttpToolsProtocol):
                 self._begin()
             part = data[start : start + limit]
             self._unparsed += len(part)
-            super().data_received(part)
+            self._parse(part)
             if self._unparsed > limit and not self._is_dropped:
                 self.refuse(self._large_headers())
         if self._clients.buffered > self._settings.max_buffered_bytes:
             self._clients.shed()
+
+    def _parse(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserUpgrade as upgrade:
+                # Java's client and `curl --http2` ask for HTTP/2. The parser then takes the body
+                # for another protocol, so it gets the request again, without that wish.
+                data, self._plain_head = self._plain_head + data[upgrade.args[0] :], b""
+            except httptools.HttpParserError as error:
+                cause = error.__context__
+                self.refuse(cause if isinstance(cause, ApiError) else _not_http())
+                return
 
     def _begin(self) -> None:
         self._receiving = "headers"
@@ -140,11 +145,20 @@ class Client(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         size = len(self.url) + sum([len(name) + len(value) + 4 for name, value in self.headers])
         if size > self._settings.max_header_bytes:
-            self._error = self._large_headers()
-            raise self._error  # which stops the parser, and comes back as `send_400_response`
+            raise self._large_headers()
+        if self.parser.should_upgrade():
+            self._plain_head = self._head_without_upgrade()
+            return
         self._receiving, self._unparsed = "body", 0
         self.due_at = self._after(self._settings.body_timeout_seconds)
         super().on_headers_complete()
+
+    def _head_without_upgrade(self) -> bytes:
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":
+            raise _not_http()
+        kept = (b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, b"".join(kept))
 
     def on_body(self, body: bytes) -> None:
         self._unparsed = 0
@@ -154,17 +168,14 @@ class Client(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self._plain_head:
+            return
         self._receiving, self._unparsed = None, 0
         super().on_message_complete()
         self._rest()
 
     def on_response_complete(self) -> None:
-        if self.cycle.scope.get(OVERLOADED) and self._can_finish_sending():
-            self.flow.is_held = True
-            self.flow.pause_reading()
-            self._clients.held_back[self] = self._after(RETRY_SECONDS)  # as it was asked to wait
         super().on_response_complete()
-        self._unset_keepalive_if_required()  # its timer would blame the client for a pause here
         if self._is_dropped:
             return
         if not self.transport.is_closing():
@@ -176,26 +187,12 @@ class Client(HttpToolsProtocol):
         if self._unsent and self._clients.buffered > self._settings.max_buffered_bytes:
             self._clients.shed()
 
-    def _can_finish_sending(self) -> bool:
-        """Without being read from, that is. Most clients read no answer until they have."""
-        length = dict(self.headers).get(b"content-length")
-        return self._receiving != "body" or (length is not None and int(length) <= _SMALL_BYTES)
-
-    def listen_again(self) -> None:
-        del self._clients.held_back[self]
-        self.flow.is_held = False
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-
     def resume_writing(self) -> None:
         super().resume_writing()
         self._unsent = 0
         if self._receiving is None and not self._is_dropped:
             self._hold(0)
             self._rest()
-
-    def send_400_response(self, msg: str) -> None:
-        self.refuse(self._error or ApiError(400, "invalid_request", "request: not valid HTTP"))
 
     def time_out(self) -> None:
         settings, note = self._settings, self._clients.note
@@ -208,8 +205,10 @@ class Client(HttpToolsProtocol):
         elif unsent:
             note("unread", "a client stopped reading its answer", "KEEP_ALIVE_SECONDS")
             self.abort()
-        elif self._receiving is None:
-            self.abort()
+        elif self._receiving is None:  # the answer has gone out after all
+            self._unsent = 0
+            self._hold(0)
+            self._rest()
         elif self.flow.read_paused:  # the wait is this server's
             self.due_at = self._after(settings.body_timeout_seconds)
         elif self._receiving == "body":
@@ -243,7 +242,6 @@ class Client(HttpToolsProtocol):
     def _drop(self) -> None:
         self._is_dropped = True
         self._hold(0)
-        self._unset_keepalive_if_required()
         if self.cycle is not None and not self.cycle.response_complete:
             self.cycle.disconnected = True
             self.cycle.message_event.set()
@@ -253,7 +251,7 @@ class Client(HttpToolsProtocol):
         if self._unsent:
             self._wait(self._clients.stalled, self._settings.keep_alive_seconds)
         elif self.cycle.response_complete:
-            self._wait(self._clients.idle, self._settings.keep_alive_seconds)
+            self._wait(self._clients.idle, math.inf)  # uvicorn's keep-alive timer closes it
         else:
             self._wait({}, math.inf)
 
@@ -282,11 +280,14 @@ class _Flow(FlowControl):
     def __init__(self, transport: asyncio.Transport, pipeline: Any) -> None:
         super().__init__(transport)
         self._pipeline = pipeline
-        self.is_held = False
 
     def resume_reading(self) -> None:
-        if not self._pipeline and not self.is_held:
+        if not self._pipeline:
             super().resume_reading()
+
+
+def _not_http() -> ApiError:
+    return ApiError(400, "invalid_request", "request: not valid HTTP")
 
 
 def _response(error: ApiError) -> bytes:

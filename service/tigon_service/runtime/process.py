@@ -1,6 +1,5 @@
 """The life of one serving process: load, serve on a socket, drain."""
 
-import asyncio
 import gc
 import logging
 import signal
@@ -31,16 +30,6 @@ _SWITCH_SECONDS = 0.0001
 _STORE_RETRY_SECONDS = 1.0
 
 
-class _Server(uvicorn.Server):
-    on_ready: Callable[[], None]
-    clients: Clients
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.clients.watch()
-        asyncio.get_running_loop().call_soon(self.on_ready)
-
-
 def run_worker(
     settings: Settings,
     listener: socket.socket,
@@ -53,13 +42,17 @@ def run_worker(
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
     worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
     sys.setswitchinterval(_SWITCH_SECONDS)
-    clients = Clients(
-        settings, worker.metrics, lambda: worker.arms.depth > settings.queue_size // 2
-    )
+    clients = Clients(settings, worker.metrics)
+
+    def started() -> None:
+        clients.watch()
+        listener.listen(socket.SOMAXCONN)  # uvicorn accepts a moment later
+        on_ready()
+
     protocol: Any = partial(Client, clients)
-    server = _Server(
+    server = uvicorn.Server(
         uvicorn.Config(
-            create_app(worker),
+            create_app(worker, started),
             http=protocol,
             lifespan="on",
             ws="none",
@@ -71,7 +64,6 @@ def run_worker(
             timeout_graceful_shutdown=settings.drain_seconds,
         )
     )
-    server.on_ready, server.clients = on_ready, clients
     # uvicorn raises the signal again once it has drained; a clean stop should exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from tigon_models.query import Recommendation
 from tigon_models.ranker import Ranker
 from tigon_service.results.ledger import Assignment, Ledger
-from tigon_service.serving.batcher import Answer, Batcher, Question, selection_in
+from tigon_service.serving.batcher import Batcher
+from tigon_service.serving.questions import Answer, Question
 from tigon_service.serving.versions import LiveModel
 
 
@@ -59,5 +60,5 @@ class Arms:
         if len(lists) == len(answers):  # one error refuses the whole request
             check(lists)
             for place, (question, answer) in enumerate(zip(questions, lists, strict=True)):
-                self._ledger.serve(answer, selection_in(question).placement, assigned.get(place))
+                self._ledger.serve(answer, question.query.placement, assigned.get(place))
         return answers

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from time import perf_counter
 
 from tigon_service.errors import StoreError
@@ -10,13 +12,19 @@ from tigon_service.events.event import StoredHistory
 from tigon_service.events.feed import EventFeed
 from tigon_service.monitoring.metrics import Metrics
 
-_USERS_AT_ONCE = 16  # so that even the longest histories are read within the timeout
+USERS_AT_ONCE = 8
+READER_THREADS = 4 * USERS_AT_ONCE  # all but one are for reads that are overdue
 
 _Asked = tuple[str, asyncio.Future[StoredHistory | None]]
+_Outcome = Sequence[StoredHistory | None] | Exception
 
 
 class HistoryReader:
-    """Has one read in flight, for the users that piled up. While it is overdue, nobody waits."""
+    """Reads the users that piled up, a few at a time.
+
+    If a read is overdue, its users are read again one by one, so that a slow history costs only
+    its own user. Once many reads in a row are overdue, the store hangs, and nobody waits for it.
+    """
 
     def __init__(
         self, feed: EventFeed, metrics: Metrics, executor: Executor, timeout: float
@@ -26,38 +34,65 @@ class HistoryReader:
         self._executor = executor
         self._timeout = timeout
         self._queue: deque[_Asked] = deque()
-        self._in_flight: list[_Asked] = []
-        self._overdue = False
+        self._draining: asyncio.Task[None] | None = None
+        self._overdue = 0  # reads, since one last ended
 
     def read(self, user_id: str) -> asyncio.Future[StoredHistory | None]:
         """The result is None if the store couldn't supply the history."""
-        asked = user_id, asyncio.get_running_loop().create_future()
-        if self._overdue or self._feed.failure:
+        loop = asyncio.get_running_loop()
+        asked = user_id, loop.create_future()
+        if self._is_down():
             self._give_up([asked])
         else:
             self._queue.append(asked)
-            if not self._in_flight:
-                self._start()
+            self._draining = self._draining or loop.create_task(self._drain())
         return asked[1]
 
-    def _start(self) -> None:
-        loop, count = asyncio.get_running_loop(), min(len(self._queue), _USERS_AT_ONCE)
-        self._in_flight = [self._queue.popleft() for _ in range(count)]
-        self._timer = loop.call_later(self._timeout / 2, self._wait_again)
-        self._started = perf_counter()
-        self._executor.submit(self._fetch, loop, [user_id for user_id, _ in self._in_flight])
+    def _is_down(self) -> bool:
+        return self._overdue > USERS_AT_ONCE or self._feed.failure is not None
 
-    def _fetch(self, loop: asyncio.AbstractEventLoop, user_ids: list[str]) -> None:
-        outcome: list[StoredHistory] | Exception
+    async def _drain(self) -> None:
         try:
-            outcome = self._feed.histories(user_ids)
-        except Exception as error:
-            outcome = error
-        loop.call_soon_threadsafe(self._finish, outcome)
+            while self._queue:
+                asked = [self._queue.popleft() for _ in range(min(len(self._queue), USERS_AT_ONCE))]
+                if not self._is_down() and not await self._read(asked) and len(asked) > 1:
+                    await asyncio.gather(*(self._read([each]) for each in asked))
+                self._give_up(asked)
+        finally:
+            self._draining = None
 
-    def _finish(self, outcome: list[StoredHistory] | Exception) -> None:
-        self._timer.cancel()
-        asked, self._in_flight, self._overdue = self._in_flight, [], False
+    async def _read(self, asked: list[_Asked]) -> bool:
+        """Return whether the store answered in time. A late answer still serves who waits."""
+        loop = asyncio.get_running_loop()
+        in_time: asyncio.Future[bool] = loop.create_future()
+        started = perf_counter()
+
+        def finish(outcome: _Outcome) -> None:
+            self._overdue = 0
+            self._deliver(asked, outcome)
+            self._metrics.stage("history").observe(perf_counter() - started)
+            if not in_time.done():
+                in_time.set_result(True)
+
+        def fetch() -> None:
+            try:
+                report = partial(finish, self._feed.histories([user_id for user_id, _ in asked]))
+            except Exception as error:
+                report = partial(finish, error)
+            loop.call_soon_threadsafe(report)
+
+        self._executor.submit(fetch)
+        await self._wait(in_time)
+        self._overdue += not in_time.done()
+        return in_time.done()
+
+    async def _wait(self, in_time: asyncio.Future[bool]) -> None:
+        """In two halves, so that a pause of this whole process isn't blamed on the store."""
+        for _ in range(2):
+            if not in_time.done():
+                await asyncio.wait([in_time], timeout=self._timeout / 2)
+
+    def _deliver(self, asked: list[_Asked], outcome: _Outcome) -> None:
         if isinstance(outcome, StoreError):
             self._give_up(asked)
         for place, (_, future) in enumerate(asked):
@@ -65,20 +100,10 @@ class HistoryReader:
                 continue
             if isinstance(outcome, Exception):
                 future.set_exception(outcome)
+            elif outcome[place] is None:
+                self._give_up([asked[place]])
             else:
                 future.set_result(outcome[place])
-        self._metrics.stage("history").observe(perf_counter() - self._started)
-        if self._queue:
-            self._start()
-
-    def _wait_again(self) -> None:
-        """Two waits, so that a pause of this whole process isn't blamed on the store."""
-        self._timer = asyncio.get_running_loop().call_later(self._timeout / 2, self._time_out)
-
-    def _time_out(self) -> None:
-        self._overdue = True
-        self._give_up([*self._in_flight, *self._queue])
-        self._queue.clear()
 
     def _give_up(self, asked: list[_Asked]) -> None:
         for _, future in asked:

@@ -1,8 +1,6 @@
 """One serving process: its replica, events, model and queues, and the threads that feed them."""
 
 import asyncio
-import logging
-import threading
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -21,23 +19,23 @@ from tigon_service.errors import Overloaded, StoreError, StoreState, WritesRefus
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.stores.base import EventStore
+from tigon_service.events.stores.tallies import Tallies
 from tigon_service.items.editing import Editor, Records
 from tigon_service.items.replica import Replica
 from tigon_service.monitoring.metrics import Metrics
-from tigon_service.results.ledger import FLUSH_SECONDS, Ledger
+from tigon_service.results.ledger import Ledger
 from tigon_service.serving.arms import Arms
+from tigon_service.serving.background import Background
 from tigon_service.serving.batcher import Batcher
-from tigon_service.serving.histories import HistoryReader
+from tigon_service.serving.histories import READER_THREADS, HistoryReader
+from tigon_service.serving.tracker import Tracker
 from tigon_service.serving.versions import LiveModel
 from tigon_service.serving.writability import PROBE_SECONDS, Writability
 from tigon_service.settings import Settings
 
-logger = logging.getLogger(__name__)
-
 T = TypeVar("T")
 
 _GAUGE_SECONDS = 0.2
-_STOPPING_SECONDS = 5  # a swap that takes longer is abandoned
 _WRITER_THREADS = 2
 
 
@@ -49,13 +47,18 @@ class Worker:
         replica.on_resync = lambda reason: self.metrics.resyncs.labels(reason).inc()
         self.feed = EventFeed(events, settings)
         self.feed.on_gap = lambda reason: self.metrics.stream_gaps.labels(reason).inc()
+        self.feed.on_left_out = lambda why, n: self.metrics.left_out_events.labels(why).inc(n)
         self._writability = Writability(replica.store.check_writable, events.check_writable)
         self.model = LiveModel(settings, replica, self.feed, self.metrics)
         self._limit_threads()
         self.histories = HistoryReader(
-            self.feed, self.metrics, self._executor("history", 1), settings.history_timeout_seconds
+            self.feed,
+            self.metrics,
+            self._executor("history", READER_THREADS),
+            settings.history_timeout_seconds,
         )
         self.ledger = Ledger(settings, self.metrics)
+        self._tracker = Tracker(self.feed, self.ledger, keeps_house=True)
         batcher = partial(
             Batcher,
             metrics=self.metrics,
@@ -69,7 +72,6 @@ class Worker:
         self._editing = self._executor("edit", _WRITER_THREADS)
         self._recording = self._executor("events", _WRITER_THREADS)
         self._writes_waiting: Counter[ThreadPoolExecutor] = Counter()
-        self._stopping = threading.Event()
 
     @property
     def ranker(self) -> Ranker:
@@ -89,25 +91,21 @@ class Worker:
         self.feed.poll()
         self._writability.probe()
         self.refresh_gauges()
-        threads = [
-            self._repeat(self._writability.probe, PROBE_SECONDS),
-            self._repeat(self.feed.poll, self.settings.store_poll_seconds),
-            self._repeat(self.feed.keep_house, min(self.settings.snapshot_seconds, 1)),
-            self._repeat(self._sync, self.settings.store_poll_seconds),
-            self._repeat(self._swap_if_outdated, self.settings.model_poll_seconds),
-            self._repeat(self._store_lists, FLUSH_SECONDS),
+        steps = [
+            *self._tracker.steps(self.settings),
+            (self._writability.probe, PROBE_SECONDS),
+            (self._sync, self.settings.store_poll_seconds),
+            (self._swap_if_outdated, self.settings.model_poll_seconds),
             # A scrape reaches one worker, which reads what the others last wrote.
-            self._repeat(self.refresh_gauges, _GAUGE_SECONDS),
+            (self.refresh_gauges, _GAUGE_SECONDS),
         ]
+        background = Background(steps, self._limit_threads)
         try:
             yield
         finally:
-            self._stopping.set()
-            for thread in threads:
-                thread.join(_STOPPING_SECONDS)
-            self._store_lists()
+            background.stop()
+            self._tracker.close()
             self.replica.store.close()
-            self.feed.store.close()
 
     async def write(
         self,
@@ -135,7 +133,7 @@ class Worker:
 
         def record() -> Receipt:
             started, metrics = time.perf_counter(), self.metrics
-            receipt = self.ledger.record(self.feed, events)
+            receipt = self._tracker.record(events, self.ranker)
             rows = self.ranker.catalogue.rows_of([event.item_id for event in events])
             metrics.unknown_item_events.inc(int((rows == NO_ROW).sum()))
             metrics.events("recorded").inc(receipt.recorded)
@@ -149,23 +147,11 @@ class Worker:
         """Use the event store, off the event loop."""
         return await self._queue_for_events(lambda: work(self.feed.store))
 
-    async def with_results(self, work: Callable[[EventStore], T]) -> T:
-        """The same, once the store has this worker's lists."""
-
-        def flushed(store: EventStore) -> T:
-            self.ledger.flush(store.tallies)
-            return work(store)
-
-        return await self.with_events(flushed)
+    async def with_results(self, work: Callable[[Tallies], T]) -> T:
+        return await self._queue_for_events(lambda: work(self._tracker.tallies()))
 
     async def erase(self, user_id: str) -> int:
-        """Erase a user, even from a store that is too full to take this worker's lists."""
-
-        def erase(store: EventStore) -> int:
-            self.ledger.try_flush(store.tallies)  # or it would name the user again afterwards
-            return store.erase(user_id)
-
-        return await self.with_events(erase)
+        return await self._queue_for_events(lambda: self._tracker.erase(user_id))
 
     async def _queue_for_events(self, work: Callable[[], T]) -> T:
         def checked() -> T:
@@ -202,10 +188,6 @@ class Worker:
         bundles = [each.bundle for each in self.model.served.rankers]
         metrics.show_models({(bundle.version, bundle.manifest.recipe) for bundle in bundles})
 
-    def _store_lists(self) -> None:
-        if self.feed.failure is None:
-            self.ledger.try_flush(self.feed.store.tallies)
-
     def _sync(self) -> None:
         with suppress(StoreError):  # the replica logs it, and its lag shows it
             self.replica.sync()
@@ -214,19 +196,6 @@ class Worker:
         if self.model.is_outdated():
             with suppress(BundleError):  # logged and counted
                 self.model.reload()
-
-    def _repeat(self, step: Callable[[], None], seconds: float) -> threading.Thread:
-        def loop() -> None:
-            self._limit_threads()
-            while not self._stopping.wait(seconds):
-                try:
-                    step()
-                except Exception:
-                    logger.exception("A background step failed, and will be tried again")
-
-        thread = threading.Thread(target=loop, name=step.__name__, daemon=True)
-        thread.start()
-        return thread
 
     def _executor(self, name: str, threads: int) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(threads, name, initializer=self._limit_threads)

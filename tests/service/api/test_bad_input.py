@@ -21,7 +21,7 @@ def nested(depth):
         ({"history": None}, "history"),
         ({"history": [EVENT] * 10_001}, "history"),
         ({"history": [{"item_id": "a"}]}, "history[0].timestamp"),
-        ({"history": [EVENT | {"rating": 5}]}, "history[0].rating"),
+        ({"history": [EVENT | {"stars": 5}]}, "history[0].stars"),
         *(
             ({"history": [EVENT, EVENT | {"timestamp": time}]}, "history[1].timestamp")
             for time in (-1, 1e30, 10**400, "2026-02-30", "today", True, None, float("nan"))

@@ -23,6 +23,8 @@ def test_the_reference_needs_no_internet_and_its_example_runs(page, service):
     page.route(lambda url: not url.startswith(service.url), refuse)
     page.goto(f"{service.url}/docs#/Recommend/recommend")
     page.get_by_role("button", name="Try it out").click()
+    # The page fills in the example a moment later, and until then Execute sends nothing.
+    expect(page.locator("textarea.body-param__text")).to_have_value(re.compile('"history"'))
     with page.expect_response(f"{service.url}/recommend") as caught:
         page.get_by_role("button", name="Execute").click()
     answer = caught.value.json()

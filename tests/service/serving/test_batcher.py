@@ -3,25 +3,24 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
 from tigon_models.query import Query, Recommendation
 from tigon_service.errors import ClientGone, Overloaded
 from tigon_service.monitoring.metrics import Metrics
-from tigon_service.serving import batcher
 from tigon_service.serving.batcher import Batcher
+from tigon_service.serving.questions import Question
 
-SLOW_BEAM, MIDDLING_BEAM = 1000, 100
+LARGE_BEAM = 1000
 
 
 class Rig:
-    """Records each batch. On the batcher's clock, a query takes 0.1 ms for each beam."""
+    """Records each batch."""
 
     def __init__(self):
-        self.bundle = SimpleNamespace(version="1")
-        self.batches, self.on_loop, self.clock = [], [], 0.0
+        self.is_slow = False
+        self.batches, self.on_loop = [], []
         self.entered, self.gate = threading.Event(), threading.Event()
         self.gate.set()
         executor = ThreadPoolExecutor(1)
@@ -31,7 +30,6 @@ class Rig:
         names = [query.item_ids[0] for query in queries]
         self.batches.append("".join(names))
         self.on_loop.append(threading.current_thread() is threading.main_thread())
-        self.clock += 1e-4 * sum(query.beam or 0 for query in queries)
         self.entered.set()
         assert self.gate.wait(30)
         if "!" in names:
@@ -40,33 +38,20 @@ class Rig:
 
     def submit(self, names, beam=None, gone=None):
         queries = [Query(item_ids=[name], timestamps=[0], beam=beam) for name in names]
-        return self.batcher.submit(queries, (gone or asyncio.Event()).wait)
-
-    async def learn(self):
-        await self.submit("_")
-        await self.submit("_", SLOW_BEAM)
-        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
-        self.batches, self.on_loop = [], []
+        return self.batcher.submit(list(map(Question, queries)), (gone or asyncio.Event()).wait)
 
     async def block(self):
         """Keep the ranker busy in its thread until the gate is set."""
         self.gate.clear()
         self.entered.clear()
-        blocker = self.submit("#", SLOW_BEAM)
+        blocker = self.submit("#", LARGE_BEAM)
         await asyncio.to_thread(self.entered.wait)
         return blocker
 
 
 @pytest.fixture
-def run(monkeypatch):
-    rig = Rig()
-    monkeypatch.setattr(batcher, "thread_time", lambda: rig.clock)
-
-    async def after_learning(scenario):
-        await rig.learn()
-        await asyncio.wait_for(scenario(rig), 30)
-
-    return lambda scenario: asyncio.run(after_learning(scenario))
+def run():
+    return lambda scenario: asyncio.run(asyncio.wait_for(scenario(Rig()), 30))
 
 
 def test_a_lone_request_waits_for_no_timer_and_no_thread(run):
@@ -87,22 +72,13 @@ def test_requests_that_arrive_together_share_batches(run):
     run(scenario)
 
 
-def test_only_work_known_to_be_quick_runs_on_the_loop(run):
+def test_a_large_question_goes_alone_to_the_thread_and_so_do_a_slow_models_batches(run):
     async def scenario(rig):
-        for beam in (None, SLOW_BEAM, 5, 5):
-            await rig.submit("a", beam)
-        rig.bundle.version = "2"
-        await rig.submit("a")
-        assert rig.on_loop == [True, False, False, True, False]
-
-    run(scenario)
-
-
-def test_a_middling_question_runs_on_the_loop_only_when_it_is_alone(run):
-    async def scenario(rig):
-        for names in ("a", "b", "cd"):
-            await rig.submit(names, MIDDLING_BEAM)
-        assert (rig.batches, rig.on_loop) == (["a", "b", "cd"], [False, True, False])
+        await asyncio.gather(rig.submit("ab"), rig.submit("XY", LARGE_BEAM), rig.submit("c"))
+        rig.is_slow = True
+        await rig.submit("de")
+        assert rig.batches == ["ab", "X", "c", "Y", "de"]
+        assert rig.on_loop == [True, False, True, False, False]
 
     run(scenario)
 

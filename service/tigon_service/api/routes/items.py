@@ -107,9 +107,9 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
     ) -> Response:
         """Change some of an item's attributes, or hide it."""
         body = await read_body(request, schemas.item_patch, settings.max_body_bytes, closed=False)
-        if body.setdefault("item_id", item_id) != item_id:
+        if body.get("item_id") not in (None, item_id):
             raise RequestError("item_id: differs from the path's, and an ID can't change")
-        edits = [ItemEdit.from_fields(body)]
+        edits = [ItemEdit.from_fields(body | {"item_id": item_id})]
         await worker.write([item_id], lambda editor, stored: editor.patch(edits, stored))
         return await show_one(item_id)
 

@@ -31,6 +31,7 @@ class Model(TypedDict):
     modes: list[Mode]
     default_mode: Mode
     event_types: Annotated[list[str], Field(description="The commonest first.")]
+    event_kinds: Annotated[dict[str, str], Field(description="What each of those types means.")]
     ties: Annotated[Ties, Field(description="What a history's events at one time are.")]
     items: int
     cold_items: int

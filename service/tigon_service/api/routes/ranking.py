@@ -1,7 +1,7 @@
 """The routes that answer with ranked lists."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 
 from tigon_models.errors import RequestError
+from tigon_models.event_warnings import history_warnings
 from tigon_models.query import Recommendation
 from tigon_service.api.access import Access
 from tigon_service.api.answers import (
@@ -19,12 +20,12 @@ from tigon_service.api.answers import (
 )
 from tigon_service.api.bodies import read_body, until_gone
 from tigon_service.api.middleware import Handler
-from tigon_service.api.queries import query_of, selection_of
+from tigon_service.api.queries import question_of
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.sizes import check_answer_size
 from tigon_service.api.spec import Routes
 from tigon_service.events.joining import join_history
-from tigon_service.serving.batcher import Answer, Question, Similar, Together, selection_in
+from tigon_service.serving.questions import Answer
 from tigon_service.serving.worker import Worker
 
 _EXAMPLE = {"history": [{"item_id": "B004756YJA", "timestamp": "2026-03-01T09:30:00Z"}], "k": 10}
@@ -42,28 +43,24 @@ def add_ranking_routes(
         arms.check_room()  # under overload, don't even parse
         return await read_body(request, schema, max_bytes)
 
-    def ask(
-        request: Request, questions: Sequence[Question], users: Mapping[int, str] | None = None
-    ) -> Awaitable[list[Answer]]:
-        for question in questions:
-            selection_in(question).parses_attributes = False
-        return arms.answer(questions, users or {}, partial(until_gone, request), check_size)
-
     async def answer(request: Request, bodies: Sequence[dict[str, Any]]) -> list[Answer]:
-        queries = list(map(query_of, bodies))
+        questions, scheme = list(map(question_of, bodies)), worker.ranker.bundle.manifest.events
+        warnings = [history_warnings(question.query, scheme) for question in questions]
+        for question in questions:
+            question.query.parses_attributes = False
         users = {place: id_ for place, body in enumerate(bodies) if (id_ := body.get("user_id"))}
-        if not users:
-            return await ask(request, queries)
-        access.check("user", dict(request.scope["headers"]))
-        reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
-        arms.awaiting_histories += 1
-        try:
-            warnings = {at: join_history(queries[at], await it) for at, it in reads.items()}
-        finally:
-            arms.awaiting_histories -= 1
-        answers = await ask(request, queries, users)
-        for place, found in warnings.items():
-            if isinstance(recommendation := answers[place], Recommendation):
+        if users:
+            access.check("user", dict(request.scope["headers"]))
+            reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
+            arms.awaiting_histories += 1
+            try:
+                for place, stored in reads.items():
+                    warnings[place] += join_history(questions[place].query, await stored)
+            finally:
+                arms.awaiting_histories -= 1
+        answers = await arms.answer(questions, users, partial(until_gone, request), check_size)
+        for recommendation, found in zip(answers, warnings, strict=True):
+            if found and isinstance(recommendation, Recommendation):
                 recommendation.warnings += found
         return answers
 
@@ -85,21 +82,19 @@ def add_ranking_routes(
         bodies = (await read(request, schemas.batch))["requests"]
         return await asyncio.to_thread(_batch_response, await answer(request, bodies))
 
-    @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(404, 503))
+    @post("/similar", body=schemas.similar, example={"item_id": "B004756YJA"}, errors=(403, 404))
     async def similar(request: Request) -> Response:
-        """Rank the items nearest to one item, which is itself left out."""
+        """Rank the items nearest to one item, which is left out with its variants."""
         body = await read(request, schemas.similar)
-        question = Similar(body["item_id"], selection_of(body))
-        return json_response(_shown((await ask(request, [question]))[0]))
+        return json_response(_shown((await answer(request, [body]))[0]))
 
     @post(
-        "/together", body=schemas.together, example={"item_ids": ["B004756YJA"]}, errors=(404, 503)
+        "/together", body=schemas.together, example={"item_ids": ["B004756YJA"]}, errors=(403, 404)
     )
     async def together(request: Request) -> Response:
         """Rank what is bought with a product or a cart, whose own items are left out."""
         body = await read(request, schemas.together)
-        question = Together(body["item_ids"], selection_of(body))
-        return json_response(_shown((await ask(request, [question]))[0]))
+        return json_response(_shown((await answer(request, [body]))[0]))
 
     return {
         "/recommend": recommend,

@@ -20,7 +20,7 @@ def add_result_routes(routes: Routes, worker: Worker) -> None:
         days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="In UTC, with today.")] = DAYS,
     ) -> Response:
         """Show what the last days' lists earned, by placement and model version."""
-        return json_response(await worker.with_results(lambda it: read_results(it.tallies, days)))
+        return json_response(await worker.with_results(lambda it: read_results(it, days)))
 
     @add("/experiment", answer=Report, errors=(409, 422, 503))
     async def get_experiment(
@@ -30,6 +30,4 @@ def add_result_routes(routes: Routes, worker: Worker) -> None:
     ) -> Response:
         """Report on the running experiment, or else on the last one."""
         directory = worker.settings.model_dir
-        return json_response(
-            await worker.with_results(lambda it: read_report(it.tallies, directory, lift))
-        )
+        return json_response(await worker.with_results(lambda it: read_report(it, directory, lift)))

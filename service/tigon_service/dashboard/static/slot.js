@@ -11,12 +11,14 @@ import { plainly } from "./wording.js";
 const PAGE = 8;
 // A reason's words, its tone, and the words where one item is its cause.
 const REASONS = {
-  bought_before: ["Had before", "orange"],
+  bought_before: ["Bought before", "orange"],
+  seen_before: ["Seen before", "orange"],
   often_with: ["Goes with these", "blue", "Often with"],
   like: ["Fits their taste", "violet", "Like"],
   trending: ["Trending", "green"],
   popular: ["Popular", ""],
   new: ["New", "green"],
+  suggested: ["Suggested", ""],
   boosted: ["Boosted", "solid"],
   pinned: ["Pinned", "solid"],
 };
