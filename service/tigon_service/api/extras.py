@@ -4,7 +4,7 @@ Ignored, it could widen a call: `DELETE /users/ann?item_id=p2` would erase all o
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
@@ -17,11 +17,9 @@ _LONGEST_EMPTY = 64
 _LONGEST_NAME = 80
 
 
-def has_body(headers: Mapping[bytes, bytes]) -> bool:
-    return b"transfer-encoding" in headers or int(headers.get(b"content-length", 0)) > 0
-
-
-async def refuse_extras(route: APIRoute, request: Request) -> None:
+async def refuse_extras(request: Request) -> None:
+    """A dependency of every route of the API."""
+    route: APIRoute = request.scope["route"]
     known = sorted(set(_parameters(route.dependant)))
     takes_body = "requestBody" in (route.openapi_extra or {})
     takes = f"only {', '.join(known)}" if known else "a JSON body" if takes_body else "none"

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
 
 from fastapi import FastAPI
-from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Match
@@ -17,7 +16,6 @@ from starlette.types import Message, Receive, Scope, Send
 
 from tigon_service.api.access import Access, need
 from tigon_service.api.answers import as_api_error, error_response
-from tigon_service.api.extras import has_body, refuse_extras
 from tigon_service.api.hold_back import HoldBack
 from tigon_service.errors import ApiError, Overloaded
 from tigon_service.monitoring.metrics import DASHBOARD_HEADER
@@ -33,7 +31,7 @@ _USABLE_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 
 class RequestMiddleware:
-    """An ASGI app around FastAPI's. POSTs to the `direct` paths skip its middleware and router."""
+    """An ASGI app around FastAPI's. Plain POSTs to the `direct` paths skip its router."""
 
     def __init__(
         self, app: FastAPI, worker: Worker, access: Access, direct: Mapping[str, Handler]
@@ -71,12 +69,10 @@ class RequestMiddleware:
             await send(message)
 
         needed = need(method, path)
-        handler = self._direct.get(path) if method == "POST" else None
+        handler = self._direct.get(path) if method == "POST" and not scope["query_string"] else None
         api_error = bug = None
         try:
             self._access.check(needed, headers, path)
-            if scope["query_string"] or (handler is None and has_body(headers)):
-                await self._check_extras(Request(scope, receive))
             if handler is None:
                 await self._app(scope, receive, send_with_id)
             else:
@@ -114,12 +110,6 @@ class RequestMiddleware:
                 fields |= {"code": code, "error": str(api_error)}
             level = logging.ERROR if bug else logging.WARNING if status >= 500 else logging.INFO
             logger.log(level, "Request", extra={"fields": fields}, exc_info=bug)
-
-    async def _check_extras(self, request: Request) -> None:
-        """Pages are left alone: browsers and links add what they like to those."""
-        route = self._match(request.scope, request.method)
-        if isinstance(route, APIRoute) and route.include_in_schema:
-            await refuse_extras(route, request)
 
     def _match(self, scope: Scope, method: str) -> BaseRoute | None:
         asked = {"type": "http", "method": method, "path": scope["path"], "headers": []}

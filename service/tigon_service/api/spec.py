@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 from typing import Any, TypeVar
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from pydantic import TypeAdapter
 
 from tigon_models.catalogue.live import LiveCatalogue
 from tigon_service.api.access import need
 from tigon_service.api.answers import Error
+from tigon_service.api.extras import refuse_extras
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
@@ -60,6 +61,7 @@ class Routes:
         return self._app.api_route(
             path,
             methods=[method],
+            dependencies=[*options.pop("dependencies", ()), Depends(refuse_extras)],
             response_model=answer,
             responses={s: {"model": Error, "description": _ERRORS[s]} for s in sorted(statuses)},
             openapi_extra=extra,

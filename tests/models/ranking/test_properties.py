@@ -28,6 +28,7 @@ from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.errors import RequestError
 from tigon_models.query import Query, Selection
 from tigon_models.ranker import Ranker
+from tigon_models.ranking.features.items import ENOUGH_EVENTS, PRIOR_PEOPLE
 
 WARM = [f"{brand}-{product}" for brand in BRANDS for product in PRODUCTS]
 NEW = [f"new-{number}" for number in range(12)]
@@ -166,10 +167,13 @@ def exact_scores(query, eligible, plain, popularity):
 
 
 def popularity_in(ranker):
-    """Decayed counts. Those of each longer half-life break the ties of the one before."""
+    """Decayed counts over training's prior. Each longer half-life breaks the last one's ties."""
     first = list(HALF_LIVES).index(ranker.bundle.manifest.hybrid.popular_half_life)
-    counts = ranker.model.counts.trends.read(ranker.catalogue.numbers.of_ids(WARM)).counts
-    sums = sum(0.01**step * each for step, each in enumerate(counts[first:]))
+    numbers, trained = ranker.catalogue.numbers.of_ids(WARM), ranker.model.popularity
+    trend = ranker.model.counts.trends.read(numbers)
+    sums = sum(0.01**step * each for step, each in enumerate(trend.counts[first:]))
+    prior = PRIOR_PEOPLE / (1 + trend.totals[first] / ENOUGH_EVENTS)
+    sums = sums + prior * trained.of(numbers) / trained.highest
     return dict(zip(WARM, sums.tolist(), strict=True))
 
 
