@@ -57,7 +57,8 @@ def read_store_dataset(
     sources: list[TableSource] = [items] if is_given(items) else []
     with closing(open_event_store(settings)) as event_store:
         reach: dict[str, Any] = {"position": event_store.position(), "files_end": None}
-        table = table_of_events(_within_limits(event_store.scan(), settings, model_kinds, findings))
+        blocks = event_store.scan(until=reach["position"])  # later ones are counted live
+        table = table_of_events(_within_limits(blocks, settings, model_kinds, findings))
         table = table.remove(pl.col("user_id").is_in(options.missing_ids))
         if is_given(events):
             read = read_events(

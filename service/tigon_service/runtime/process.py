@@ -41,6 +41,7 @@ def run_worker(
     ModelDirectory(settings.model_dir).current()  # before a mistyped path gets a store
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
     worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
+    worker.feed.warn_of_missing_users()
     sys.setswitchinterval(_SWITCH_SECONDS)
     clients = Clients(settings, worker.metrics)
 

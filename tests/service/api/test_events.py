@@ -123,7 +123,7 @@ def test_calls_are_bounded_and_a_request_needs_a_user_or_a_history(client):
     assert "requests[1].history: " in refused(client.post("/recommend/batch", json=batch), 422)
 
 
-def test_a_visitor_is_merged_shown_and_erased(client):
+def test_a_visitor_is_merged_shown_and_erased(service, client):
     details = {"event_type": "Buy", "quantity": -1, "order_id": "7", "recommendation_id": "r"}
     events = [event("cookie", TENT, -50, **details), event("cookie"), event("a/merge")]
     record(client, *events)
@@ -142,6 +142,7 @@ def test_a_visitor_is_merged_shown_and_erased(client):
     retried = record(client, *events)
     assert (retried["recorded"], retried["duplicates"]) == (0, 0)
     assert "events: 3 are not stored, since their user was erased" in retried["warnings"]
+    assert service.metric("tigon_left_out_events_total", reason="erased") == 3
     assert ask(client, user_id="a/merge")["fallback"]
 
 
