@@ -152,10 +152,10 @@ def _item(path: Path, number: int, text: bytes) -> ItemRecord:
 def _rows(
     path: Path, number: int, line: _Line, row_types: Mapping[str, TypeAdapter[Any]]
 ) -> list[Any]:
-    if line.section not in row_types:
+    if (row_type := row_types.get(line.section or "")) is None:
         raise InputError(f"{path} has a section {line.section!r} that is unknown: upgrade Tigon")
     try:
-        return list(row_types[line.section].validate_python(line.rows))
+        return list(row_type.validate_python(line.rows))
     except ValidationError as error:
         raise _invalid(path, number, error) from None
 

@@ -34,7 +34,8 @@ def read_tables(tallies: Tallies, store_id: str) -> Iterator[Table]:
 
 def restore_tables(tallies: Tallies, store_id: str, tables: Sequence[Table]) -> None:
     for name, by_store in tables:
-        held, increments = _by_store(*tallies.read([name, _restored(name)]), store_id), []
+        total, restored = tallies.read([name, _restored(name)])
+        held, increments = _by_store(total, restored, store_id), []
         for source, sums in by_store.items():
             for field, amount in _lacking(held.get(source, {}), sums):
                 increments.append(Increment(name, field, amount))
