@@ -72,5 +72,9 @@ def _only_named(schema, words):
     return schema | {"properties": {name: _only_named(members[name], words) for name in names}}
 
 
+def first_release():
+    return Release(RELEASES / "a92b979")
+
+
 def releases():
     return [Release(path.parent) for path in sorted(RELEASES.glob("*/models.tar.xz"))]

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import tigon
-from tests.released.release import releases
+from tests.released.release import first_release
 from tests.support.planted import listed, open_ranker
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import InputError
@@ -121,7 +121,7 @@ def test_the_command_prints_tables_json_and_a_page(shop, shop_model, run_tigon, 
 
 
 def test_a_model_of_the_first_release_is_replayed(tmp_path):
-    release = releases()[0]
+    release = first_release()
     events = pl.read_csv(release.folder / "events.csv").head(60)
     newer = events.with_columns(pl.col("timestamp") + 900 * DAY)
     result = tigon.evaluate(release.unpack_models(tmp_path) / "tigon", newer, **QUICK)

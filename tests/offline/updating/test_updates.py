@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import tigon
-from tests.released.release import MAIN_MODEL, releases
+from tests.released.release import MAIN_MODEL, first_release
 from tests.support.planted import (
     LATE,
     SOON,
@@ -213,9 +213,9 @@ def test_some_versions_need_a_full_run(story_model, later, tmp_path):
         tigon.train(later.events, out=tmp_path / "none", update=True, quiet=True)
     with pytest.raises(InputError, match=r"a paper's model \(resid\)"):
         plan(ModelDirectory(story_model("resid")), later.events, later.items)
-    released = ModelDirectory(releases()[0].unpack_models(tmp_path / "models") / MAIN_MODEL)
+    released = ModelDirectory(first_release().unpack_models(tmp_path / "models") / MAIN_MODEL)
     with pytest.raises(InputError, match="bundle format 1"):
-        plan(released, releases()[0].folder / "events.csv", None)
+        plan(released, first_release().folder / "events.csv", None)
 
 
 def test_a_version_supplies_its_own_catalogue(model, later):

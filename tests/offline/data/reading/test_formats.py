@@ -91,7 +91,6 @@ FORMS = {
     "UTF-16 without a BOM": CLEAN.encode("utf-16-be"),
     "Windows-1252": CLEAN.encode("cp1252"),
     "an Arrow stream": FRAME.write_ipc_stream(None).getvalue(),
-    "Windows-1252 padded with NULs": CLEAN.replace(",", "\0,").encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
@@ -157,6 +156,13 @@ def test_a_file_that_mixes_encodings_is_refused(read, write, filler):
 def test_utf_8_is_streamed_wherever_its_first_letter_falls(write, user, offset):
     path = write(HEADER.ljust(offset, "\n") + f"{user},a,1705311000\n")
     assert as_text(path, "log", None) == Text(path, "UTF-8")
+
+
+def test_legacy_text_padded_with_nuls_is_read_once_its_encoding_is_named(read, write):
+    path = write(CLEAN.replace(",", "\0,").encode("cp1252"))  # its NULs make it look like UTF-16
+    with pytest.raises(InputError):
+        read(path)
+    assert read(path, encoding="cp1252").events == EVENTS
 
 
 def test_a_named_encoding(read, write):

@@ -13,10 +13,8 @@ from tigon_offline.data.reading.opening.limits import BLOCK_BYTES
 
 UTF_8, WINDOWS_1252 = "UTF-8", "Windows-1252"
 FORMATS = "CSV, JSON, JSON Lines, Parquet, Arrow or xlsx"
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# Padding and separators would make a text look binary. UTF-16 has a NUL after each Latin letter.
-_PADDING = re.compile(rb"\0(?<=[^\0]{2}[ -~\xa0-\xfd]\0)\0*")
-_CONTROLS = bytes.maketrans(bytes(range(0x1A, 0x20)), b" " * 6)
+_DECLARED = ("utf-8", "utf-8-sig", "utf-16", "utf-32")  # by a byte-order mark, or by being valid
+_UNDECLARED = ("utf-16-le", "utf-16-be", "cp1252")
 _UTF_8_LETTER = re.compile(rb"[\xc2\xc3][\xa0-\xbf]|\xe2[\x80-\x84][\x80-\xbf]|\xef\xbb\xbf")
 
 
@@ -38,26 +36,25 @@ def as_text(content: Content, name: str, encoding: str | None) -> Text:
 
     One `encoding` serves a log and its catalogue, so it holds for the files that aren't Unicode.
     """
-    sample, choices = _sample(content), [*_UNICODE, "ascii", "cp1252"]
-    found = chardet.detect(sample, max_bytes=2 * BLOCK_BYTES, include_encodings=choices)["encoding"]
-    if found is None and encoding is None:
+    choices = [*_DECLARED, "ascii", *_UNDECLARED]
+    guess = chardet.detect(_sample(content), max_bytes=2 * BLOCK_BYTES, include_encodings=choices)
+    found = (guess["encoding"] or "").upper().removesuffix("-SIG")
+    if found.lower() not in _DECLARED:
+        found = encoding or found.replace("ASCII", UTF_8).replace("WINDOWS", "Windows")
+    if not found:
         raise InputError(f"{name} is not {FORMATS}; export it as one, or if it is, give --encoding")
-    found = (found or "").lower()
-    if found.startswith("utf-8") or (found == "ascii" and encoding is None):
-        text, start = Text(content, UTF_8), head(content)
-        irregular = b"\0" in start or b"\x1a" in start or re.search(rb"\r[^\n]", start)
-        return text.cleaned(name) if irregular else text
-    encoding = found.upper() if found in _UNICODE else encoding or WINDOWS_1252
-    return Text(_clean(_decode(content, name, encoding)), encoding)
+    start = head(content)
+    if found == UTF_8 and not (b"\0" in start or b"\x1a" in start or re.search(rb"\r[^\n]", start)):
+        return Text(content, UTF_8)
+    return Text(_clean(_decode(content, name, found)), found)
 
 
 def _sample(content: Content) -> bytes:
-    """Return the first block that tells encodings apart, which plain ASCII doesn't."""
+    """Return the first block that isn't ASCII, so that a large file is never held whole."""
     with stream(content) as file:
         blocks = iter(partial(file.read, BLOCK_BYTES), b"")
         block = next((each for each in blocks if not each.isascii()), None)
-        block = head(content) if block is None else block + file.read(4)  # a letter's last bytes
-    return _PADDING.sub(b"", block).translate(_CONTROLS)
+        return head(content) if block is None else block + file.read(4)  # a letter's last bytes
 
 
 def _decode(content: Content, name: str, encoding: str) -> bytes:
