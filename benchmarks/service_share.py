@@ -20,7 +20,7 @@ from tests.support import processes
 from tests.support.rough_clients import cpu_seconds
 from tigon_models.bundle.directory import ModelDirectory
 
-ROUNDS = 5
+ROUNDS = 3
 SERVE = """
 import sys
 sys.path[:0] = [sys.argv[1] + part for part in ("", "/models", "/offline", "/service")]
