@@ -1,6 +1,7 @@
 """From a request's bytes to checked values, or to an error that names the field."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,6 +15,7 @@ from tigon_service.api.values import ANY_FORM, USUAL_FORM, PastLimit
 from tigon_service.errors import ApiError, ClientGone
 
 _PARSED_ON_THE_LOOP = 32 * 2**10
+LONG_HISTORY_BYTES = 256 * 2**10  # a history is checked without Python, so more of it is as quick
 _PREVIEW = 256 * 2**10  # enough to show that a list or an object is too long
 _LONGEST_NAME = 80
 _NAMED_FIELDS = 3
@@ -39,11 +41,17 @@ _JSON_CAUSES = {
 
 
 async def read_body(
-    request: Request, schema: TypeAdapter[Any], max_bytes: int, *, closed: bool = True
+    request: Request,
+    schema: TypeAdapter[Any],
+    max_bytes: int,
+    *,
+    closed: bool = True,
+    on_loop: int = _PARSED_ON_THE_LOOP,
 ) -> Any:
     """Read JSON, whatever the content type says. A chunked body is cut off at the limit too.
 
-    `closed` is false where the body itself may have any fields.
+    `closed` is false where the body itself may have any fields. A body of more than `on_loop`
+    bytes goes to a thread, which costs twice the time but lets other requests by.
     """
     for name, value in request.scope["headers"]:
         if name == b"content-length":
@@ -60,6 +68,9 @@ async def read_body(
     body = b"".join(chunks)
     if size <= _PARSED_ON_THE_LOOP:
         return _parse(schema, body)
+    if size <= on_loop:
+        with suppress(ValidationError):  # the thread describes what may be thousands of faults
+            return schema.validate_json(body, strict=True)
     return await asyncio.to_thread(_parse_large, schema, body, closed)
 
 

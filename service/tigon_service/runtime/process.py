@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 # Ranking lets go of the GIL dozens of times. By default it could wait 5 ms to get it back from
 # a background thread, each time.
 _SWITCH_SECONDS = 0.0001
+# By default the collector walks the requests in flight again and again, and frees nothing.
+_OBJECTS_PER_COLLECTION = 20_000
 _STORE_RETRY_SECONDS = 1.0
 
 
@@ -42,6 +44,7 @@ def run_worker(
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
     worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
     worker.feed.warn_of_missing_users()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(_SWITCH_SECONDS)
     clients = Clients(settings, worker.metrics)
 

@@ -108,7 +108,8 @@ class Batcher:
         for job in jobs:
             if not job.questions and not job.done.done():
                 job.done.set_result(job.answers)
-        await asyncio.sleep(0)  # the answers go out first, and probes get their turn
+        await asyncio.sleep(0)  # the answers are written in one turn, and are sent at its end
+        await asyncio.sleep(0)
         asked = zip(questions, answers, strict=True)
         if real := [answer for it, answer in asked if it.query.placement != DASHBOARD_PLACEMENT]:
             self._metrics.count_batch(real, timings)

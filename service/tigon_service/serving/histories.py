@@ -12,8 +12,8 @@ from tigon_service.events.event import StoredHistory
 from tigon_service.events.feed import EventFeed
 from tigon_service.monitoring.metrics import Metrics
 
-USERS_AT_ONCE = 8
-READER_THREADS = 4 * USERS_AT_ONCE  # all but one are for reads that are overdue
+USERS_AT_ONCE = 16
+READER_THREADS = 3 * USERS_AT_ONCE  # all but one are for reads that are overdue
 
 _Asked = tuple[str, asyncio.Future[StoredHistory | None]]
 _Outcome = Sequence[StoredHistory | None] | Exception
@@ -82,15 +82,19 @@ class HistoryReader:
             loop.call_soon_threadsafe(report)
 
         self._executor.submit(fetch)
-        await self._wait(in_time)
-        self._overdue += not in_time.done()
-        return in_time.done()
+        self._watch(in_time)
+        is_in_time = await in_time
+        self._overdue += not is_in_time
+        return is_in_time
 
-    async def _wait(self, in_time: asyncio.Future[bool]) -> None:
-        """In two halves, so that a pause of this whole process isn't blamed on the store."""
-        for _ in range(2):
-            if not in_time.done():
-                await asyncio.wait([in_time], timeout=self._timeout / 2)
+    def _watch(self, in_time: asyncio.Future[bool], halves: int = 2) -> None:
+        """Wait in two halves, so that a pause of this whole process isn't blamed on the store."""
+        if in_time.done():
+            return
+        if halves:
+            in_time.get_loop().call_later(self._timeout / 2, self._watch, in_time, halves - 1)
+        else:
+            in_time.set_result(False)
 
     def _deliver(self, asked: list[_Asked], outcome: _Outcome) -> None:
         if isinstance(outcome, StoreError):

@@ -54,7 +54,7 @@ class Worker:
         self.histories = HistoryReader(
             self.feed,
             self.metrics,
-            self._executor("history", READER_THREADS),
+            ThreadPoolExecutor(READER_THREADS, "history"),
             settings.history_timeout_seconds,
         )
         self.ledger = Ledger(settings, self.metrics)

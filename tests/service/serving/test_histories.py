@@ -31,8 +31,9 @@ class Reader(histories.HistoryReader):
         self._hangs = not self._feed.slow.isdisjoint(user_id for user_id, _ in asked)
         return await super()._read(asked)
 
-    async def _wait(self, in_time):
-        await (asyncio.sleep(0) if self._hangs else in_time)
+    def _watch(self, in_time):
+        if self._hangs:
+            in_time.set_result(False)
 
 
 def read(store):

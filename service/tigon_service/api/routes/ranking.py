@@ -18,7 +18,7 @@ from tigon_service.api.answers import (
     json_response,
     show_recommendation,
 )
-from tigon_service.api.bodies import read_body, until_gone
+from tigon_service.api.bodies import LONG_HISTORY_BYTES, read_body, until_gone
 from tigon_service.api.middleware import Handler
 from tigon_service.api.queries import question_of
 from tigon_service.api.schemas import Schemas
@@ -41,7 +41,7 @@ def add_ranking_routes(
 
     async def read(request: Request, schema: TypeAdapter[Any]) -> Any:
         arms.check_room()  # under overload, don't even parse
-        return await read_body(request, schema, max_bytes)
+        return await read_body(request, schema, max_bytes, on_loop=LONG_HISTORY_BYTES)
 
     async def answer(request: Request, bodies: Sequence[dict[str, Any]]) -> list[Answer]:
         questions, scheme = list(map(question_of, bodies)), worker.ranker.bundle.manifest.events
