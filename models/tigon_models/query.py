@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tigon_models.attributes import Attributes
 
@@ -54,6 +54,14 @@ class Pin:
     position: int  # in the whole list, from 1
 
 
+class ShownList(NamedTuple):
+    """A list, or a page of one, that was put before a user."""
+
+    timestamp: int
+    item_ids: Sequence[str]
+    offset: int = 0  # how many items of the list came before this page
+
+
 @dataclass(slots=True, kw_only=True)
 class Selection:
     """Which items may be listed, and how the list is shaped."""
@@ -62,6 +70,8 @@ class Selection:
     offset: int = 0  # how many items of the list come before this page
     exclude: Sequence[str] = ()
     candidates: Sequence[str] | None = None
+    candidates_ranked: bool = False  # whether they come best first
+    context: Mapping[str, str] | None = None
     filter: Mapping[str, object] | None = None
     min_new_share: float = 0.0
     max_new_share: float = 1.0
@@ -92,6 +102,7 @@ class Query(Selection):
     values: Sequence[float | None] | None = None
     order_ids: Sequence[str | None] | None = None
     ratings: Sequence[float | None] | None = None
+    shown_lists: Sequence[ShownList] = ()  # this user's, in any order
     predict: str | None = None  # the type of the event to rank for; None is any
     now: int | None = None  # None withholds the request time
     mode: Mode | None = None
