@@ -83,6 +83,9 @@ class Selection:
     include_attributes: bool = False
     parses_attributes: bool = True  # otherwise items carry `attribute_json`, which costs no memory
     placement: str | None = None  # where the list is shown; it doesn't change the list
+    shown: bool = True  # false for a preview or an export, which is not remembered
+    # The pages that the user got of this list, oldest first: each item's position, from 0.
+    given: Sequence[tuple[int, "RankedItem"]] = ()
 
     @property
     def has_share(self) -> bool:

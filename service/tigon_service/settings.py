@@ -36,6 +36,8 @@ class RequestLimits(BaseSettings):
     max_batch_requests: PositiveInt = 256
     max_items: PositiveInt = 1_000
     max_events: PositiveInt = 1_000
+    max_shown_lists: PositiveInt = 200  # in a call
+    max_shown_items: PositiveInt = 200  # in each of them
     max_id_length: PositiveInt = 256
     max_item_bytes: PositiveInt = 32 * 2**10
     max_depth: int = Field(16, ge=5, le=128)
@@ -66,6 +68,11 @@ class Settings(RequestLimits):
     max_waiting_events: PositiveInt = 20_000  # in each worker, for items not yet registered
     history_timeout_seconds: PositiveFloat = 0.25
     snapshot_seconds: PositiveFloat = 60.0
+
+    shown_retention_days: float = Field(30, gt=0, le=100_000)
+    max_user_lists: PositiveInt = 200
+    max_shown_bytes: PositiveInt = 256 * 2**20  # of all users' lists
+    shown_stream_length: PositiveInt = 100_000
 
     max_placements: int = Field(50, ge=1, le=200)  # names in each worker; the rest are "other"
     # Comma-separated names, which join the table of event kinds.

@@ -77,6 +77,7 @@ class Schemas:
     items: TypeAdapter[Any]
     item_patch: TypeAdapter[Any]
     events: TypeAdapter[Any]
+    shown: TypeAdapter[Any]
     merge: TypeAdapter[Any]
     user: TypeAdapter[Any]
 
@@ -136,6 +137,22 @@ def build_schemas(limits: RequestLimits) -> Schemas:
     class EventsRequest(TypedDict):
         events: Annotated[list[SentEvent], at_most(limits.max_events, "All or nothing.")]
 
+    Placement = Annotated[str, Field(min_length=1, max_length=MAX_PLACEMENT_LENGTH)]
+
+    @with_config(_CLOSED)
+    class ShownList(TypedDict):
+        user_id: ItemId
+        timestamp: Timestamp
+        item_ids: Annotated[
+            list[ItemId], at_most(limits.max_shown_items, "As they were shown, the first first.")
+        ]
+        placement: NotRequired[Placement | None]
+        context: NotRequired[Context]
+
+    @with_config(_CLOSED)
+    class ShownRequest(TypedDict):
+        lists: Annotated[list[ShownList], at_most(limits.max_shown_lists, "All or nothing.")]
+
     MergeRequest = with_config(_CLOSED)(TypedDict("MergeRequest", {"from": ItemId}))  # type: ignore[operator]
 
     class UserName(TypedDict):
@@ -164,6 +181,13 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         ]
         exclude: Annotated[Ids | None, Field(description="Never return these.")]
         candidates: Annotated[Ids | None, Field(description="Rank only these.")]
+        candidates_ranked: Annotated[
+            bool | None, _optional("`candidates` come best first, as from a search engine.", False)
+        ]
+        context: Context
+        shown: Annotated[
+            bool | None, _optional("False if the user won't see this list now: a preview.", True)
+        ]
         exclude_seen: Annotated[
             bool | None, Field(description="Leave out the user's items. By default the model's.")
         ]
@@ -196,7 +220,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         diversity: Annotated[Share | None, _optional("Trades relevance for variety.", 0)]
         include_attributes: Annotated[bool | None, _optional("Return attributes too.", False)]
         placement: Annotated[
-            Annotated[str, Field(min_length=1, max_length=MAX_PLACEMENT_LENGTH)] | None,
+            Placement | None,
             Field(description="Where the list is shown, such as `home` or `cart`, for metrics."),
         ]
 
@@ -273,6 +297,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         items=TypeAdapter(ItemsRequest),
         item_patch=TypeAdapter(Annotated[ItemPatch, Object, checked_item]),
         events=TypeAdapter(EventsRequest),
+        shown=TypeAdapter(ShownRequest),
         merge=TypeAdapter(MergeRequest),
         user=TypeAdapter(UserName),
     )

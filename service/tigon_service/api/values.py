@@ -85,7 +85,7 @@ _CONTEXT_SCHEMA = {
         "type": ["string", "integer", "null"],
         "maxLength": MAX_CONTEXT_LENGTH,
     },
-    "description": 'Where the event happened, such as `{"country": "DE"}`.',
+    "description": 'Where or how it happens, such as `{"country": "DE"}`.',
 }
 Context = Annotated[
     dict[str, str] | None, PlainValidator(_parse_context), WithJsonSchema(_CONTEXT_SCHEMA)
