@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks.runs import print_table
 from tigon_models.bundle.experiment import Experiment
-from tigon_service.events.stores.tallies import UserSample
-from tigon_service.results.ids import BUCKETS
+from tigon_service.events.stores.tallies import BUCKETS, UserSample
 from tigon_service.results.report import Rate, build_report
 from tigon_service.results.tables import RATES
 

@@ -51,6 +51,14 @@ def kinds_of(
     return table.with_amounts(of_types, *np.array([quantities, ratings], dtype=np.float64))
 
 
+class Membership(NamedTuple):
+    """Whose history it is, and their arm in the last experiment that they joined."""
+
+    account_id: str
+    experiment: str = ""
+    arm: int = 0
+
+
 class StoredHistory(NamedTuple):
     """Columns named as `Query`'s: oldest first, then as they were stored. None if all are empty."""
 
@@ -61,8 +69,12 @@ class StoredHistory(NamedTuple):
     values: Sequence[float | None] | None = None
     order_ids: Sequence[str | None] | None = None
     ratings: Sequence[float | None] | None = None
+    membership: Membership | None = None  # no column, and only there if it was asked for
 
     @classmethod
     def of(cls, item_ids: Sequence[str], timestamps: Sequence[int], *others: Sequence[Any]) -> Self:
         filled = [None if column.count(None) == len(column) else column for column in others]
-        return cls(item_ids, timestamps, *filled)
+        return cls(item_ids, timestamps, *filled)  # type: ignore[arg-type]
+
+
+HISTORY_COLUMNS = StoredHistory._fields[: StoredHistory._fields.index("membership")]

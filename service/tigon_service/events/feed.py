@@ -43,6 +43,7 @@ class EventFeed:
     def __init__(self, store: EventStore, settings: Settings) -> None:
         self.store = store
         self.failure: StoreError | None = None
+        self.reads_memberships = False  # while an experiment runs
         self.on_gap: Callable[[str], None] = lambda reason: None
         self.on_left_out: Callable[[str, int], None] = lambda reason, events: None
         self._settings = settings
@@ -129,7 +130,7 @@ class EventFeed:
     def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
         """A history is None while the Cluster's node that holds it is down."""
         with self._reading():
-            return self.store.histories(user_ids)
+            return self.store.histories(user_ids, self.reads_memberships)
 
     def warn_of_missing_users(self) -> None:
         """Say so if the store lacks most of the users that the model was trained on."""

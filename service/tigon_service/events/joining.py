@@ -8,7 +8,7 @@ from typing import Any
 
 from tigon_models.query import Query
 from tigon_models.ranking.history import CLOCK_SKEW
-from tigon_service.events.event import StoredHistory
+from tigon_service.events.event import HISTORY_COLUMNS, StoredHistory
 
 NO_HISTORY = "user_id: the store couldn't supply the history, so this list is made without it"
 
@@ -22,17 +22,19 @@ def join_history(query: Query, stored: StoredHistory | None) -> list[str]:
     if query.now is not None and count and stored.timestamps[-1] > query.now + CLOCK_SKEW:
         count = bisect_right(stored.timestamps, query.now + CLOCK_SKEW)
         warnings.append(f"now: later stored events are left out ({len(stored.timestamps) - count})")
-        columns: list[Any] = [column and column[:count] for column in stored]
+        columns: list[Any] = [
+            column and column[:count] for column in stored[: len(HISTORY_COLUMNS)]
+        ]
         stored = StoredHistory(*columns)
     if count and not query.item_ids:
-        for name, column in zip(stored._fields, stored, strict=True):
+        for name, column in zip(HISTORY_COLUMNS, stored, strict=False):
             setattr(query, name, column)
     elif count:
         unmatched, new = Counter(_identities(stored)), []
         for identity in _identities(query):
             unmatched[identity] -= 1
             new.append(unmatched[identity] < 0)
-        for name, column in zip(stored._fields, stored, strict=True):
+        for name, column in zip(HISTORY_COLUMNS, stored, strict=False):
             own: Sequence[Any] | None = getattr(query, name)
             if column or own:
                 joined = [*(column or repeat(None, count)), *compress(own or repeat(None), new)]

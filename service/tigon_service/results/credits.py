@@ -11,7 +11,7 @@ from tigon_service.events.event import Event
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.tallies import Credits, Tallies
 from tigon_service.results.ids import Origin, parse_id
-from tigon_service.results.returns import kind_of, with_purchases
+from tigon_service.results.returns import kind_of, order_of, with_purchases
 from tigon_service.results.tables import (
     OWN_PLACEMENTS,
     day_table,
@@ -21,13 +21,20 @@ from tigon_service.results.tables import (
 )
 from tigon_service.settings import Settings
 
-_MEASURES = {"click": "clicks", "purchase": "purchases"}
+_MEASURES = {
+    "click": ["clicks"],
+    "purchase": ["purchases"],
+    "cart": ["carts", "other_events"],
+    "return": ["returns", "other_events"],
+    "other": ["other_events"],
+}
 
 
 class Credit(NamedTuple):
     origin: Origin
-    kind: str  # click, purchase, return or other
+    kind: str  # click, cart, purchase, return or other
     value: float  # negative for a return
+    opens_order: bool = False  # as the first of its order's lines that is credited to a list
 
 
 class Attribution(NamedTuple):
@@ -36,8 +43,9 @@ class Attribution(NamedTuple):
 
     def for_store(self) -> Credits:
         found = {}
-        for position, (origin, kind, value) in self.credits.items():
-            found[position] = list(increments(origin, _MEASURES.get(kind, "other_events"), 1))
+        for position, (origin, kind, value, opens_order) in self.credits.items():
+            measures = _MEASURES[kind] + ["orders"] * opens_order
+            found[position] = [it for name in measures for it in increments(origin, name, 1)]
             if value:
                 found[position] += increments(origin, "value", value)
         return found
@@ -53,7 +61,7 @@ class Attribution(NamedTuple):
 def attribute(
     events: Sequence[Event], store: EventStore, settings: Settings, kinds: EventKinds
 ) -> Attribution:
-    """Reads the store only for returns, and for versions that the model directory lacks."""
+    """Reads the store only for orders, returns, and versions that the model directory lacks."""
     completed = with_purchases(events, store, kinds)
     quoted = {event.recommendation_id for event in completed}
     origins = {text: parse_id(text) for text in quoted if text}
@@ -69,7 +77,27 @@ def attribute(
                 found.refused[cause].append(position)
         elif origin in parsed and (credit := _credit(event, origin, kinds)):
             found.credits[position] = credit
+    _open_orders(found.credits, events, store, kinds)
     return found
+
+
+def _open_orders(
+    credits: dict[int, Credit], events: Sequence[Event], store: EventStore, kinds: EventKinds
+) -> None:
+    """Count each order once, though its lines may come in several calls."""
+    lines = {at: events[at] for at, credit in credits.items() if credit.kind == "purchase"}
+    buyers = sorted({line.user_id for line in lines.values() if line.user_id is not None})
+    counted = {
+        order_of(event)
+        for event in (store.events_under(buyers) if buyers else ())
+        if (origin := parse_id(event.recommendation_id or ""))
+        and origin.placement not in OWN_PLACEMENTS
+        and kind_of(event, kinds) is Kind.PURCHASE
+    }
+    for position, line in lines.items():
+        if order_of(line) not in counted:
+            counted.add(order_of(line))
+            credits[position] = credits[position]._replace(opens_order=True)
 
 
 def _credit(event: Event, origin: Origin, kinds: EventKinds) -> Credit | None:
@@ -80,6 +108,8 @@ def _credit(event: Event, origin: Origin, kinds: EventKinds) -> Credit | None:
             return Credit(origin, "purchase", event.value or 0.0)
         case Kind.VIEW:
             return Credit(origin, "click", 0.0)
+        case Kind.INTENT:
+            return Credit(origin, "cart", 0.0)
         case Kind.IMPRESSION:  # the list itself, which was counted when it was served
             return None
         case _:

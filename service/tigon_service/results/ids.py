@@ -13,8 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
 
-# Users are hashed into buckets, and an experiment keeps sums for each arm's buckets: its cells.
-BUCKETS = 1024  # a multiple of the store's partitions, so a bucket's events go to one of them
+from tigon_service.events.stores.tallies import BUCKETS
 
 _ID = re.compile(
     r"(r1\.([\w-]{1,240})\.([0-9a-f]{1,6})\.([0-9a-f]{1,3})\.[0-9a-f]{1,16})\.([0-9a-f]{1,8})",

@@ -14,11 +14,12 @@ from tigon_service.errors import StoreError
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.stores.appending import user_hashes
-from tigon_service.events.stores.tallies import Exposure, Increment, Tallies, TallyBatch
+from tigon_service.events.stores.tallies import BUCKETS, Exposure, Increment, Tallies, TallyBatch
 from tigon_service.monitoring.metrics import Metrics
 from tigon_service.results.credits import Credit, attribute
-from tigon_service.results.ids import BUCKETS, Origin, make_id
+from tigon_service.results.ids import Origin, make_id
 from tigon_service.results.tables import (
+    NO_LIST,
     NO_PLACEMENT,
     OTHER_PLACEMENT,
     OWN_PLACEMENTS,
@@ -135,7 +136,9 @@ class Ledger:
         return None
 
     def _show(self, metrics: Metrics, credit: Credit) -> None:
-        (version, name, *_), kind, value = credit
+        (version, name, *_), kind, value, _ = credit
+        if name == NO_LIST:
+            return
         if name not in self._placements and self._admit(name):
             name = OTHER_PLACEMENT
         metrics.credited_events(name, version, kind).inc()

@@ -11,8 +11,7 @@ from typing_extensions import TypedDict
 
 from tigon_models.bundle.experiment import Experiment, past_experiments, read_experiment
 from tigon_models.errors import RequestError
-from tigon_service.events.stores.tallies import Tallies, UserSample
-from tigon_service.results.ids import BUCKETS
+from tigon_service.events.stores.tallies import BUCKETS, Tallies, UserSample
 from tigon_service.results.statistics import Comparison, compare, split_p_value
 from tigon_service.results.tables import (
     MEASURES,

@@ -23,6 +23,11 @@ def kind_of(event: Event, kinds: EventKinds) -> Kind:
     )
 
 
+def order_of(line: Event) -> tuple[str | None, str | int]:
+    """Without an `order_id`, what a user bought in one second is an order."""
+    return line.user_id, line.order_id or line.timestamp
+
+
 def with_purchases(events: Sequence[Event], store: EventStore, kinds: EventKinds) -> list[Event]:
     """Give each return its purchase's list and value, where it has none of its own."""
     returned: dict[str, set[str]] = defaultdict(set)
@@ -41,7 +46,7 @@ def with_purchases(events: Sequence[Event], store: EventStore, kinds: EventKinds
             stored.get(event.item_id, []).append(event)
         for item_id in item_ids:
             history = _joined(stored[item_id], sent[user_id, item_id])
-            for position, purchase, share in _take_back(history, kinds):
+            for position, purchase, share in taken_back(history, kinds):
                 own = events[position]
                 completed[position] = own._replace(
                     recommendation_id=own.recommendation_id or purchase.recommendation_id,
@@ -70,7 +75,7 @@ def _joined(stored: list[Event], sent: list[tuple[int, Event]]) -> list[tuple[in
     return joined
 
 
-def _take_back(
+def taken_back(
     history: list[tuple[int, Event]], kinds: EventKinds
 ) -> Iterator[tuple[int, Event, float]]:
     """Yield each new return of one user and item, its purchase, and the share that it takes.

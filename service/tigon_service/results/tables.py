@@ -3,11 +3,15 @@
 day:DAY          VERSION, PLACEMENT, MEASURE     by the day on which the list was served
 experiment:ID    CELL, MEASURE
 versions:ID      VERSION                         the lists of each version in an experiment
+outcomes:ID      CELL, SUM                       all that its users did: see `participants`
+experiments      ID                              the lists of each experiment
 """
 
 import time
 from collections.abc import Iterator, Mapping
+from typing import Annotated, cast
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from tigon_models.timestamps import DAY
@@ -18,27 +22,28 @@ from tigon_service.results.ids import Origin
 NO_PLACEMENT, OTHER_PLACEMENT = "none", "other"
 # The dashboard's lists, and its test traffic. No customer sees them, so they are never counted.
 OWN_PLACEMENTS = (DASHBOARD_PLACEMENT, "tigon-test-traffic")
-MEASURES = ("lists", "clicks", "purchases", "other_events", "value")
+NO_LIST = ""  # a holdout's placement: its empty answers count only in its experiment
+EXPERIMENTS_TABLE = "experiments"
 RATES = {f"{measure}_per_list": measure for measure in ("clicks", "purchases", "value")}
 
 
 class Totals(TypedDict):
     lists: int
     clicks: int
-    purchases: int
-    other_events: int
-    value: float
+    carts: Annotated[int, Field(description="With likes and wishes.")]
+    purchases: Annotated[int, Field(description="The lines of orders.")]
+    orders: int
+    returns: int
+    other_events: Annotated[int, Field(description="All but clicks and purchases.")]
+    value: Annotated[float, Field(description="Net of returns.")]
+
+
+MEASURES = tuple(Totals.__annotations__)
 
 
 def totals_of(sums: Mapping[str, float]) -> Totals:
-    lists, clicks, purchases, others, value = (float(sums.get(name, 0)) for name in MEASURES)
-    return Totals(
-        lists=round(lists),
-        clicks=round(clicks),
-        purchases=round(purchases),
-        other_events=round(others),
-        value=round(value, 6),
-    )
+    counts = {name: round(sums.get(name, 0)) for name in MEASURES}
+    return cast(Totals, counts | {"value": round(float(sums.get("value", 0)), 6)})
 
 
 def today() -> int:
@@ -60,8 +65,10 @@ def versions_table(experiment: str) -> str:
 def increments(origin: Origin, measure: str, amount: float) -> Iterator[Increment]:
     version, placement, day, experiment, cell = origin
     overflow = f"{version}\t{OTHER_PLACEMENT}\t{measure}"
-    yield Increment(day_table(day), f"{version}\t{placement}\t{measure}", amount, overflow)
+    if placement != NO_LIST:
+        yield Increment(day_table(day), f"{version}\t{placement}\t{measure}", amount, overflow)
     if experiment:
         yield Increment(experiment_table(experiment), f"{cell}\t{measure}", amount)
         if measure == "lists":
             yield Increment(versions_table(experiment), version, amount)
+            yield Increment(EXPERIMENTS_TABLE, experiment, amount)

@@ -78,6 +78,17 @@ def test_a_refund_finds_its_purchases_list_and_value(earned):
     assert earned([refund(5)], [refund(6)])[-1] == 0
 
 
+@pytest.mark.parametrize("order_id", ["A1", None])
+def test_three_lines_are_one_order_in_however_many_calls(recommender, order_id):
+    name = f"order {order_id}"
+    quoted = {"recommendation_id": recommender.together([INK], placement=name).recommendation_id}
+    lines = [event(name, item, value=5, order_id=order_id, **quoted) for item in "abc"]
+    for call in (lines[:2], lines, [event(name, "a", 60, value=5, order_id="A2", **quoted)]):
+        recommender.record(call)
+    (row,) = (row for row in recommender.results()["results"] if row["placement"] == name)
+    assert (row["purchases"], row["orders"], row["value"]) == (4, 2, 20)
+
+
 def test_three_anonymous_visitors_are_three_clicks(recommender):
     lists = [recommender.together([PRINTER], placement="anonymous") for _ in range(3)]
     clicks = [event(None, INK, recommendation_id=each.recommendation_id) for each in lists]

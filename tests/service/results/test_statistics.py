@@ -5,8 +5,7 @@ import pytest
 
 from benchmarks.experiments import false_alarms, power, simulate
 from tigon_models.bundle.experiment import Experiment
-from tigon_service.events.stores.tallies import UserSample
-from tigon_service.results.ids import BUCKETS
+from tigon_service.events.stores.tallies import BUCKETS, UserSample
 from tigon_service.results.report import build_report
 from tigon_service.results.tables import MEASURES
 

@@ -10,6 +10,7 @@ from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.stores.merges import Link, Merges
 from tigon_service.events.stores.merges import user_digest as user_digest
+from tigon_service.events.stores.participants import Participants
 from tigon_service.events.stores.tallies import Credits, Tallies
 
 EVENTS_FORMAT = 2
@@ -85,6 +86,9 @@ class EventStore(Protocol):
     @property
     def tallies(self) -> Tallies: ...
 
+    @property
+    def participants(self) -> Participants: ...
+
     def append(
         self,
         events: Sequence[Event],
@@ -98,7 +102,9 @@ class EventStore(Protocol):
         A new event's `credits` are tallied in the same write, so a retry adds them once.
         """
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+    def histories(
+        self, user_ids: Sequence[str], memberships: bool = False
+    ) -> list[StoredHistory | None]:
         """Return what ranking uses of each user's events, in one round trip.
 
         That is the NEWEST_EVENTS, and of older ones what decides whether an item may be listed:
@@ -108,6 +114,9 @@ class EventStore(Protocol):
 
     def events_of(self, user_id: str) -> list[Event]:
         """Return the events of a user's account with all their fields, oldest first."""
+
+    def events_under(self, user_ids: Sequence[str]) -> list[Event]:
+        """Return the events that are kept under these very IDs, each one's oldest first."""
 
     def count_histories(self) -> int:
         """Return how many users, guests' orders and the like have events."""

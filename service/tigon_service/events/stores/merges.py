@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from tigon_models.guests import is_guest
 from tigon_service.errors import StoreError
+from tigon_service.events.stores import participants
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,9 @@ class MergesCrossed(StoreError):
 class Users(Protocol):
     """A store's steps. They needn't be atomic together: their order makes a retry finish them."""
 
+    @property
+    def participants(self) -> participants.Participants: ...
+
     def links(self, user_id: str) -> Sequence[Link]: ...
 
     def set_links(self, user_id: str, links: Sequence[Link]) -> None: ...
@@ -51,10 +55,10 @@ class Users(Protocol):
         """Remove this very ID's events, or those of an item or up to a time. Return how many."""
 
     def user_ids(self) -> Iterable[str]:
-        """Return the IDs that have events."""
+        """Return the IDs that have events, or take part in an experiment."""
 
     def note_erasure(self, user_id: str, until: int) -> None:
-        """Refuse this ID's events up to a time from now on, and take it out of experiments."""
+        """Refuse this ID's events up to a time from now on, and take it out of old samples."""
 
 
 def user_digest(user_id: str) -> str:
@@ -133,6 +137,7 @@ def erase(users: Users, user_id: str) -> int:
     until = max(int(time.time()), *map(users.last_time, own_ids))  # a sender's clock may be ahead
     for each in own_ids:
         users.note_erasure(each, until)
+        participants.remove(users.participants, each)
     removed = sum(map(users.remove, own_ids))
     for visitor_id, later in passed_on.items():
         users.note_erasure(visitor_id, later[0].after)
@@ -147,6 +152,7 @@ def apply_erasures(users: Users, erasures: Mapping[str, int]) -> None:
     for user_id in users.user_ids() if erasures else ():
         if (until := erasures.get(user_digest(user_id))) is not None:
             users.note_erasure(user_id, until)
+            participants.remove(users.participants, user_id, until)
             for visitor_id in users.visitors(user_id):
                 links = users.links(visitor_id)
                 kept = [
@@ -158,6 +164,7 @@ def apply_erasures(users: Users, erasures: Mapping[str, int]) -> None:
 
 def _move(users: Users, visitor_id: str, account_id: str) -> int:
     moved, dropped = users.move(visitor_id, account_id)
+    participants.carry(users.participants, visitor_id, account_id)
     if dropped:
         logger.warning(
             "A merge dropped an account's %d oldest events (TIGON_MAX_USER_EVENTS)", dropped

@@ -18,7 +18,7 @@ from tigon_models.kinds import EventKinds
 from tigon_models.timestamps import DAY
 from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.errors import StoreError
-from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.event import Event, Membership, StoredHistory
 from tigon_service.events.stores import merges
 from tigon_service.events.stores import redis_scripts as scripts
 from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, Planned, plan, user_of
@@ -42,7 +42,16 @@ from tigon_service.settings import Settings
 
 # A script blocks Redis, so each does a bounded amount of work.
 _EVENTS_AT_ONCE, _OWNERS_AT_ONCE = 1_000, 100
-_APPEND_KEYS = ("owners", "ids", "stream", "repeats", "merges", "erasures")
+_APPEND_KEYS = (
+    "owners",
+    "ids",
+    "stream",
+    "repeats",
+    "merges",
+    "erasures",
+    "participants",
+    "marked",
+)
 
 
 @dataclass(slots=True)
@@ -66,6 +75,7 @@ class RedisEventStore:
         self._keys = self._partitions.keys
         self.tallies = RedisTallies(self._redis, self._partitions.prefixes, settings)
         self._users = RedisUsers(self._redis, self._partitions, self.tallies, settings)
+        self.participants = self._users.participants
 
     def append(
         self,
@@ -94,24 +104,39 @@ class RedisEventStore:
             planned = [each._replace(place=places[each.place]) for each in planned]
         return new
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+    def histories(
+        self, user_ids: Sequence[str], memberships: bool = False
+    ) -> list[StoredHistory | None]:
         owners = [USER + user_id for user_id in user_ids if not is_guest(user_id)]
-        found = dict(zip(owners, self._users.records(owners, for_ranking=True), strict=True))
+        members = dict[str, Membership]() if memberships else None
+        records = self._users.records(owners, for_ranking=True, memberships=members)
+        found = dict(zip(owners, records, strict=True))
         failures = [each for each in found.values() if isinstance(each, StoreError)]
         if failures and not self._redis.is_cluster:
             raise failures[0]
         answers = (found.get(USER + user_id, []) for user_id in user_ids)
-        return [None if isinstance(each, StoreError) else _history(each) for each in answers]
+        histories = [None if isinstance(each, StoreError) else _history(each) for each in answers]
+        if members is None:
+            return histories
+        return [
+            history and history._replace(membership=members.get(USER + user_id))
+            for user_id, history in zip(user_ids, histories, strict=True)
+        ]
 
     def events_of(self, user_id: str) -> list[Event]:
         return self._events([USER + account_at(self._users.links, user_id)])
+
+    def events_under(self, user_ids: Sequence[str]) -> list[Event]:
+        return self._events([USER + user_id for user_id in user_ids])
 
     def count_histories(self) -> int:
         calls = [Call(scripts.SIZE, self._keys(each, "owners")) for each in self._partitions]
         return sum(self._redis.run(calls))
 
     def take_back(self, user_id: str, item_id: str) -> int:
-        return self._users.remove(account_at(self._users.links, user_id), item_id)
+        removed = self._users.remove(account_id := account_at(self._users.links, user_id), item_id)
+        self.participants.mark(account_id)
+        return removed
 
     def merge(self, user_id: str, visitor_id: str) -> int:
         return merges.merge(self._users, user_id, visitor_id)

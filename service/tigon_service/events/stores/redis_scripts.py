@@ -144,9 +144,10 @@ local function trim(key, limit)
 end
 """
 
-# KEYS: head, owners, IDs, stream, repeats, merges, erasures, histories and tallies. ARGV: a fresh
-# epoch, the stamp, the limits on a user, the stream and the repeats, the tallies' lifetime, the
-# `packed` events, and JSON: their owners, those ones' digests, and increments by an event's place.
+# KEYS: head, owners, IDs, stream, repeats, merges, erasures, participants, their marks, histories
+# and tallies. ARGV: a fresh epoch, the stamp, the limits on a user, the stream and the repeats, the
+# tallies' lifetime, the `packed` events, and JSON: their owners, those ones' digests, and
+# increments by an event's place.
 # Returns a letter for each event, and how many records the limit on a user dropped.
 APPEND = f"""{_START}{_RECORDS}{INCREMENT}
 local stamp, user_limit, events = ARGV[2], tonumber(ARGV[3]), ARGV[7]
@@ -157,6 +158,12 @@ call('HSET', KEYS[1], 'format', '{EVENTS_FORMAT}', 'epoch', head[2] or ARGV[1])
 if not head[2] then call('UNLINK', KEYS[4]) end
 local merged = call('HMGET', KEYS[6], unpack(names))
 local erased = call('ZMSCORE', KEYS[7], unpack(digests))
+if call('EXISTS', KEYS[8]) == 1 then
+    for _, name in ipairs(names) do
+        if call('HEXISTS', KEYS[8], name) == 1 then call('HSET', KEYS[9], name, stamp) end
+    end
+    call('PEXPIRE', KEYS[9], call('PTTL', KEYS[8]))
+end
 
 local function window(key, time, last)
     local items, count, in_session = {{}}, 0, '],0'
@@ -227,7 +234,8 @@ return {{table.concat(said), dropped}}
 
 # KEYS: head, merges, histories. ARGV: JSON of their owners; 1 for what ranking uses, or 0 for all
 # that is under these keys; 1 if any key is within reach, as it isn't on a Cluster. Returns a JSON
-# array with each one's records, or else the owner that it was merged into.
+# array with each one's records, or else the owner that it was merged into. If the participants are
+# the last key, the array goes on with each one's account and that one's record as a participant.
 HISTORIES = f"""{_START}{_RECORDS}
 local is_lasting = {_flags(Kind.PURCHASE, Kind.RETURN, Kind.DISLIKE, format_1="01")}
 local is_interest = {_flags(Kind.VIEW, Kind.INTENT)}
@@ -246,12 +254,15 @@ local function shortened(records)
     return kept
 end
 
-local histories = {{}}
-for i, owner in ipairs(cjson.decode(ARGV[1])) do
+local histories, owners = {{}}, cjson.decode(ARGV[1])
+for i, owner in ipairs(owners) do
     local key, merge, hops = KEYS[i + 2], ARGV[2] == '1' and call('HGET', KEYS[2], owner), 0
     while merge and ARGV[3] == '1' and hops < 16 do
         merge = cjson.decode(merge)
-        key, merge, hops = merge[3], call('HGET', KEYS[2], merge[2]), hops + 1
+        owner, key, merge, hops = merge[2], merge[3], call('HGET', KEYS[2], merge[2]), hops + 1
+    end
+    if #KEYS > #owners + 2 then
+        histories[#owners + i] = cjson.encode({{owner, call('HGET', KEYS[#KEYS], owner)}})
     end
     if merge then
         histories[i] = cjson.encode(cjson.decode(merge)[2])

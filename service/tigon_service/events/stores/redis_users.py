@@ -9,9 +9,12 @@ import orjson
 
 from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.errors import StoreError
+from tigon_service.events.event import Membership
 from tigon_service.events.stores import redis_scripts as scripts
 from tigon_service.events.stores.appending import USER, user_hashes
 from tigon_service.events.stores.merges import Link, MergesCrossed, user_digest
+from tigon_service.events.stores.participants import Participant, membership
+from tigon_service.events.stores.redis_participants import RedisParticipants
 from tigon_service.events.stores.redis_partitions import Partitions
 from tigon_service.events.stores.redis_tallies import RedisTallies
 from tigon_service.settings import Settings
@@ -32,17 +35,29 @@ class RedisUsers:
     ) -> None:
         self._redis, self._partitions = redis, partitions
         self._tallies, self._settings = tallies, settings
+        self.participants = RedisParticipants(redis, partitions, tallies)
         self._erasures_are_spread = not redis.is_cluster
 
     def records(
-        self, owners: Sequence[str], *, for_ranking: bool, hops: int = 0
+        self,
+        owners: Sequence[str],
+        *,
+        for_ranking: bool,
+        hops: int = 0,
+        memberships: dict[str, Membership] | None = None,
     ) -> list[list[Record] | StoreError]:
-        """Return each owner's unexpired records. Only those for ranking follow merges."""
+        """Return each owner's unexpired records. Only those for ranking follow merges.
+
+        `memberships` is filled by owner, in the same round trip.
+        """
         places: dict[int, list[int]] = defaultdict(list)
         keys: dict[int, list[str]] = {}
         for place, (partition, key) in enumerate(map(self._partitions.locate, owners)):
             keys.setdefault(partition, self._partitions.keys(partition, "merges")).append(key)
             places[partition].append(place)
+        if memberships is not None:
+            for partition, own_keys in keys.items():
+                own_keys += self._partitions.keys(partition, "participants")[1:]
         flags = int(for_ranking), int(not self._redis.is_cluster)
         calls = [
             Call(scripts.HISTORIES, keys[each], (orjson.dumps([owners[n] for n in own]), *flags))
@@ -54,14 +69,24 @@ class RedisUsers:
             if isinstance(answer, StoreError):
                 found |= dict.fromkeys(own, answer)
                 continue
-            for place, records in zip(own, orjson.loads(answer), strict=True):
+            cells = orjson.loads(answer)
+            if memberships is not None:
+                for place, (account, text) in zip(own, cells[len(own) :], strict=True):
+                    participant = Participant.decode(text) if text else None
+                    memberships[owners[place]] = membership(account[1:], participant)
+            for place, records in zip(own, cells, strict=False):
                 if isinstance(records, str):
                     found[place], accounts[place] = MergesCrossed(), records
                 else:
                     found[place] = [each for each in records if each[scripts.RECEIVED_AT] > cutoff]
         if accounts and hops < _MOST_HOPS:
-            further = self.records(list(accounts.values()), for_ranking=True, hops=hops + 1)
+            further = self.records(
+                list(accounts.values()), for_ranking=True, hops=hops + 1, memberships=memberships
+            )
             found |= zip(accounts, further, strict=True)
+            for place, account in accounts.items():
+                if memberships is not None and account in memberships:
+                    memberships[owners[place]] = memberships[account]
         return [found[place] for place in range(len(owners))]
 
     def links(self, user_id: str) -> Sequence[Link]:
@@ -116,6 +141,7 @@ class RedisUsers:
         for partition in self._partitions:
             for block in self._partitions.scan(partition, "owners", "ZSCAN"):
                 yield from (owner[1:] for owner in map(bytes.decode, block) if owner[0] == USER)
+        yield from (user_id for user_id, _ in self.participants.scan())
 
     def remove(self, user_id: str, item_id: str | None = None, until: int | None = None) -> int:
         def is_chosen(record: Record) -> bool:

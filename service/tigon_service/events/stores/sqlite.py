@@ -35,6 +35,11 @@ from tigon_service.events.stores.base import (
     check_position,
 )
 from tigon_service.events.stores.merges import Link, Merges, account_at
+from tigon_service.events.stores.sqlite_participants import (
+    SqliteParticipants,
+    expire_participants,
+    mark_owners,
+)
 from tigon_service.events.stores.sqlite_schema import prepare_tables
 from tigon_service.events.stores.sqlite_tallies import SqliteTallies, expire_tallies, increment
 from tigon_service.events.stores.sqlite_users import INSERT, Owner, Row, SqliteUsers
@@ -71,6 +76,7 @@ class SqliteEventStore:
         with self._writer.opening(), self._writer.writing() as database:
             prepare_tables(database, self.name)
         self.tallies = SqliteTallies(self.name, self._reader, self._writer)
+        self.participants = SqliteParticipants(self._reader.reading, self._writer.writing)
 
     def append(
         self,
@@ -81,6 +87,7 @@ class SqliteEventStore:
     ) -> Appended:
         new = Appended([False] * len(events))
         earned: list[Increment] = []
+        owners: set[Owner] = set()
         with self._writer.writing() as database:
             users = self._users(database)
             stamp, sequence = time.time_ns() // 1000, _head(database).sequence
@@ -92,6 +99,7 @@ class SqliteEventStore:
                 if not users.insert(row):
                     continue
                 new[place], sequence = True, sequence + 1
+                owners.add(row.owner)
                 entry: bytes | None = _entry(database, row.owner, planned, event)
                 dropped = users.grow(row.owner, 1, row.received_at)
                 new.dropped += len(dropped)
@@ -105,6 +113,7 @@ class SqliteEventStore:
                         new.uncounted += 1
                 database.execute("INSERT INTO stream VALUES (?, ?, ?)", (sequence, stamp, entry))
             increment(database, earned)
+            mark_owners(database, owners)
             if any(new):
                 self._advance(database, sequence, stamp)
         return new
@@ -139,25 +148,37 @@ class SqliteEventStore:
                         Row.of(owner, event, planned, _FIRST_LOG_SEQUENCE + before + len(rows), now)
                     )
             database.executemany(INSERT, sorted(rows))
+            mark_owners(database, {row.owner for row in rows})
             for owner, added in Counter(row.owner for row in rows).items():
                 new.dropped += len(users.grow(owner, added, now))
             database.execute("UPDATE event_head SET log_events = ?", [before + len(rows)])
         return new
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+    def histories(
+        self, user_ids: Sequence[str], memberships: bool = False
+    ) -> list[StoredHistory | None]:
         cutoff = self._settings.retention_cutoff()
         with self._reader.reading() as database:
             users = self._users(database)
-            return [
+            found = [
                 StoredHistory() if is_guest(each) else users.history(each, cutoff)
                 for each in user_ids
             ]
+            return list(map(users.with_membership, user_ids, found) if memberships else found)
 
     def events_of(self, user_id: str) -> list[Event]:
         with self._reader.reading() as database:
             users = self._users(database)
             owner = users.names.find(account_at(users.links, user_id))
             return self._events_between(database, owner, owner)
+
+    def events_under(self, user_ids: Sequence[str]) -> list[Event]:
+        events = []
+        for user_id in user_ids:  # one at a time, since requests wait for this connection
+            with self._reader.reading() as database:
+                owner = self._users(database).names.find(user_id)
+                events += self._events_between(database, owner, owner)
+        return events
 
     def count_histories(self) -> int:
         with self._reader.reading() as database:
@@ -166,7 +187,8 @@ class SqliteEventStore:
     def take_back(self, user_id: str, item_id: str) -> int:
         def remove(database: Connection) -> int:
             users = self._users(database)
-            return users.remove(account_at(users.links, user_id), item_id)
+            users.participants.mark(account_id := account_at(users.links, user_id))
+            return users.remove(account_id, item_id)
 
         return self._writer.erasing(remove)
 
@@ -267,7 +289,8 @@ class SqliteEventStore:
                 self._users(database).names.clear_if_unused(number)
             database.execute("DELETE FROM blobs WHERE saved_at <= ?", (cutoff,))
             expire_tallies(database, cutoff)
-            return len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
+            has_more = expire_participants(database, cutoff)
+            return has_more or len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
 
         return self._writer.deleting(expire)
 

@@ -15,6 +15,7 @@ _IN_USE = """
     SELECT 1 FROM owners WHERE owner = ?1
     UNION ALL SELECT 1 FROM merges WHERE visitor = ?1
     UNION ALL SELECT 1 FROM merges WHERE account = ?1
+    UNION ALL SELECT 1 FROM participants WHERE owner = ?1
 """
 
 

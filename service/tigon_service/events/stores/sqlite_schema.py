@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from tigon_service.events.stores.appending import user_of
 from tigon_service.events.stores.base import check_events_format
 from tigon_service.events.stores.sqlite_names import Names
+from tigon_service.events.stores.sqlite_participants import TABLES as PARTICIPANT_TABLES
 
 _EVENTS = """CREATE TABLE events (
     owner, timestamp, sequence, item_id, folded_type, event_type, quantity, value, order_id,
@@ -62,6 +63,8 @@ def prepare_tables(database: Connection, name: str) -> None:
     check_events_format(name, found)
     if found == 1:
         _to_format_2(database)
+    for statement in PARTICIPANT_TABLES:
+        database.execute(statement)
 
 
 def _to_format_2(database: Connection) -> None:

@@ -1,6 +1,7 @@
 """Users' histories, merges and erasures in SQLite, within one transaction."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.stores.appending import Planned, context_json, user_hashes, user_of
 from tigon_service.events.stores.base import NEWEST_EVENTS
 from tigon_service.events.stores.merges import Link, account_at, user_digest
+from tigon_service.events.stores.participants import membership
 from tigon_service.events.stores.sqlite_names import Names
+from tigon_service.events.stores.sqlite_participants import SqliteParticipants
 from tigon_service.events.stores.sqlite_tallies import forget_user
 
 Owner = int | str  # a user's number, or a guest's owner as `plan` names it
@@ -76,6 +79,14 @@ class SqliteUsers:
         self._max_events = max_events
         self.names = Names(database)
         self._seconds: dict[tuple[Owner, int], set[Hashable]] = {}  # identities, by owner and time
+
+    @cached_property
+    def participants(self) -> SqliteParticipants:
+        return SqliteParticipants.within(self._database, self.names)
+
+    def with_membership(self, user_id: str, history: StoredHistory) -> StoredHistory:
+        (participant,) = self.participants.get([account_id := account_at(self.links, user_id)])
+        return history._replace(membership=membership(account_id, participant))
 
     def owner(self, planned: Planned) -> Owner:
         return (
@@ -195,7 +206,8 @@ class SqliteUsers:
         return len(moved), len(self.grow(owner, len(moved), min(row.received_at for row in moved)))
 
     def user_ids(self) -> list[str]:
-        names = self._execute("SELECT name FROM owners JOIN users ON number = owner")
+        owners = "SELECT owner FROM owners UNION SELECT owner FROM participants"
+        names = self._execute(f"SELECT name FROM ({owners}) JOIN users ON number = owner")
         return [name.decode() for (name,) in names]
 
     def remove(self, user_id: str, item_id: str | None = None, until: int | None = None) -> int:

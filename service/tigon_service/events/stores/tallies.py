@@ -6,7 +6,9 @@ from typing import NamedTuple, Protocol
 
 TALLIES_FORMAT = 1
 MAX_FIELDS = 2_000  # in a table whose fields are named by requests
-MAX_SAMPLE = 100_000  # hashes of one experiment's users
+MAX_SAMPLE = 100_000  # hashes of the users of an experiment of format 1
+# Users are hashed into buckets, and an experiment keeps sums for each arm's buckets: its cells.
+BUCKETS = 1024  # a multiple of the store's partitions, so a bucket's events go to one of them
 HASH_BITS = 48  # a Redis score holds them exactly
 WRITER_SECONDS = 7 * 86_400  # how long a writer's last batch is remembered
 
