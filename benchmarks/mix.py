@@ -19,6 +19,7 @@ from benchmarks.sent_events import sent_events
 from tests.support.processes import RedisServer, Service, wait_until
 from tests.support.shop import add_version, ok, record, writable_copy
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.load import read_dataset
 
 PARTS = ("requests", "throughput", "tail")
@@ -33,6 +34,16 @@ def compared(name: str, ours: float, base: float, unit: str = "ms") -> Row:
     if unit == "ms":
         return [name, f"{ours:.2f} against {base:.2f} ms", f"{ours / base:.2f}x"]
     return [name, f"{ours:,.0f} against {base:,.0f}", f"{ours / base:.0%}"]
+
+
+def inline_requests(dataset: Dataset, length: int, **fields: object) -> list[bytes]:
+    """Where a log has no history so long, consecutive users' events are joined."""
+    log = dataset.log
+    ends = log.offsets[1:][(log.lengths >= min(length, 20)) & (log.offsets[1:] >= length)]
+    histories = (sent_events(dataset, np.arange(end - length, end)) for end in ends[:100])
+    keys = "item_id", "timestamp"
+    bodies = ([{key: event[key] for key in keys} for event in each] for each in histories)
+    return [post("/recommend", {"history": history, **fields}) for history in bodies]
 
 
 class Shop:
@@ -51,15 +62,6 @@ class Shop:
                 history = [{k: v for k, v in e.items() if k != "user_id"} for e in events]
                 self._mix.append(post("/recommend", {"history": history}))
 
-    def _inline(self, length: int, **fields: object) -> list[bytes]:
-        """Where a log has no history so long, consecutive users' events are joined."""
-        dataset, log = self._dataset, self._dataset.log
-        ends = log.offsets[1:][(log.lengths >= min(length, 20)) & (log.offsets[1:] >= length)]
-        histories = (sent_events(dataset, np.arange(end - length, end)) for end in ends[:100])
-        keys = "item_id", "timestamp"
-        bodies = ([{key: event[key] for key in keys} for event in each] for each in histories)
-        return [post("/recommend", {"history": history, **fields}) for history in bodies]
-
     def _lone(self, *streams: Sequence[bytes]) -> list[float]:
         port, seconds = self._service.port, self._seconds / 2
         rounds = [[lone_ms(port, each, seconds) for each in streams] for _ in range(ROUNDS)]
@@ -74,15 +76,17 @@ class Shop:
         name = "brand" if "brand" in catalogue.attributes.columns else catalogue.text_columns[0]
         values = catalogue.attributes[name].drop_nulls().value_counts(sort=True)[name]
         boosts = [{"filter": {name: value}, "factor": 1.5} for value in islice(values, BOOSTS)]
-        ruled = self._inline(20, boost=boosts, max_per={name: 2}, explain=True)
-        plain, with_rules, long = self._lone(self._inline(20), ruled, self._inline(1000))
+        ruled = inline_requests(self._dataset, 20, boost=boosts, max_per={name: 2}, explain=True)
+        plain, with_rules, long = self._lone(
+            inline_requests(self._dataset, 20), ruled, inline_requests(self._dataset, 1000)
+        )
         return [
             compared(f"{BOOSTS} boosts, a cap and reasons, against none", with_rules, plain),
             compared("A history of 1,000 events against one of 20", long, plain),
         ]
 
     def throughput(self) -> list[Row]:
-        requests, port = self._inline(20), self._service.port
+        requests, port = inline_requests(self._dataset, 20), self._service.port
         with bare_service() as bare:
             runs = (bare, CLIENTS), (port, CLIENTS), (port, CROWD)
             rounds = [[self._rate(at, requests, n) for at, n in runs] for _ in range(ROUNDS)]
