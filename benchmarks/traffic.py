@@ -10,8 +10,7 @@ import tigon
 from benchmarks.runs import Run, print_table, train_once
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.ranker import Ranker
-from tigon_models.ranking.features import network
-from tigon_models.ranking.features.registry import HYBRID_FEATURES
+from tigon_models.ranking.features import likeness
 from tigon_offline.data.held_out import later_targets
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.evaluation.intervals import Estimate
@@ -25,7 +24,9 @@ from tigon_offline.evaluation.scores import MODEL
 
 LOGS = ("online-retail", "retailrocket", "globo")
 NETWORK_PARTS = ["beam", "dense"] + [
-    name for kind in HYBRID_FEATURES if kind.__module__ == network.__name__ for name in kind.names
+    name
+    for kind in (likeness.Cosine, likeness.BeamScore, likeness.NetworkView)
+    for name in kind.names
 ]
 
 

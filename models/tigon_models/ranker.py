@@ -52,7 +52,7 @@ class Ranker:
         self.engine = open_engine(bundle, engine, device, threads)
         # A T5 takes tens of milliseconds for a query, and PyTorch may wait for a GPU.
         self.is_slow = bundle.manifest.network.backbone == "t5" or self.engine.name == "torch"
-        self.model = model = Model(bundle, self.engine, threads=threads, max_cold_age=max_cold_age)
+        self.model = model = Model(bundle, self.engine, max_cold_age=max_cold_age)
         self.embedder, self.catalogue = model.embedder, model.catalogue
         self.stages = {mode: MODES[mode](model) for mode in self.modes}
         self._similar, self._fallback = similar(model), fallback(model)
@@ -60,8 +60,6 @@ class Ranker:
 
     def warm_up(self) -> None:
         """Run every mode once, so that the first request pays for no allocation or page fault."""
-        with self.catalogue.lock:
-            self.model.counts.warm_up()
         item_ids = self.catalogue.item_ids[: self.bundle.manifest.dimensions.history]
         for mode in self.modes:
             self.recommend(Query(item_ids=item_ids, timestamps=[0] * len(item_ids), mode=mode))
@@ -111,7 +109,7 @@ class Ranker:
     def cart_candidates(self, item_ids: Sequence[str]) -> Candidates:
         """Return what `together` would score, for fitting its scorer."""
         request, query = self._read_cart(item_ids, Selection())
-        return self._together.candidates([request], query, Stopwatch({}))[0]
+        return self._together.candidates([request], query, Stopwatch({}), scores=False)[0]
 
     def _add_taste(self, request: Request) -> None:
         user = request.user
@@ -125,28 +123,28 @@ class Ranker:
     def _answer(self, queries: Sequence[Query], watch: Stopwatch) -> list[Answer]:
         answers: dict[int, Answer] = {}
         groups: dict[tuple[Mode, int], list[tuple[int, Request]]] = defaultdict(list)
-        for place, query in enumerate(queries):
+        for position, query in enumerate(queries):
             try:
                 request = read_request(query, self.model)
             except RequestError as error:
-                answers[place] = error
+                answers[position] = error
                 continue
             if len(request.history.rows):
-                groups[request.mode, request.beam].append((place, request))
+                groups[request.mode, request.beam].append((position, request))
             else:
-                answers[place] = self._fall_back(request, watch)
+                answers[position] = self._fall_back(request, watch)
         watch.lap("prepare")
         for (mode, beam), members in groups.items():
             size = max(1, MAX_BEAMS_AT_ONCE // beam)
             for start in range(0, len(members), size):
-                places, requests = zip(*members[start : start + size], strict=True)
+                positions, requests = zip(*members[start : start + size], strict=True)
                 histories = network_input([request.history for request in requests], self.model)
                 watch.lap("prepare")
                 encoding = self.engine.encode(histories)
                 watch.lap("encode")
                 ranked = self._rank(self.stages[mode], requests, encoding, watch)
-                answers.update(zip(places, ranked, strict=True))
-        return [answers[place] for place in range(len(queries))]
+                answers.update(zip(positions, ranked, strict=True))
+        return [answers[position] for position in range(len(queries))]
 
     def _fall_back(self, request: Request, watch: Stopwatch) -> Recommendation:
         nothing = Encoding(np.zeros((1, 0), dtype=np.float32), None)
@@ -160,7 +158,7 @@ class Ranker:
         version = self.bundle.version
         answers = [
             Recommendation(
-                stages.rank(table),
+                stages.select(table),
                 version,
                 table.request.history.unknown_items,
                 warnings=table.request.constraints.rules.warnings,

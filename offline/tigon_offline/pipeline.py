@@ -15,7 +15,6 @@ from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import ending_experiment, read_experiment
 from tigon_models.bundle.files import Bundle, BundleWriter
 from tigon_models.errors import BundleError
-from tigon_models.search.isolated import isolating_faiss
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.sufficiency import require_trainable
@@ -189,7 +188,7 @@ def _export(
     budget: TimeBudget,
     reporter: Reporter,
 ) -> GateResult:
-    with reporter.stage("Exporting") as advance, isolating_faiss():
+    with reporter.stage("Exporting") as advance:
         gate = exporter.write(writer, trained, advance)
     record = {
         "config": prepared.config.model_dump(mode="json"),

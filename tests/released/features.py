@@ -6,7 +6,7 @@ import tigon
 from tests.released.scenario import BOUGHT, COLD
 from tests.released.simulation import DAY, FIRST_DAY, MINUTE
 from tigon_models.query import Query
-from tigon_models.ranking.features.registry import Features, hybrid_feature_names
+from tigon_models.ranking.features.registry import features_named, hybrid_feature_names
 from tigon_models.ranking.network_input import network_input
 from tigon_models.ranking.request import read_request
 from tigon_models.ranking.stopwatch import Stopwatch
@@ -25,7 +25,7 @@ def cart_features(ranker, item_ids, names):
 
 
 def _values(ranker, table, names):
-    values = Features(names, ranker.model)(table).values.T.tolist()
+    values = features_named(names, ranker.model)(table).values.T.tolist()
     item_ids = [ranker.catalogue.item_ids[row] for row in table.rows]
     return dict(zip(item_ids, values, strict=True))
 

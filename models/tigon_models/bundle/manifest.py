@@ -88,11 +88,6 @@ class Manifest:
     metrics: dict[str, Any]
     together_features: Sequence[str] = ()  # of `/together`'s scorer, if one was fitted
 
-    @property
-    def is_format_1(self) -> bool:
-        """Every format ranks alike. This goes with its last callers."""
-        return False
-
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Manifest":
         parts: dict[str, Callable[..., Any]] = {

@@ -25,12 +25,14 @@ from tigon_models.catalogue.index_entries import index_entries
 from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.catalogue.variants import NO_GROUP, group_key
-from tigon_models.search.isolated import open_index
+from tigon_models.search.approximate import ApproximateIndex
+from tigon_models.search.eligible import Eligible, count_rows
 from tigon_models.search.registered_index import RegisteredIndex
 from tigon_models.search.vector_index import VectorIndex
 
 __all__ = ["NO_ROW", "LiveCatalogue"]
 
+CACHED_FILTERS = 16
 ItemUpdates = Sequence[ItemUpdate]
 
 
@@ -65,12 +67,17 @@ class LiveCatalogue:
         self._moved: dict[str, int] = {}  # the items that are not at a row of the bundle's
         self._free_rows: list[int] = []
         self._visible = GrowingArray(np.ones(count, dtype=np.bool_))
+        self._listable: dict[tuple[Condition, ...], tuple[Mask, tuple[int, int]]] = {}
+        self.revision = 0  # counts the calls of `apply`
 
         self._cold_life = math.inf if max_cold_age is None else max_cold_age
         self._next_expiry = manifest.created_at + self._cold_life
         self._cold_expiries = GrowingArray(np.full(count - warm, float(self._next_expiry)))
 
-        indexes = {name: open_index(it) for name, it in bundle.arrays("approximate").items()}
+        indexes = {
+            name: ApproximateIndex.from_array(it)
+            for name, it in bundle.arrays("approximate").items()
+        }
         vectors = self.unit_vectors.bundled
         self.warm_index = VectorIndex(0, vectors[:warm], indexes.get("warm"))
         self.registered_index = RegisteredIndex(count, bundle.array("sample_queries"), self.lock)
@@ -83,19 +90,25 @@ class LiveCatalogue:
         rows = map(moved, item_ids, map(bundled, item_ids, repeat(NO_ROW)))
         return np.fromiter(rows, np.int64, len(item_ids))
 
-    def eligible(self, conditions: tuple[Condition, ...] = ()) -> Mask:
-        """Return a fresh mask of the rows that may be recommended."""
-        visible: Mask = self._visible.values
+    def eligible(self, conditions: tuple[Condition, ...] = ()) -> Eligible:
+        """Return the rows that may be recommended, for one request to narrow further."""
         if (now := time.time()) >= self._next_expiry:
             expiries = self._cold_expiries.values
-            visible[self.warm_count :] &= expiries > now
+            self._visible.values[self.warm_count :] &= expiries > now
             self._next_expiry = expiries.min(where=expiries > now, initial=math.inf)
-        return visible & self.matching(conditions) if conditions else visible.copy()
+            self._listable.clear()
+        if (shared := self._listable.get(conditions)) is None:
+            if len(self._listable) == CACHED_FILTERS:
+                self._listable.clear()
+            visible = self._visible.values
+            mask = visible & self.matching(conditions) if conditions else visible
+            shared = self._listable[conditions] = mask, count_rows(mask, self.warm_count)
+        return Eligible(shared[0], self.warm_count, shared[1])
 
     def listed_ids(self) -> list[str]:
         """Return the IDs of the items that may be recommended."""
         with self.lock:
-            return [self.item_ids[row] for row in np.flatnonzero(self.eligible())]
+            return [self.item_ids[row] for row in self.eligible().rows()]
 
     def matching(self, conditions: tuple[Condition, ...]) -> Mask:
         """Return which rows pass a filter, visible or not. The caller must not change the mask."""
@@ -111,7 +124,7 @@ class LiveCatalogue:
     @property
     def cold_count(self) -> int:
         with self.lock:
-            return int(np.count_nonzero(self.eligible()[self.warm_count :]))
+            return self.eligible().cold
 
     def is_warm(self, item_id: str) -> bool:
         return self._bundle_rows.get(item_id, self.warm_count) < self.warm_count
@@ -181,6 +194,8 @@ class LiveCatalogue:
         """Make prepared changes visible, all at once."""
         latest = list({change.item_id: change for change in changes}.values())
         with self.lock:
+            self.revision += 1
+            self._listable.clear()
             moves = np.array(list(map(self._move, latest)), dtype=np.int64).reshape(-1, 2)
             self._visible.grow_to(len(self.item_ids))
             self._cold_expiries.grow_to(len(self.item_ids) - self.warm_count)

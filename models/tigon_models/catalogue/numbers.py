@@ -47,6 +47,10 @@ class ItemNumbers:
         """Return this process's number for each of another's, given the other's `added`."""
         return np.append(np.arange(len(self._bundled)), self.of_ids(added))
 
+    def arrays(self) -> tuple[Ints, Ints]:
+        """Return each row's number, and each number's row."""
+        return self._by_row.values, self._rows.values
+
     def of_rows(self, rows: Ints) -> Ints:
         numbers: Ints = self._by_row.values.take(rows)
         return numbers

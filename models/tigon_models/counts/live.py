@@ -1,26 +1,21 @@
 """All that events say about items. Fitting, replay and serving read it through the same code."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tigon_models.arrays import Floats, Ints
+from tigon_models.arrays import Arrays, Ints
 from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.counts.baskets import BasketPairs
 from tigon_models.counts.events import COUNTED_TYPES, CountedEvents
 from tigon_models.counts.pairs import Pairs
 from tigon_models.counts.people import People
-from tigon_models.counts.timeline import Timeline
-from tigon_models.counts.trends import Trend, Trends
+from tigon_models.counts.trends import Timeline, Trend, Trends
 from tigon_models.kinds import Kind, is_interest
 from tigon_models.timestamps import LATEST
 
 RETURNS = 0  # the commonest type's count follows from the others, so returns take its column
 DISLIKES, IMPRESSIONS = range(2)
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 class Counts:
@@ -32,7 +27,7 @@ class Counts:
     def __init__(self, group: Callable[[str], Arrays]) -> None:
         """`group` returns the arrays of a name that `arrays` or `empty` gives."""
         self.trends = Trends(group("trends"))
-        self._session_trends = Trends(group("session_trends"))  # without sessions' first events
+        self.session_trends = Trends(group("session_trends"))  # without sessions' first events
         self.recent_pairs = Pairs(group("recent_pairs"))
         items = group("items")
         self._first_times = GrowingArray(items["first_times"])
@@ -42,7 +37,7 @@ class Counts:
         # Only training changes these.
         self.pairs = Pairs(group("pairs"))
         self.baskets = BasketPairs(group("baskets"))
-        self._timeline = Timeline(group("timeline"))
+        self.timeline = Timeline(group("timeline"))
         self.log_end = self.trends.latest
         self._item_count = 0
 
@@ -64,23 +59,28 @@ class Counts:
             "timeline": Timeline.empty(),
         }
 
+    def item_arrays(self) -> Arrays:
+        return {
+            "first_times": self._first_times.values,
+            "type_counts": self._type_counts.values,
+            "rejections": self._rejections.values,
+        }
+
     def arrays(self) -> dict[str, Arrays]:
         """Return the parts that `update` changes."""
-        items = {"first_times": self._first_times.values, "type_counts": self._type_counts.values}
-        items["rejections"] = self._rejections.values
         return {
             "trends": self.trends.arrays(),
-            "session_trends": self._session_trends.arrays(),
+            "session_trends": self.session_trends.arrays(),
             "recent_pairs": self.recent_pairs.arrays(),
-            "items": items,
+            "items": self.item_arrays(),
         }
 
     def take(self, items: Ints) -> dict[str, Arrays]:
         """Return a copy of all that `update` may have changed about some items."""
-        own = {name: values[items] for name, values in self.arrays()["items"].items()}
+        own = {name: values[items] for name, values in self.item_arrays().items()}
         return {
             "trends": self.trends.take(items),
-            "session_trends": self._session_trends.take(items),
+            "session_trends": self.session_trends.take(items),
             "recent_pairs": self.recent_pairs.take(items),
             "items": own | {"numbers": items},
             "people": self.people.take(items),
@@ -90,9 +90,9 @@ class Counts:
         """Take on what another process took. `renumbered` has the number here of each of its."""
         items = renumbered[taken["items"]["numbers"]]
         self.trends.put(items, taken["trends"])
-        self._session_trends.put(items, taken["session_trends"])
+        self.session_trends.put(items, taken["session_trends"])
         self.recent_pairs.put(items, taken["recent_pairs"], renumbered)
-        for name, values in self.arrays()["items"].items():
+        for name, values in self.item_arrays().items():
             values[items] = taken["items"].get(name, values[items])
         if "people" in taken:  # a snapshot of an earlier release has none
             self.people.put(items, taken["people"])
@@ -103,7 +103,7 @@ class Counts:
             self._first_times.grow_to(item_count, LATEST)
             for part in (
                 *(self._type_counts, self._rejections, self.people),
-                *(self.trends, self._session_trends, self.pairs, self.recent_pairs),
+                *(self.trends, self.session_trends, self.pairs, self.recent_pairs),
             ):
                 part.grow_to(item_count)
 
@@ -123,49 +123,18 @@ class Counts:
                 (Kind.IMPRESSION, self._rejections.values[:, IMPRESSIONS]),
             ):
                 np.add.at(column, events.items[events.kinds == kind], 1)
-        if not len(events := events[interest]):
-            return
+            events = events[interest]
         typed = (events.types > 0) & (events.types < COUNTED_TYPES)
         np.add.at(self._type_counts.values, (events.items[typed], events.types[typed]), 1)
         np.minimum.at(self._first_times.values, events.items, events.timestamps)
         self.trends.update(events.items, events.timestamps)
         if (later := events.in_session).any():
-            self._session_trends.update(events.items[later], events.timestamps[later])
+            self.session_trends.update(events.items[later], events.timestamps[later])
         if pairs:
             self.recent_pairs.update(events)
 
-    def warm_up(self) -> None:
-        """The first sort of the trends takes in every item, and seconds for a million."""
-        self.trends.leaders()
-        self._session_trends.leaders()
-
-    def is_past(self, moment: int) -> bool:
-        """Whether a moment lies inside the training log."""
-        return moment < self.log_end
-
-    def as_of(self, moment: int) -> int:
-        """The time of the counts that a moment gets. After the latest event they stand still."""
-        return moment if self.is_past(moment) else self.trends.latest
-
     def trend(self, items: Ints, moment: int) -> Trend:
-        if self.is_past(moment):
-            return self._timeline.read(items, moment)
+        """Return the counts as of a moment. After the latest event they stand still."""
+        if moment < self.log_end:
+            return self.timeline.read(items, moment)
         return self.trends.read(items)
-
-    def session_trend(self, items: Ints) -> Trend:
-        """Return the part of the latest trend that came later in a session than its start."""
-        return self._session_trends.read(items, self.trends.latest)
-
-    def first_times(self, items: Ints) -> Ints:
-        times: Ints = self._first_times.values.take(items)
-        return times
-
-    def type_counts(self, items: Ints) -> Floats:
-        """Return each item's returns, then its events of the rarer types: [types, items]."""
-        counts: Floats = self._type_counts.values.take(items, axis=0).T
-        return counts
-
-    def rejections(self, items: Ints) -> Floats:
-        """Return each item's dislikes, and its impressions: [2, items]."""
-        counts: Floats = self._rejections.values.take(items, axis=0).T
-        return counts

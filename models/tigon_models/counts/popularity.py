@@ -1,6 +1,7 @@
 """How many training events each warm item has."""
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Floats, Ints
+from tigon_models.search.eligible import Eligible
 
 
 class Popularity:
@@ -14,8 +15,8 @@ class Popularity:
         counts: Floats = self.recent.take(rows, mode="clip") * (rows < len(self.recent))
         return counts
 
-    def best(self, eligible: Mask, count: int) -> Ints:
+    def best(self, eligible: Eligible, count: int) -> Ints:
         leaders = self._order[: 4 * count + 256]
-        if len(rows := leaders[eligible[leaders]]) < count:
+        if len(rows := leaders[eligible[leaders]]) < min(count, eligible.warm):
             rows = self._order[eligible[self._order]]
         return rows[:count]

@@ -147,6 +147,21 @@ def best_first(const float[:] scores not None, Py_ssize_t count):
     return int_array(positions, top.size)
 
 
+def positions_in(const int64_t[:] keys not None, const int64_t[:] among not None):
+    """Return where each key first is among some others, or else -1."""
+    cdef Arena arena = Arena()
+    cdef OrderedSet distinct = OrderedSet(NULL, 0, 0, NULL)
+    cdef int64_t* firsts = arena.ints(among.shape[0])
+    cdef int64_t* found = arena.ints(keys.shape[0])
+    cdef Py_ssize_t i, at
+    for i in range(among.shape[0] - 1, -1, -1):
+        firsts[add(&distinct, arena, among[i])] = i
+    for i in range(keys.shape[0]):
+        at = position_of(&distinct, keys[i])
+        found[i] = -1 if at < 0 else firsts[at]
+    return int_array(found, keys.shape[0])
+
+
 cdef object int_array(const int64_t* values, Py_ssize_t count):
     return filled(empty(count, INT64), values)
 

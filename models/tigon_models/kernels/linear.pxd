@@ -26,6 +26,17 @@ cdef inline float dot(const float* left, const float* right, Py_ssize_t width) n
     return product
 
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void*)
+
+
+cdef inline void prefetch(const float* values, Py_ssize_t count) noexcept nogil:
+    """Start to fetch a vector from memory, ahead of its use."""
+    cdef Py_ssize_t i
+    for i in range(0, count, 16):
+        __builtin_prefetch(values + i)
+
+
 cdef class Linear:
     cdef Py_ssize_t inputs, outputs
     cdef Py_ssize_t step  # between the rows of a result, which are padded

@@ -37,14 +37,14 @@ class GapScheme:
         return len(self.edges) + 2
 
     @cached_property
-    def _tables(self) -> tuple[Ints, Ints]:
+    def tables(self) -> tuple[Ints, Ints]:
         # A gap is rounded down to the resolution, which is the same as rounding the edges up.
         edges = -(-np.array(self.edges, dtype=np.int64) // self.resolution) * self.resolution
         return edges, np.array(self.bin_tokens, dtype=np.int64)
 
     def between(self, earlier: Ints, later: Ints) -> Ints:
         """Return the token of each gap. A gap equal to an edge falls in the longer bin."""
-        edges, tokens = self._tables
+        edges, tokens = self.tables
         if self.resolution > 1:
             earlier = earlier - (earlier - self.phase) % self.resolution
         return tokens.take(edges.searchsorted(later - earlier, side="right"))

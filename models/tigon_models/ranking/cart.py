@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from tigon_models.arrays import Ints, best_first
-from tigon_models.ranking.history import RECENCY, RECENT_EVENTS, History, RecentItems
+from tigon_models.arrays import Ints
+from tigon_models.kernels.containers import best_first
+from tigon_models.ranking.history import History, RecentItems
+from tigon_models.ranking.history_columns import RECENCY, RECENT_EVENTS
 from tigon_models.ranking.model import Model
 
 ENOUGH_BASKETS = 3.0  # an item with fewer borrows from its neighbours
@@ -34,13 +36,12 @@ def cart_history(rows: Ints, model: Model) -> History:
 
 def _text_neighbours(rows: Ints, model: Model) -> list[Ints]:
     catalogue = model.catalogue
-    others = np.ones(catalogue.warm_count, dtype=np.bool_)
-    others[rows[rows < catalogue.warm_count]] = False
-    shortlists = catalogue.warm_index.nearest(
-        catalogue.unit_vectors.take(rows), [SHORTLIST] * len(rows), [others] * len(rows)
-    )
+    others = catalogue.eligible()
+    others.exclude(rows)
     neighbours = []
-    for text, shortlist in zip(catalogue.texts.take(rows), shortlists, strict=True):
+    texts, vectors = catalogue.texts.take(rows), catalogue.unit_vectors.take(rows)
+    for text, vector in zip(texts, vectors, strict=True):
+        shortlist = catalogue.warm_index.nearest(vector, SHORTLIST, others)
         cosines = catalogue.texts.take(shortlist) @ text
         best = best_first(cosines, TEXT_NEIGHBOURS)
         neighbours.append(shortlist[best[cosines[best] > cosines.max(initial=0) / 2]])

@@ -3,42 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
-from typing import NamedTuple, TypeVar
+from itertools import compress, repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import NO_INTS, Floats, Ints, Mask
 from tigon_models.catalogue.live import NO_ROW
-from tigon_models.counts.visits import NO_ORDER, basket_numbers, group_visits
 from tigon_models.errors import RequestError
 from tigon_models.kinds import EventKinds, Kind, Kinds, is_interest, normal_name
 from tigon_models.query import Query
+from tigon_models.ranking.history_columns import group_lines, recent_items, seen_and_bought
 from tigon_models.ranking.model import Model
-from tigon_models.ranking.standing import Standing, read_standing, settle
-from tigon_models.timestamps import MINUTE
-
-Column = TypeVar("Column", Floats, Ints)
+from tigon_models.ranking.standing import Standing, settle
+from tigon_models.timestamps import LATEST, MINUTE
 
 CLOCK_SKEW = 15 * MINUTE
+_INTEREST = bytes(range(Kind.PURCHASE + 1))
 NO_KINDS: Kinds = np.zeros(0, dtype=np.int8)
-RECENT_VISITS, RECENT_EVENTS = 16, 96
-# By how many visits ago: the last visit alone, then a quick and a slow decay.
-RECENCY = (np.array([[0.0], [0.7], [0.95]]) ** np.arange(RECENT_VISITS)).astype(np.float32)
 
 
 class RecentItems(NamedTuple):
     rows: Ints
     weights: Floats  # [RECENCY, rows], each summing to one
-
-
-class HistoryPairs(NamedTuple):
-    """Each recent item's neighbours in the live table, and then in the training log's."""
-
-    neighbours: Ints  # [recent items, width]
-    weights: Floats  # [recent items, width, kinds]
-    live_width: int
-    tables: Floats  # [width, 2], with a one for each column's table
 
 
 @dataclass(kw_only=True)
@@ -60,7 +47,6 @@ class History:
     standing: Standing = field(default_factory=Standing)  # after all of the query's events
     now: int | None = None
     unknown_items: list[str] = field(default_factory=list)
-    pairs: HistoryPairs | None = field(default=None, init=False)  # once they have been read
 
     def __post_init__(self) -> None:
         if self.kinds is NO_KINDS:
@@ -69,19 +55,14 @@ class History:
     @property
     def moment(self) -> int:
         """The time that counts are read as of."""
-        return int(self.timestamps[-1]) if self.now is None else self.now
+        if self.now is not None:
+            return self.now
+        return self.timestamps.item(-1) if len(self.timestamps) else LATEST
 
     @cached_property
     def recent(self) -> RecentItems:
         """The liked items of the newest visits, whose texts and neighbours count."""
-        rows, visits = self.rows, self.visits
-        if self.liked is not None:
-            rows, visits = rows[self.liked], np.unique(visits[self.liked], return_inverse=True)[1]
-        visits = visits[-RECENT_EVENTS:]
-        last = visits.item(-1)
-        ago = last - visits[visits.searchsorted(last - RECENT_VISITS, "right") :]
-        weights = RECENCY.take(ago, axis=1)
-        return RecentItems(rows[-len(ago) :], weights / weights.sum(axis=1, keepdims=True))
+        return RecentItems(*recent_items(self.rows, self.visits, self.liked))
 
 
 def read_history(query: Query, model: Model) -> History:
@@ -89,7 +70,7 @@ def read_history(query: Query, model: Model) -> History:
     timestamps = np.array(query.timestamps, dtype=np.int64)
     order = timestamps.argsort(kind="stable")
     if query.now is not None and len(order):
-        ahead = int(timestamps[order[-1]]) - query.now
+        ahead = timestamps.item(order.item(-1)) - query.now
         # A log of whole days may date an event in a zone that is already in tomorrow.
         if ahead > max(CLOCK_SKEW, model.manifest.gaps.resolution):
             raise RequestError(
@@ -101,31 +82,25 @@ def read_history(query: Query, model: Model) -> History:
         unknown_items = list(dict.fromkeys(compress(query.item_ids, rows == NO_ROW)))
         order = order[rows[order] != NO_ROW]
 
-    quantities, values, ratings = (
-        None if column is None else np.array(column, dtype=np.float32)
-        for column in (query.quantities, query.values, query.ratings)
-    )
+    amounts = _floats(query.quantities), _floats(query.values), _floats(query.ratings)
+    quantities, values, ratings = amounts
     scheme = model.manifest.events
     kinds = scheme.kinds.with_amounts(kinds_of_types(query, scheme.kinds), quantities, ratings)
     types = model.event_types.numbers(query.event_types, kinds)
 
-    events = rows[order], timestamps[order], kinds[order]
-    outcomes = settle(*events, _take(quantities, order))
-    standing = read_standing(*events, outcomes)
-    liked = np.zeros(len(rows), dtype=np.bool_)
-    liked[order] = is_interest(kinds[order]) & ~outcomes.cancelled & ~outcomes.ruled_out
-    order = order[_are_read(rows[order], kinds[order], liked[order], model)]
+    liked, stands, ruled_out = None, order, NO_INTS
+    if kinds.tobytes().strip(_INTEREST):  # some event is no interest
+        outcomes = settle(rows[order], timestamps[order], kinds[order], _take(quantities, order))
+        stands = order[is_interest(kinds[order]) & ~outcomes.cancelled]
+        ruled_out = np.unique(rows[order[outcomes.ruled_out]])
+        liked = np.zeros(len(rows), dtype=np.bool_)
+        liked[stands], liked[order[outcomes.ruled_out]] = True, False
+        order = order[_are_read(rows[order], kinds[order], liked[order], model)]
+    standing = Standing(*seen_and_bought(rows, timestamps, kinds, stands), ruled_out)
 
-    timestamps, visits = timestamps[order], np.arange(len(order))
-    if query.order_ids is not None or scheme.ties == "basket":
-        orders = _number_orders(query.order_ids, types, kinds)
-        moved, timestamps, visits = group_visits(
-            np.zeros_like(order), timestamps, _take(orders, order), scheme.ties
-        )
-        order = order[moved]
-        if len(visits) and visits[-1] < len(visits) - 1:
-            keys = (ratings, values, quantities, kinds, types, rows)
-            order = order[np.lexsort([*(key[order] for key in keys if key is not None), visits])]
+    order, timestamps, visits = group_lines(
+        order, rows, timestamps, types, kinds, query.order_ids, amounts, scheme.ties == "basket"
+    )
     return History(
         rows=rows[order],
         timestamps=timestamps,
@@ -135,7 +110,7 @@ def read_history(query: Query, model: Model) -> History:
         quantities=_take(quantities, order),
         values=_take(values, order),
         ratings=_take(ratings, order),
-        liked=None if liked[order].all() else liked[order],
+        liked=None if liked is None or liked[order].all() else liked[order],
         standing=standing,
         now=query.now,
         unknown_items=unknown_items,
@@ -144,14 +119,18 @@ def read_history(query: Query, model: Model) -> History:
 
 def kinds_of_types(query: Query, table: EventKinds) -> Kinds:
     """Return each event's kind by its type, before its quantity and its rating are read."""
-    names = query.event_types or [None] * len(query.item_ids)
-    by_name = {name: table.of_type(name) for name in set(names)}
-    kinds = np.fromiter(map(by_name.__getitem__, names), np.int8, len(names))
-    if untyped := {name for name in by_name if not normal_name(name or "")}:
-        for column in (query.order_ids, query.values):
-            for event, cell in enumerate(column or ()):
-                if cell is not None and names[event] in untyped:
-                    kinds[event] = Kind.PURCHASE
+    names = query.event_types
+    if names is None or not len(names):
+        names, kinds = None, np.zeros(len(query.item_ids), dtype=np.int8)  # views
+        untyped: set[str | None] = {None}
+    else:
+        by_name = {name: int(table.of_type(name)) for name in set(names)}
+        kinds = np.fromiter(map(by_name.__getitem__, names), np.int8, len(names))
+        untyped = {name for name in by_name if not normal_name(name or "")}
+    for column in (query.order_ids, query.values) if untyped else ():
+        if column is not None:
+            cells = zip(names or repeat(None), column, strict=False)
+            kinds[[cell is not None and name in untyped for name, cell in cells]] = Kind.PURCHASE
     return kinds
 
 
@@ -167,15 +146,9 @@ def _are_read(rows: Ints, kinds: Kinds, liked: Mask, model: Model) -> Mask:
     return liked | understood | (is_interest(kinds) & np.isin(rows, rows[understood]))
 
 
-def _take(column: Column | None, events: Ints) -> Column | None:
-    return None if column is None else column.take(events)
+def _floats(column: Sequence[float | None] | None) -> Floats | None:
+    return None if column is None else np.array(column, dtype=np.float32)
 
 
-def _number_orders(
-    order_ids: Sequence[str | None] | None, types: Ints, kinds: Kinds
-) -> Ints | None:
-    if order_ids is None:
-        return None
-    numbers: dict[str | None, int] = {None: NO_ORDER}
-    orders = np.array([numbers.setdefault(each, len(numbers)) for each in order_ids], np.int64)
-    return basket_numbers(orders, types * 2 + (kinds == Kind.RETURN), None)
+def _take(column: Floats | None, events: Ints) -> Floats | None:
+    return None if column is None else column[events]

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from tigon_models.arrays import NO_INTS, Floats, Ints, Mask
+from tigon_models.arrays import NO_INTS, Floats, Ints
 from tigon_models.bundle.manifest import modes_of
 from tigon_models.catalogue.filters import parse_filter
 from tigon_models.catalogue.live import NO_ROW
@@ -19,10 +19,11 @@ from tigon_models.ranking.cart import cart_history
 from tigon_models.ranking.history import History, kinds_of_types, read_history
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.rules import Rules, read_rules
+from tigon_models.search.eligible import Eligible
 from tigon_models.timestamps import DAY
 
-FIRST_TIER, TIER_GROWTH = 10, 5  # in places of the list
-DIVERSITY_POOL = 4  # candidates per place in the list
+FIRST_TIER, TIER_GROWTH = 10, 5  # in positions of the list
+DIVERSITY_POOL = 4  # candidates per position in the list
 NO_DENSE_HEAD = "this model has no dense head, so it can't rank cold items or compare items"
 NO_PURCHASES = (
     "exclude_bought_days: nothing tells purchases from other events; send them with their "
@@ -35,15 +36,15 @@ class Constraints:
     """Which rows a list may hold, and the tier of candidates that it has come to.
 
     Tiers have fixed sizes, and each is retrieved only once the one before is used up. So neither
-    k nor the offset changes what fills a place.
+    k nor the offset changes what fills a position.
     """
 
     selection: Selection
-    eligible: Mask
+    eligible: Eligible
     rules: Rules
     is_given: bool  # whether the request names the items to rank, so that all are candidates
-    places: int  # of the list, that this tier is to fill
-    tops_up: bool  # whether a mode may go beyond its own candidates, as they are too few
+    positions: int  # of the list, that this tier is to fill
+    backfills: bool  # whether a mode may go beyond its own candidates, as they are too few
     seen: Ints = field(default_factory=lambda: NO_INTS)  # the user's own items
     bought: Ints = field(default_factory=lambda: NO_INTS)  # those that they bought and kept
     max_seen: int | None = None
@@ -51,13 +52,13 @@ class Constraints:
     @property
     def pool(self) -> int:
         """How many of the nearest warm items, and of the nearest cold ones, are needed."""
-        return self.places * DIVERSITY_POOL if self.selection.diversity else self.places
+        return self.positions * DIVERSITY_POOL if self.selection.diversity else self.positions
 
     def next_tier(self, found: int) -> None:
-        if found < self.places and not self.tops_up:
-            self.tops_up = True
+        if found < self.positions and not self.backfills:
+            self.backfills = True
         else:
-            self.places *= TIER_GROWTH
+            self.positions *= TIER_GROWTH
 
 
 @dataclass(slots=True)
@@ -142,33 +143,31 @@ def _read_constraints(
     now = int(time.time()) if query is None or query.now is None else query.now
     wanted = selection.filter
     eligible = catalogue.eligible(parse_filter(wanted, catalogue.kinds, now) if wanted else ())
-    eligible[without] = False
+    eligible.exclude(without)
     only = None
     if query is not None:
         _check_history_rules(query)
     if query is not None and user is not None:
         for rows in _excluded_for(query, user, model, now):
-            eligible[rows] = False
+            eligible.exclude(rows)
         if query.only_seen:
             only = user.standing.bought if _tells_purchases(query, model) else user.standing.seen
     named = None if selection.candidates is None else catalogue.rows_of(selection.candidates)
     for listed in (named, only):
         if listed is not None:
-            allowed = np.zeros_like(eligible)
-            allowed[_known(listed)] = True
-            eligible &= allowed
+            eligible.keep_only(listed)
     if selection.exclude:
-        eligible[_known(catalogue.rows_of(selection.exclude))] = False
+        eligible.exclude(catalogue.rows_of(selection.exclude))
     if not ranks_cold or selection.max_new_share == 0:
-        eligible[catalogue.warm_count :] = False
+        eligible.exclude_cold()
     by_page = selection.has_share  # a share depends on k anyway
     constraints = Constraints(
         selection=selection,
         eligible=eligible,
         rules=read_rules(selection, eligible, catalogue, now),
         is_given=named is not None or only is not None,
-        places=k if by_page else FIRST_TIER,
-        tops_up=by_page,
+        positions=k if by_page else FIRST_TIER,
+        backfills=by_page,
     )
     if query is not None and user is not None:
         constraints.seen, constraints.bought = user.standing.seen, user.standing.bought

@@ -12,6 +12,7 @@ from tigon_models.catalogue.filters import parse_filter
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
 from tigon_models.errors import RequestError
 from tigon_models.query import Selection
+from tigon_models.search.eligible import Eligible
 
 MAX_WARNINGS = 10
 
@@ -24,7 +25,7 @@ class RowBoost(NamedTuple):
 @dataclass(slots=True)
 class Rules:
     boosts: list[RowBoost]
-    pins: dict[int, int]  # rows by their place in the whole list, from 0
+    pins: dict[int, int]  # rows by their position in the whole list, from 0
     warnings: list[str]
 
     def lifts(self, rows: Ints) -> Floats:
@@ -33,8 +34,10 @@ class Rules:
         return lifts
 
 
-def read_rules(selection: Selection, eligible: Mask, catalogue: LiveCatalogue, now: int) -> Rules:
-    """Pinned rows are taken out of `eligible`, since they already have their places."""
+def read_rules(
+    selection: Selection, eligible: Eligible, catalogue: LiveCatalogue, now: int
+) -> Rules:
+    """Pinned rows are taken out of `eligible`, since they already have their positions."""
     rules, kinds = Rules([], {}, []), catalogue.kinds
     if not (selection.filter or selection.boost or selection.pin or selection.max_per):
         return rules
@@ -56,7 +59,7 @@ def read_rules(selection: Selection, eligible: Mask, catalogue: LiveCatalogue, n
 
 
 def _read_pins(
-    selection: Selection, eligible: Mask, catalogue: LiveCatalogue, rules: Rules
+    selection: Selection, eligible: Eligible, catalogue: LiveCatalogue, rules: Rules
 ) -> None:
     item_ids, positions = set(), set()
     for index, pin in enumerate(selection.pin):
@@ -68,8 +71,9 @@ def _read_pins(
         item_ids.add(pin.item_id)
         positions.add(pin.position)
         row = int(catalogue.rows_of([pin.item_id])[0])
-        if row != NO_ROW and eligible[row]:
-            rules.pins[pin.position - 1], eligible[row] = row, False
+        if row in eligible:
+            rules.pins[pin.position - 1] = row
+            eligible.exclude(np.array([row]))
         else:
             cause = "unknown" if row == NO_ROW else "hidden, or ruled out by the request"
             rules.warnings.append(f"pin[{index}]: {pin.item_id!r} is left out, as it is {cause}")

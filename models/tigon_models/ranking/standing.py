@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tigon_models.arrays import NO_INTS, Floats, Ints, Mask
-from tigon_models.kinds import Kind, Kinds, is_interest
+from tigon_models.kinds import Kind, Kinds
 
 _UNDOING = Kind.RETURN, Kind.DISLIKE, Kind.REMOVAL
 
@@ -75,16 +75,3 @@ def _take_back(purchases: list[tuple[int, float]], amount: float) -> list[int]:
             returned.append(event)
         amount -= kept
     return returned
-
-
-def read_standing(rows: Ints, timestamps: Ints, kinds: Kinds, outcomes: Outcomes) -> Standing:
-    """The events are in time order."""
-    stands = is_interest(kinds) & ~outcomes.cancelled
-    kept = np.flatnonzero(stands & (kinds == Kind.PURCHASE))[::-1]
-    bought, newest = np.unique(rows[kept], return_index=True)
-    return Standing(
-        seen=np.unique(rows[stands]),
-        bought=bought,
-        bought_at=timestamps[kept[newest]],
-        ruled_out=np.unique(rows[outcomes.ruled_out]),
-    )

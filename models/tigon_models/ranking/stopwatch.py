@@ -15,3 +15,8 @@ class Stopwatch:
         now = perf_counter()
         self._timings[stage] = self._timings.get(stage, 0.0) + now - self._last
         self._last = now
+
+    def move(self, stage: str, seconds: float) -> None:
+        """Give a stage some of the time since the last lap."""
+        self._timings[stage] = self._timings.get(stage, 0.0) + seconds
+        self._last += seconds

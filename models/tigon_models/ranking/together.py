@@ -4,21 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tigon_models.arrays import Floats, best_first
-from tigon_models.ranking.candidates import Candidates
+from tigon_models.arrays import Floats
+from tigon_models.kernels.containers import best_first
+from tigon_models.ranking.candidates import Candidates, FeatureTable
 from tigon_models.ranking.features.baskets import Baskets
-from tigon_models.ranking.features.items import Trends
-from tigon_models.ranking.features.network import Cosine
-from tigon_models.ranking.features.pairs import CoOccurrence
+from tigon_models.ranking.features.items import Ages, CoOccurrence, Trends, TypeRates
+from tigon_models.ranking.features.likeness import Cosine
 from tigon_models.ranking.history import History
 from tigon_models.ranking.model import Model
-from tigon_models.ranking.scorers import crowding, rerank, weighted_sum
+from tigon_models.ranking.pipeline import Scorer
+from tigon_models.ranking.reranker import Mlp
+from tigon_models.ranking.scorers import crowding, weighted_sum
 from tigon_models.ranking.sources.baskets import companions
 
 # A cart is one visit, so of the features that weigh visits by age, one span says it all.
 FEATURES = (
     *Baskets.names,
     *Trends.names,
+    *Ages.names,
+    *TypeRates.names,
     *Cosine.names,
     *(name for name in CoOccurrence.names if name.endswith("_last")),
     *("text_last", "text_best", "repeat_rate"),
@@ -50,7 +54,7 @@ def cart_query(history: History, model: Model) -> Floats:
     return query / max(float(np.linalg.norm(query)), 1e-9)
 
 
-class Complements:
+class Complements(Scorer):
     """A re-ranker fitted on baskets. An item without events ranks below the candidate that its text
     is most like, so a new cartridge goes with a printer and a new printer doesn't."""
 
@@ -58,16 +62,14 @@ class Complements:
         self._texts = model.catalogue.texts
         inputs: Sequence[str] = model.manifest.together_features
         if inputs:
-            stored = model.bundle.arrays("together")
-            self._arrays = {name: np.array(each) for name, each in stored.items()}
+            arrays = model.bundle.arrays("together")
         else:
-            inputs, self._arrays = list(PRIOR_WEIGHTS), weighted_sum(list(PRIOR_WEIGHTS.values()))
-        self._inputs = len(inputs)
+            inputs, arrays = list(PRIOR_WEIGHTS), weighted_sum(list(PRIOR_WEIGHTS.values()))
+        self._network, self._inputs = Mlp(arrays), len(inputs)
         self.features = [*inputs, "item_approval", "has_no_events", "has_no_start"]
 
-    def __call__(self, table: Candidates) -> Floats:
-        features = table.features
-        scores = rerank(self._arrays, features.values[: self._inputs]) + features["item_approval"]
+    def __call__(self, table: Candidates, features: FeatureTable) -> Floats:
+        scores = self._network(features.values[: self._inputs]) + features["item_approval"]
         is_new = features["has_no_events"] > 0
         new, known = is_new.nonzero()[0], (~is_new).nonzero()[0]
         if not len(new) or not len(known):

@@ -21,10 +21,13 @@ class ApproximateIndex:
         self._index = index
 
     @classmethod
-    def build(cls, vectors: Floats, sample_queries: Floats, *, gpu: bool = False) -> Self:
+    def build(
+        cls, vectors: Floats, sample_queries: Floats, threads: int = 1, *, gpu: bool = False
+    ) -> Self:
         """Index unit vectors, and probe as few lists as keep WANTED_RECALL."""
         import faiss
 
+        faiss.omp_set_num_threads(threads)
         count, width = vectors.shape
         lists = max(1, min(int(2 * math.sqrt(count)), count // POINTS_PER_LIST))
         parts = width // 2 if width % 2 == 0 else width

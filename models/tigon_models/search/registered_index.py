@@ -47,9 +47,6 @@ class RegisteredIndex(VectorIndex):
 
     def _build(self, vectors: Floats) -> None:
         try:
-            import faiss
-
-            faiss.omp_set_num_threads(1)
             built = ApproximateIndex.build(vectors.copy(), self._sample_queries)
         except Exception:
             logger.exception("the cold set could not be indexed, so it is searched exactly")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from tigon_models.arrays import Ints, best_first
+from tigon_models.arrays import Ints
+from tigon_models.kernels.containers import best_first
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import co_occurrence, recent_popularity
 from tigon_offline.evaluation.cases import Cases

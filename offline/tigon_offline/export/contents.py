@@ -17,15 +17,13 @@ from tigon_models.engines.pytorch import TorchEngine
 from tigon_models.engines.selection import open_engine
 from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.ranking.scorers import weighted_sum
-from tigon_models.search.isolated import build_index
-from tigon_models.search.quantised_scan import SCAN_FILE
+from tigon_models.search.approximate import ApproximateIndex
 from tigon_models.search.registered_index import EXACT_COLD_LIMIT
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_models.text.embedder import ENCODER_FOLDER
 from tigon_offline.export.added import added_times
 from tigon_offline.export.graphs import export_graphs
 from tigon_offline.export.parity import check_parity
-from tigon_offline.export.scan_graph import export_scan
 from tigon_offline.reranking.prior import prior_weights, unfitted_hybrid
 from tigon_offline.training.batches import Examples
 from tigon_offline.training.preparation import Prepared
@@ -73,10 +71,10 @@ def write_contents(
         ("warm", "cold"), np.split(unit_vectors, [warm]), limits, strict=True
     ):
         if manifest.network.dense_head and len(rows) > limit:
-            index = build_index(rows, queries, gpu=prepared.config.device != "cpu", threads=threads)
-            writer.array(f"approximate/{name}", index)
-    if manifest.network.dense_head and warm <= limits[0]:
-        export_scan(unit_vectors[:warm], writer.path / SCAN_FILE)
+            index = ApproximateIndex.build(
+                rows, queries, threads, gpu=prepared.config.device != "cpu"
+            )
+            writer.array(f"approximate/{name}", index.to_array())
     return manifest
 
 

@@ -9,8 +9,7 @@ from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.counts.live import IMPRESSIONS, Counts
 from tigon_models.counts.people import People
-from tigon_models.counts.timeline import Timeline
-from tigon_models.counts.trends import HALF_LIVES
+from tigon_models.counts.trends import HALF_LIVES, Timeline
 from tigon_models.kinds import is_interest
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.baskets import count_basket_pairs, find_baskets

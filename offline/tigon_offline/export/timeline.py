@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints
-from tigon_models.counts.timeline import TIME_BITS
-from tigon_models.counts.trends import RATES
+from tigon_models.counts.trends import RATES, TIME_BITS
 
 
 def build_timeline(items: Ints, timestamps: Ints) -> dict[str, NDArray[Any]]:

@@ -106,11 +106,11 @@ def collect_examples(
             continue
         requests = [request for *_, request in asked]
         encoding = model.engine.encode(network_input([each.history for each in requests], model))
-        tables = stages.candidates(requests, encoding, Stopwatch({}))
+        tables = stages.candidates(requests, encoding, Stopwatch({}), scores=False)
         for (visit, events, _), table in zip(asked, tables, strict=True):
-            if table.sources.keys().isdisjoint(log.items[events].tolist()):
+            if set(log.items[events].tolist()).isdisjoint(table.rows.tolist()):
                 continue
-            features = stages.features(table)
+            features = stages.pipeline.features(table)
             rows = table.rows[known := features["has_no_events"] == 0]
             targets, found = np.nonzero(rows[:, None] == log.items[events])
             if len(targets):

@@ -20,7 +20,7 @@ REFIT_EPOCHS, REFIT_RATE = 3, 1e-3
 
 
 class _Network(nn.Module):
-    """`scorers.rerank` before its scaling is folded in. It starts as the prior weighted sum."""
+    """`reranker.Mlp` before its scaling is folded in. It starts as the prior weighted sum."""
 
     def __init__(self, prior: Tensor) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ import numpy as np
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.ranker import Ranker
-from tigon_models.ranking.features.registry import Features
+from tigon_models.ranking.features.registry import features_named
 from tigon_models.ranking.together import FEATURES, PRIOR_WEIGHTS
 from tigon_offline.data.baskets import Baskets, find_baskets
 from tigon_offline.evaluation.replay.visits import Visits
@@ -56,7 +56,7 @@ def _examples(
     live: bool,
 ) -> Iterator[Example]:
     """Some lines of each basket are the cart, and the others are its targets."""
-    features = Features([*FEATURES, "item_approval", "has_no_events"], ranker.model)
+    features = features_named([*FEATURES, "item_approval", "has_no_events"], ranker.model)
     step = len(drawn) // LIVE_STEPS + 1
     times = baskets.timestamps[drawn[np.arange(len(drawn)) // step * step]]
     for run in walk(ranker, visits, times, since=since, live=live):
@@ -64,7 +64,7 @@ def _examples(
             rows = rng.permutation(baskets.items(basket))
             cart, targets = np.split(rows, [min(rng.choice(CART_SIZES), len(rows) - 1)])
             table = ranker.cart_candidates([visits.item_ids[row] for row in cart])
-            if table.sources.keys().isdisjoint(targets.tolist()):
+            if set(targets.tolist()).isdisjoint(table.rows.tolist()):
                 continue
             values = features(table).values
             known = values[-1] == 0

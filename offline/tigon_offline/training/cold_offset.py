@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from tigon_models.arrays import Floats, Ints, Mask
-from tigon_models.ranking.scorers import LEADERS, crowding
+from tigon_models.ranking.reranker import LEADERS
+from tigon_models.ranking.scorers import crowding
 from tigon_offline.training.validation import Validator
 
 MIN_CALIBRATION_ITEMS = 10

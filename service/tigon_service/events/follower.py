@@ -161,7 +161,6 @@ class Follower:
             counts.put(snapshot.arrays, renumbered)
             changed = np.bincount(renumbered[snapshot.arrays["items"]["numbers"]]) > 0
             logger.info("Counts start from a snapshot of %d events", snapshot.counted)
-        counts.warm_up()
         with catalogue.lock:
             model.counts = counts
         self._changed = GrowingArray(changed)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import orjson
 
+from tigon_models.arrays import Arrays
 from tigon_models.bundle.files import CHECKSUMS_FILE, Bundle, file_checksum
-from tigon_models.counts.live import Arrays
 from tigon_service.events.stores.base import START, StreamEntry, StreamPosition
 
 # It is part of each name, so releases with different formats can share a store.

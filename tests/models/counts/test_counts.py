@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.reference.counts import PlainPairs, admitted
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
-from tigon_models.counts import trends
-from tigon_models.counts.events import ANONYMOUS, WINDOW
+from tigon_models.counts import people, trends
+from tigon_models.counts.events import ANONYMOUS, WINDOW, CountedEvents
 from tigon_models.counts.live import Counts
-from tigon_models.counts.pairs import AFTER, BEFORE, NEXT
-from tigon_models.counts.timeline import Timeline
-from tigon_models.counts.trends import HALF_LIVES
+from tigon_models.counts.pairs import Pairs
+from tigon_models.counts.people import People
+from tigon_models.counts.trends import HALF_LIVES, Timeline
 from tigon_models.timestamps import DAY, HOUR
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.stream import EventStream
@@ -23,6 +24,7 @@ from tigon_offline.export.timeline import build_timeline
 
 ITEMS, START = 12, 1_700_000_000
 ALL = np.arange(ITEMS)
+AFTER, BEFORE, NEXT = range(3)
 
 
 def random_log(seed):
@@ -48,7 +50,6 @@ def counted(log, seed, width=ITEMS):
     rng = np.random.default_rng(seed)
     for part in np.array_split(rng.permutation(len(events)), rng.integers(1, 9)):
         counts.add(events[part])
-        counts.trends.leaders()
     return counts
 
 
@@ -95,7 +96,7 @@ def test_counts_are_the_plain_sums_however_the_events_arrive(seed):
     np.testing.assert_allclose(trend.totals[:, 0], expected.sum(axis=1), rtol=1e-3)
     np.testing.assert_allclose(pair_table(counts), plain_pairs(log, latest), rtol=1e-3, atol=1e-4)
     kinds = [log.returns, *(~log.returns & (log.types == number) for number in (1, 2, 3))]
-    assert counts.type_counts(ALL).tolist() == [
+    assert counts.item_arrays()["type_counts"].T.tolist() == [
         np.bincount(log.items[kind], minlength=ITEMS).tolist() for kind in kinds
     ]
 
@@ -129,6 +130,55 @@ def test_a_narrow_table_keeps_each_items_strongest_pairs():
     found, expected = found[:, :, :NEXT], expected[:, :, :NEXT]
     strongest = np.sort(expected.sum(axis=2))[:, -3:]
     np.testing.assert_allclose(np.sort(found.sum(axis=2))[:, -3:], strongest, rtol=1e-3, atol=1e-6)
+
+
+def random_events(rng, count, longest_wait):
+    return CountedEvents(
+        items=rng.integers(ITEMS, size=count),
+        timestamps=rng.integers(1, longest_wait, size=count).cumsum(),
+        types=rng.integers(6, size=count),
+        kinds=rng.integers(8, size=count, dtype=np.int8),
+        people=rng.integers(5, size=count),
+        earlier=rng.integers(-1, ITEMS, size=(count, WINDOW)),
+        in_session=np.ones(count, np.bool_),
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_narrow_live_table_forgets_as_the_plain_one_does(seed):
+    rng = np.random.default_rng(seed)
+    events, pairs, plain = (
+        random_events(rng, 60, HOUR),
+        Pairs(Pairs.empty(4, DAY)),
+        PlainPairs(4, DAY),
+    )
+    pairs.grow_to(ITEMS)
+    for part in np.array_split(rng.permutation(len(events)), 12):
+        pairs.update(events[part])
+        plain.update(events[part])
+    for item, neighbours, weights in zip(ALL, *pairs.read(ALL, 3 * DAY), strict=True):
+        found = {other: each for other, each in zip(neighbours, weights, strict=True) if each.any()}
+        expected = plain.read(item, 3 * DAY)
+        assert list(found) == list(expected)
+        np.testing.assert_allclose([*found.values()], [*expected.values()], rtol=1e-4)
+
+
+@pytest.mark.parametrize("longest_wait", [HOUR, 12 * HOUR, 2 * DAY])
+def test_people_are_admitted_by_the_plain_rules(longest_wait, monkeypatch):
+    monkeypatch.setattr(people, "BUSY_PEOPLE", 4)
+    events, gate = random_events(np.random.default_rng(0), 600, longest_wait), People()
+    gate.grow_to(ITEMS)
+    found = [gate.admit(events[start : start + 50]) for start in range(0, 600, 50)]
+    assert np.concatenate(found).tolist() == list(admitted(events, busy_people=4))
+
+
+def test_an_event_on_an_item_that_has_no_room_is_refused():
+    counts = Counts(Counts.empty().__getitem__)
+    counts.grow_to(ITEMS - 1)
+    events = random_events(np.random.default_rng(0), 100, HOUR)
+    for update in (counts.update, counts.add, counts.recent_pairs.update):
+        with pytest.raises(IndexError):
+            update(events)
 
 
 def test_an_item_keeps_its_number_through_moves_and_deletion():

@@ -1,4 +1,4 @@
-"""The features' array code, against plain loops and worked examples."""
+"""Features against plain loops and worked examples. test_core.py has each one's reference."""
 
 import math
 
@@ -9,9 +9,9 @@ from tests.support.planted import described, open_ranker, registered, store
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.query import Query
 from tigon_models.ranking.candidates import Candidates
-from tigon_models.ranking.features.freshness import Freshness
-from tigon_models.ranking.features.pairs import CoOccurrence
-from tigon_models.ranking.features.registry import Features
+from tigon_models.ranking.features.history import Freshness
+from tigon_models.ranking.features.items import CoOccurrence
+from tigon_models.ranking.features.registry import features_named
 from tigon_models.ranking.request import read_request
 from tigon_models.timestamps import DAY, HOUR, MINUTE
 
@@ -21,20 +21,25 @@ STORIES = ["old", "new", "newest"]
 
 def features_of(kind, model, item_ids, timestamps, now):
     """Every item is a candidate, at the place of its row."""
-    query = Query(item_ids=item_ids, timestamps=timestamps, now=now)
-    table = Candidates(read_request(query, model), np.zeros(0))
+    query = Query(item_ids=item_ids, timestamps=timestamps, now=now, exclude_seen=False)
+    table = Candidates(read_request(query, model), np.zeros(0, np.float32), model.snapshot)
     table.add(np.arange(len(model.catalogue.item_ids)), "dense")
-    table.close(model.catalogue.numbers)
-    return Features(kind.names, model)(table), table.request.history
+    return features_named(kind.names, model)(table), table.request.history
 
 
 def count(model, items, timestamps, before=NO_ITEM):
     earlier = np.full((len(items), WINDOW), NO_ITEM)
     earlier[:, 0] = before
-    zeros = np.zeros(len(items), np.int8)
+    zeros = np.zeros(len(items), np.int64)
     model.counts.add(
         CountedEvents(
-            np.array(items), np.array(timestamps), zeros, zeros, zeros, earlier, zeros > 0
+            np.array(items),
+            np.array(timestamps),
+            zeros,
+            zeros.astype(np.int8),
+            zeros,
+            earlier,
+            zeros > 0,
         )
     )
 

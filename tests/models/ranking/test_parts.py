@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from tests.support.planted import FEW_STEPS, listed, open_ranker, query_after, train_tiny
@@ -10,8 +9,7 @@ from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import BundleError
 from tigon_models.ranker import Ranker
 from tigon_models.ranking.features import registry
-from tigon_models.ranking.features.base import Feature
-from tigon_models.ranking.sources.base import CandidateSource
+from tigon_models.ranking.pipeline import CandidateSource, Feature
 from tigon_models.ranking.sources.registry import HYBRID_SOURCES
 
 
@@ -26,7 +24,7 @@ class Everything(CandidateSource):
     label = "popular"
 
     def find(self, table):
-        return np.flatnonzero(table.request.constraints.eligible)
+        return table.request.constraints.eligible.rows()
 
 
 def test_listed_parts_reach_the_next_model_and_leave_stored_ones_alone(
@@ -39,7 +37,7 @@ def test_listed_parts_reach_the_next_model_and_leave_stored_ones_alone(
     train_tiny(stories.events, stories.items, tmp_path, FEW_STEPS)
     ranker = open_ranker(tmp_path)
     assert "is_last_item" in ranker.bundle.manifest.hybrid.features
-    assert Everything in map(type, ranker.stages["hybrid"].sources)
+    assert Everything in map(type, ranker.stages["hybrid"].pipeline.sources)
     assert len(ranker.recommend(query).items) == 10
     assert listed(open_ranker(story_model()).recommend(query)) == before
 

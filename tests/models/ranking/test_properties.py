@@ -28,7 +28,6 @@ from tigon_models.counts.trends import HALF_LIVES
 from tigon_models.errors import RequestError
 from tigon_models.query import Query, Selection
 from tigon_models.ranker import Ranker
-from tigon_models.ranking.features.items import ENOUGH_EVENTS, PRIOR_PEOPLE
 
 WARM = [f"{brand}-{product}" for brand in BRANDS for product in PRODUCTS]
 NEW = [f"new-{number}" for number in range(12)]
@@ -172,7 +171,7 @@ def popularity_in(ranker):
     numbers, trained = ranker.catalogue.numbers.of_ids(WARM), ranker.model.popularity
     trend = ranker.model.counts.trends.read(numbers)
     sums = sum(0.01**step * each for step, each in enumerate(trend.counts[first:]))
-    prior = PRIOR_PEOPLE / (1 + trend.totals[first] / ENOUGH_EVENTS)
+    prior = 4 / (1 + trend.totals[first] / 200)
     sums = sums + prior * trained.of(numbers) / trained.highest
     return dict(zip(WARM, sums.tolist(), strict=True))
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tigon_models.ranking.features.items import SessionTrends
-from tigon_models.ranking.scorers import rerank
+from tigon_models.ranking.reranker import Mlp
 from tigon_models.timestamps import DAY
 from tigon_offline.reranking.examples import Example
 from tigon_offline.reranking.fit import fit_reranker
@@ -23,16 +23,16 @@ def test_it_learns_an_interaction_drops_a_constant_and_serves_unscaled_features(
     examples = examples_of(700)
     used, arrays = fit_reranker(examples[:500], [0, 0, 0], 0, lambda: False)
     assert used == [0, 1]
-    hits = [rerank(arrays, e.features[used]).argmax() == e.targets[0] for e in examples[500:]]
+    hits = [Mlp(arrays)(e.features[used]).argmax() == e.targets[0] for e in examples[500:]]
     assert np.mean(hits) > 0.9
     beyond = np.float32([[1e4, 1e9], [1, 1]])
-    assert len(set(rerank(arrays, beyond).tolist())) == 1
+    assert len(set(Mlp(arrays)(beyond).tolist())) == 1
 
 
 def test_too_few_examples_leave_the_prior():
     used, arrays = fit_reranker(examples_of(3), [2, 0, -1], 0, lambda: False)
     assert used == [0, 2]
-    assert rerank(arrays, np.float32([[1, 5], [3, 1]])).tolist() == [-1, 9]
+    assert Mlp(arrays)(np.float32([[1, 5], [3, 1]])).tolist() == [-1, 9]
 
 
 def test_a_log_of_dates_has_no_session_trends():

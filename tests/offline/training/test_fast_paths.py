@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import torch
 
-from tigon_models.arrays import best_first
+from tigon_models.kernels.containers import best_first
 from tigon_models.networks.dropout import Dropout
 from tigon_models.timestamps import DAY
 from tigon_offline.config.schema import TrainingConfig

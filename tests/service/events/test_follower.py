@@ -93,9 +93,12 @@ def readings(ranker):
     counts = ranker.model.counts
     neighbours, weights = counts.recent_pairs.read(items, counts.trends.latest)
     pairs = (weights[:, :, None] * (neighbours[:, :, None] == items)[..., None]).sum(axis=1)
-    ages = counts.first_times(items) - LATER
-    trends = *counts.trends.read(items), counts.session_trend(items).counts
-    parts = *trends, ages, counts.type_counts(items), pairs
+    ages = counts.item_arrays()["first_times"][items] - LATER
+    trends = (
+        *counts.trends.read(items),
+        counts.session_trends.read(items, counts.trends.latest).counts,
+    )
+    parts = *trends, ages, counts.item_arrays()["type_counts"][items], pairs
     return pytest.approx(np.concatenate([np.ravel(part) for part in parts]), rel=1e-3, abs=1e-3)
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.counts.baskets import AGES, SMOOTHING
+from tigon_models.kernels.containers import positions_in
 from tigon_models.ranking.candidates import Candidates
-from tigon_models.ranking.features.base import Columns, Feature
 from tigon_models.ranking.history import History
 from tigon_models.ranking.model import Model
+from tigon_models.ranking.pipeline import Feature
 
 FLOOR = 0.005  # a share of baskets that is as good as none
 
@@ -24,7 +25,7 @@ class Baskets(Feature):
         *("cart_size", "baskets_age"),
     )
 
-    def __call__(self, table: Candidates) -> Columns:
+    def __call__(self, table: Candidates) -> list[Floats | float]:
         counts, history = self.model.counts, table.request.history
         cart = self.model.catalogue.numbers.of_rows(history.recent.rows)
         weights, shares = (
@@ -49,5 +50,5 @@ def basket_shares(cart: History, numbers: Ints, model: Model) -> Floats:
     """Return the share of each cart item's baskets that held each item: [AGES, cart, items]."""
     pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(cart.recent.rows))
     shares = np.zeros((len(cart.recent.rows), len(numbers) + 1, len(AGES)), dtype=np.float32)
-    shares[pairs.owners, model.positions(pairs.items, numbers)] = pairs.shares
-    return shares[:, 1:].transpose(2, 0, 1)
+    shares[pairs.owners, positions_in(pairs.items, numbers)] = pairs.shares
+    return shares[:, :-1].transpose(2, 0, 1)

@@ -1,4 +1,4 @@
-"""Limits on a whole list: one place for each variant group, `max_seen` and `max_per`."""
+"""Limits on a whole list: one position for each variant group, `max_seen` and `max_per`."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,13 +7,14 @@ from typing import Protocol
 import numpy as np
 import orjson
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import Ints
 from tigon_models.attributes import Scalar, elements, value_at
 from tigon_models.catalogue.filters import Condition
 from tigon_models.catalogue.index_entries import value_key
 from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.catalogue.variants import NO_GROUP
 from tigon_models.ranking.request import Constraints
+from tigon_models.search.eligible import Eligible
 
 
 class Cap(Protocol):
@@ -22,7 +23,7 @@ class Cap(Protocol):
     def count(self, row: int) -> None:
         """Note an item of the list. A pinned one counts even without room."""
 
-    def rule_out(self, eligible: Mask) -> None:
+    def rule_out(self, eligible: Eligible) -> None:
         """Keep the next tier from retrieving items that there is no room for."""
 
 
@@ -47,8 +48,8 @@ class GroupCap:
         if (group := self._groups.item(row)) != NO_GROUP:
             self._listed.add(group)
 
-    def rule_out(self, eligible: Mask) -> None:
-        eligible &= ~np.isin(self._groups, list(self._listed))
+    def rule_out(self, eligible: Eligible) -> None:
+        eligible.keep(~np.isin(self._groups, list(self._listed)))
 
 
 class SeenCap:
@@ -61,9 +62,9 @@ class SeenCap:
     def count(self, row: int) -> None:
         self._room -= row in self._seen
 
-    def rule_out(self, eligible: Mask) -> None:
+    def rule_out(self, eligible: Eligible) -> None:
         if self._room <= 0:
-            eligible[self._rows] = False
+            eligible.exclude(self._rows)
 
 
 class AttributeCap:
@@ -84,9 +85,9 @@ class AttributeCap:
         self._counts.update(counted.keys())
         self._full.update(key for key, most in counted.items() if self._counts[key] >= most)
 
-    def rule_out(self, eligible: Mask) -> None:
+    def rule_out(self, eligible: Eligible) -> None:
         if self._full:
-            eligible &= ~self._catalogue.matching((Condition(tuple(sorted(self._full))),))
+            eligible.keep(~self._catalogue.matching((Condition(tuple(sorted(self._full))),)))
 
     def _keys(self, row: int) -> tuple[dict[int, int], set[int]]:
         """Return the values that an item counts for, with their caps, and those that it matches."""

@@ -1,4 +1,4 @@
-"""Fills a list one place at a time.
+"""Fills a list one position at a time.
 
 No choice looks at how long the list will be, which makes pages slices of one list.
 """
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
-from tigon_models.arrays import Floats, best_first
+from tigon_models.arrays import Floats
 from tigon_models.catalogue.live import LiveCatalogue
+from tigon_models.kernels.containers import best_first
 from tigon_models.query import RankedItem, Reason, Source
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.request import Request, cold_bounds
@@ -18,7 +19,7 @@ from tigon_models.ranking.select.reasons import Explainer
 
 
 class Listing:
-    """A list from its first place to the end of the page that a request asks for."""
+    """A list from its first position to the end of the page that a request asks for."""
 
     def __init__(self, request: Request, catalogue: LiveCatalogue, explain: Explainer) -> None:
         self._catalogue, self._constraints = catalogue, request.constraints
@@ -43,16 +44,16 @@ class Listing:
         if self._pins:
             self._place_pins(float(table.scores.max()) if len(table) else 0.0)
         picks = self._pick if selection.diversity or selection.has_share else _by_score
-        rows, scores = table.rows.tolist(), table.scores.tolist()
-        for place in picks(table, reach):
+        rows, scores = table.rows, table.scores
+        for position in picks(table, reach):
             if len(items) == self._length:
                 break
-            if (row := rows[place]) in self._taken or (self._caps and not self._admit(row)):
+            if (row := rows.item(position)) in self._taken or (self._caps and not self._admit(row)):
                 continue
             if len(items) >= selection.offset:
-                shown[place] = len(items)
+                shown[position] = len(items)
             self._room[row >= self._catalogue.warm_count] -= 1
-            self._append(row, scores[place], table.sources[row])
+            self._append(row, scores.item(position), table.source(position))
             if self._pins:
                 self._place_pins(items[-1].score)
         if selection.explain and shown:
@@ -62,9 +63,9 @@ class Listing:
         return len(items) == self._length or not self._can_go_on()
 
     def page(self) -> list[RankedItem]:
-        # Where the list ends before a pin's place, the pin ends the list.
-        for place in sorted(self._pins)[: self._length - len(self._items)]:
-            self._append_pin(place, self._items[-1].score if self._items else 0.0)
+        # Where the list ends before a pin's position, the pin ends the list.
+        for position in sorted(self._pins)[: self._length - len(self._items)]:
+            self._append_pin(position, self._items[-1].score if self._items else 0.0)
         items = self._items[self._selection.offset :]
         if self._selection.include_attributes:
             for item in items:
@@ -97,8 +98,8 @@ class Listing:
         while len(self._items) in self._pins and len(self._items) < self._length:
             self._append_pin(len(self._items), score)
 
-    def _append_pin(self, place: int, score: float) -> None:
-        self._append(self._pins.pop(place), score, "pinned")
+    def _append_pin(self, position: int, score: float) -> None:
+        self._append(self._pins.pop(position), score, "pinned")
         if self._selection.explain:
             self._items[-1].reason = Reason("pinned")
 
@@ -112,9 +113,9 @@ class Listing:
 
     def _left(self) -> tuple[int, int]:
         """Count the warm and the cold items that could still be listed."""
-        left, warm = self._constraints.eligible.copy(), self._catalogue.warm_count
-        left[list(self._taken)] = False
-        return int(np.count_nonzero(left[:warm])), int(np.count_nonzero(left[warm:]))
+        eligible, first_cold = self._constraints.eligible, self._catalogue.warm_count
+        are_cold = [row >= first_cold for row in self._taken if row in eligible]
+        return eligible.warm - are_cold.count(False), eligible.cold - are_cold.count(True)
 
     def _share_out(self) -> None:
         """At the start of each page, give it its own share of cold items, pinned ones included."""
@@ -123,7 +124,7 @@ class Listing:
         if not selection.has_share or start == self._length or (start and short):
             return
         size = short or selection.k
-        pinned = [row for place, row in self._pins.items() if place < start + size]
+        pinned = [row for position, row in self._pins.items() if position < start + size]
         pinned_cold = sum(row >= self._catalogue.warm_count for row in pinned)
         fewest, most = (max(each - pinned_cold, 0) for each in cold_bounds(selection, size))
         warm, cold = self._left()
@@ -157,11 +158,11 @@ class Listing:
                 compared = len(self._rows)
                 # Even at full diversity, relevance picks the first item and breaks ties.
                 value = max(1 - diversity, 1e-6) * relevance - diversity * likeness
-            place = int(np.where(wanted & ~passed, value, -np.inf).argmax())
-            passed[place] = True
-            yield place
+            position = int(np.where(wanted & ~passed, value, -np.inf).argmax())
+            passed[position] = True
+            yield position
 
 
 def _by_score(table: Candidates, reach: int) -> list[int]:
-    places: list[int] = best_first(table.scores, reach).tolist()
-    return places
+    positions: list[int] = best_first(table.scores, reach).tolist()
+    return positions

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from tigon_models.arrays import Floats, Ints, best_first
+from tigon_models.arrays import Floats, Ints
+from tigon_models.kernels.containers import best_first, positions_in
 from tigon_models.ranking.candidates import Candidates
 from tigon_models.ranking.history import History
 from tigon_models.ranking.model import Model
-from tigon_models.ranking.sources.counted import CountedSource
+from tigon_models.ranking.pipeline import CandidateSource
 
 COMPANIONS = 80
 
@@ -17,14 +18,15 @@ def companions(history: History, model: Model) -> tuple[Ints, Floats]:
     pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(recent.rows))
     votes = pairs.shares.sum(axis=1) * recent.weights[0].take(pairs.owners)
     # An item's votes all go to one of its positions.
-    sums = np.bincount(model.positions(pairs.items, pairs.items) - 1, votes).astype(np.float32)
+    sums = np.bincount(positions_in(pairs.items, pairs.items), votes).astype(np.float32)
     return pairs.items.take(voted := sums.nonzero()[0]), sums.take(voted)
 
 
-class Companions(CountedSource):
+class Companions(CandidateSource):
     label = "co_occurrence"
 
     def find(self, table: Candidates) -> Ints:
         numbers, votes = companions(table.request.history, self.model)
-        rows, eligible = self.rows_of(numbers, table)
+        rows = self.model.catalogue.numbers.rows(numbers)
+        eligible = table.request.constraints.eligible[rows]
         return rows[eligible][best_first(votes[eligible], COMPANIONS)]
