@@ -59,6 +59,19 @@ def test_a_range_on_dates_leaves_out_stale_items(feed_model, run_tigon, tmp_path
         assert set(lists["item_id"]) == {f"story{n}" for n in range(18, 24)}
 
 
+def test_a_users_dislike_holds_in_python_and_in_a_file(feed_model, run_tigon, tmp_path):
+    directory, out = copy_model(feed_model, tmp_path / "model").path, tmp_path / "lists.csv"
+    dislike = {"user_id": "ann", "item_id": "story3", "timestamp": MARCH, "event_type": "dislike"}
+    with tigon.Recommender.load(directory) as recommender:
+        recommender.record([dislike])
+        assert "story3" not in listed(recommender.similar("story2", k=100, user_id="ann"))
+        options = "--together", "--user", "ann", "--k", 100, "--out", out
+        assert run_tigon("recommend", directory, *options).status == 0
+        assert {"story3", "story4"} & set(pl.read_csv(out)["item_id"]) == {"story4"}
+        assert recommender.take_back("ann", "story3") == 1
+        assert "story3" in listed(recommender.together(["story2"], k=100, user_id="ann"))
+
+
 def added_since(directory, bound):
     with tigon.Recommender.load(directory) as recommender:
         return set(listed(recommender.recommend([], k=1000, filter={"_added": {"gte": bound}})))

@@ -99,10 +99,10 @@ def recommend(
     limits = {"max_seen": max_seen, "exclude_bought_days": exclude_bought_days}
     if events and users:
         raise InputError("--user: names a stored user; leave out the log")
-    if together and (
-        events or users or only_seen or {*personal.values(), *limits.values()} != {None}
-    ):
-        raise InputError("--together: takes no log, user or option that is about a history")
+    if together and (events or only_seen or mode or predict or len(users or ()) > 1):
+        raise InputError(
+            "--together: takes no log, --mode, --predict or --only-seen, and one --user at most"
+        )
     shape = {"k": k, "offset": offset, "explain": explain, "placement": placement, "now": now}
     refuse_overwriting("--out", out, events)
     reporter, settings = Reporter(), read_settings(model_dir=model_dir, store=store)
@@ -115,6 +115,10 @@ def recommend(
         ranker, key = recommender.ranker, "for_item_id" if together else "user_id"
         if together:
             keys = ranker.catalogue.listed_ids()
+            if users:
+                (template,) = _with_stored_events(
+                    recommender, _stored_users(recommender, users), iter([template])
+                )
             lists = (ranker.together([item_id], template) for item_id in keys)
         else:
             if events:

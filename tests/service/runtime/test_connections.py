@@ -3,7 +3,6 @@
 import resource
 import select
 import socket
-import time
 
 import pytest
 
@@ -67,17 +66,20 @@ def test_a_client_that_stops_is_told_which_limit_it_passed(impatient):
 
 
 def test_a_body_may_trickle_but_headers_may_not(impatient):
-    body = b'{"history":[]}'
+    body = b'{"history":[]}'.rjust(1000)
+    unsent = iter(body)
     with connect(impatient, head(len(body))) as slow, connect(impatient, HALF_HEADERS) as endless:
-        for byte in body:
-            time.sleep(0.12)
-            slow.sendall(bytes([byte]))
-            endless.sendall(b"p")
-        assert answer(slow)[0] == 200
-        # A wait that each byte began anew would never end.
         (answered := select.poll()).register(endless, select.POLLIN)
-        wait_until(lambda: answered.poll(100) or endless.sendall(b"p"))
+
+        def trickle():
+            slow.sendall(bytes([next(unsent)]))
+            endless.sendall(b"p")
+
+        # A wait that each byte began anew would never end.
+        wait_until(lambda: answered.poll(100) or trickle())
         assert answer(endless)[0] == 408
+        slow.sendall(bytes(unsent))  # it began first, and has the same limit
+        assert answer(slow)[0] == 200
 
 
 def test_a_client_that_reads_nothing_neither_piles_up_work_nor_stays(impatient):
