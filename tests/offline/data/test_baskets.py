@@ -35,6 +35,13 @@ def test_views_beside_orders_are_no_baskets():
     assert groups == [{"a", "b"}] * 60
 
 
+def test_what_is_bought_within_a_day_joins_the_basket():
+    hours = {"printer": 0, "ink": 1, "cable": 20, "milk": 30, "paper": 900}
+    rows = [(u, it, START + at * 60 * MINUTE, "buy") for u in range(60) for it, at in hours.items()]
+    _, groups, _ = read(rows)
+    assert groups == [{"printer", "ink", "cable"}] * 60 + [{"milk"}] * 60 + [{"paper"}] * 60
+
+
 def test_pairs_counted_in_parts_equal_a_plain_count(monkeypatch):
     monkeypatch.setattr(baskets, "PAIRS_AT_ONCE", 100)
     rng = np.random.default_rng(0)
