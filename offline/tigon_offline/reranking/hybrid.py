@@ -18,6 +18,9 @@ from tigon_offline.runtime.time_budget import TimeBudget
 PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6, 2, 15  # in parts of 23
 _PARTS = PAST_QUESTIONS + FROZEN_QUESTIONS + LIVE_QUESTIONS
 REFIT_SHARE = 0.06
+# The fit learns what is chosen. This much of an item's mean rating, in standard deviations, is
+# added for what is also liked.
+RATING_WEIGHT = 2.0
 
 
 def fit_hybrid(
@@ -56,15 +59,23 @@ def fit_hybrid(
         examples += collect(later, FROZEN_QUESTIONS, 1.0, False, 0.1)
         examples += collect(later, LIVE_QUESTIONS, 0.9, True, 0.3)
     if refit:
-        start = ranker.bundle.arrays("reranker")
+        start = _with_rating(ranker.bundle.arrays("reranker"), manifest.hybrid, -RATING_WEIGHT)
         hybrid = _with_shift_range(manifest.hybrid, manifest.hybrid.features, examples)
-        return hybrid, refit_reranker(examples, start, seed, budget.alarm(0.4))
+        arrays = refit_reranker(examples, start, seed, budget.alarm(0.4))
+        return hybrid, _with_rating(arrays, hybrid, RATING_WEIGHT)
     features = list(manifest.hybrid.features)
     prior = prior_weights(features, repeats=repeats)
 
     used, arrays = fit_reranker(examples, prior, seed, budget.alarm(0.4))
     hybrid = replace(manifest.hybrid, features=[features[each] for each in used])
-    return _with_shift_range(hybrid, features, examples), arrays
+    return _with_shift_range(hybrid, features, examples), _with_rating(
+        arrays, hybrid, RATING_WEIGHT
+    )
+
+
+def _with_rating(arrays: dict[str, Floats], hybrid: Hybrid, weight: float) -> dict[str, Floats]:
+    added = np.array([weight * (name == "item_rating") for name in hybrid.features], np.float32)
+    return arrays | {"linear": arrays["linear"] + added}
 
 
 def _with_shift_range(hybrid: Hybrid, features: Sequence[str], examples: list[Example]) -> Hybrid:
