@@ -6,6 +6,7 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain, compress
 from typing import TypeVar
 
@@ -21,7 +22,13 @@ from tigon_service.events.snapshots import (
     decode_marks,
     snapshot_name,
 )
-from tigon_service.events.stores.base import EventStore, StreamBatch, StreamEntry, StreamLost
+from tigon_service.events.stores.base import (
+    EventStore,
+    StreamBatch,
+    StreamEntry,
+    StreamLost,
+    StreamPosition,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +101,7 @@ class Follower:
         while True:
             mark = self._mark or self._start(self._load_snapshot())
             try:
-                batch = self._store.read(mark.position, limit)
+                batch = self._read_batch(mark.position, limit)
             except StreamLost:
                 # What it lost may be sent again, so it must leave the counts too.
                 logger.error(
@@ -118,6 +125,17 @@ class Follower:
                         batch.missed,
                     )
             return mark, batch
+
+    def _read_batch(self, position: StreamPosition, limit: int) -> StreamBatch:
+        """A store gives each partition a share of the limit. Read on in a busier one, so that its
+        events are counted in order with the others'."""
+        batch = self._store.read(position, limit)
+        while batch.remaining and 0 < len(batch.entries) < limit // 2:
+            more = self._store.read(batch.position, limit)
+            batch = replace(
+                more, entries=batch.entries + more.entries, missed=batch.missed + more.missed
+            )
+        return batch
 
     def _start(self, snapshot: CountsSnapshot | None) -> Mark:
         """Set the counts to a snapshot's, or else to the bundle's."""
