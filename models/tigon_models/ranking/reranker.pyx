@@ -14,7 +14,7 @@ from tigon_models.kernels.linear import shaped
 
 LEADERS = 10
 MAX_COLD_SHARE = 0.05  # of the warm items; a larger cold set shares the room that this one gets
-cdef float SHIFT_WEIGHT = 8  # of the part of a shift that is beyond what the network was fitted on
+cdef float SHIFT_WEIGHT = 16  # of the part of a shift that is beyond what the network was fitted on
 cdef float TEXT_WEIGHT = 2  # beside the cosine, for an item without events
 
 

@@ -49,7 +49,7 @@ def reranker(table, model):
     features, manifest, hybrid = table.features, model.manifest, model.manifest.hybrid
     scores = mlp(model.bundle.arrays("reranker"), features.values[: len(hybrid.features)])
     shifts = features["trend_shift"]
-    scores += 8 * (shifts - shifts.clip(*hybrid.shift_range)) + features["item_approval"]
+    scores += 16 * (shifts - shifts.clip(*hybrid.shift_range)) + features["item_approval"]
     content = features["cosine"] + 2 * features["text_recent"]
     new = features["has_no_events"] > 0
     cold = table.request.constraints.eligible.mask()[manifest.warm_count :].sum()
