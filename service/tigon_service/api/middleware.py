@@ -51,8 +51,6 @@ class RequestMiddleware:
             await self._app(scope, receive, send)
             return
         started = perf_counter()
-        if (client := scope.get("client")) in self._hold_back.held:
-            await self._hold_back.wait(client)
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         if method == "HEAD":  # as some probes send; the server leaves out the body
             scope = {**scope, "method": "GET"}
@@ -70,6 +68,9 @@ class RequestMiddleware:
 
         needed = need(method, path)
         handler = self._direct.get(path) if method == "POST" and not scope["query_string"] else None
+        client, hold_back = scope.get("client"), self._hold_back
+        if client in hold_back.held or (hold_back.line and handler and needed == "read"):
+            await hold_back.wait(client)
         api_error = bug = None
         try:
             self._access.check(needed, headers, path)
@@ -83,7 +84,7 @@ class RequestMiddleware:
                 message = f"an internal error; look for {request_id.decode()} in the log"
                 api_error, bug = ApiError(500, "internal_error", message), error
             if isinstance(error, Overloaded):
-                self._hold_back.hold(client)
+                hold_back.hold(client)
             if not status:
                 allow = {"Allow": self._allowed(scope)} if api_error.status == 405 else {}
                 await error_response(api_error, allow)(scope, receive, send_with_id)

@@ -121,7 +121,7 @@ class Explainer:
             for each in (catalogue.texts, catalogue.unit_vectors)
         )
         has_text = [catalogue.texts.take(each).any(axis=1) for each in (recent.rows, rows)]
-        is_alike = np.where(np.outer(*has_text), texts, vectors) >= ALIKE
+        is_alike = np.where(np.logical_and.outer(has_text[0], has_text[1]), texts, vectors) >= ALIKE
         # A cart's item may have borrowed from others, which are no cause that the user knows.
         is_own = np.isin(recent.rows, history.rows)
         is_alike &= is_own[:, None]
