@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from tigon.extras import naming_missing_extras
 from tigon.frames import OPTIONAL, plain, plain_events
+from tigon.running_experiment import RunningExperiment
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.errors import InputError, RequestError
@@ -21,7 +22,8 @@ from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import show_event
 from tigon_service.api.bodies import first_errors
-from tigon_service.api.queries import events_of, question_of
+from tigon_service.api.experiments import start, stop
+from tigon_service.api.queries import events_of, question_of, treated
 from tigon_service.api.schemas import build_schemas
 from tigon_service.connections.urls import default_store_path
 from tigon_service.errors import StoreError
@@ -29,9 +31,10 @@ from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.joining import join_history
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.stores.urls import open_store
+from tigon_service.results.enrolment import assign
 from tigon_service.results.ledger import Ledger
-from tigon_service.results.placements import DAYS, Results, read_results
-from tigon_service.results.report import LIFT, Report, read_report
+from tigon_service.results.placements import DAYS, Results, read_results, results_csv
+from tigon_service.results.report import LIFT, Report
 from tigon_service.serving.background import Background
 from tigon_service.serving.tracker import Tracker
 from tigon_service.settings import RequestLimits, Settings, read_settings
@@ -52,6 +55,7 @@ class Recommender:
         self._ledger = Ledger(settings or Settings.model_construct(model_dir=Path()))
         self._tracker: Tracker | None = None
         self._opening = threading.Lock()
+        self._experiment = RunningExperiment(settings)
 
     @classmethod
     def load(
@@ -102,15 +106,12 @@ class Recommender:
     def _opened(self) -> Tracker:
         """A SQLite file that isn't there yet is made on first use."""
         with self._opening:
-            if self._settings is None:
-                raise InputError("store: this Recommender has none; use Recommender.load")
+            settings = self._loaded()
             if self._tracker is None:
-                feed = EventFeed(open_event_store(self._settings), self._settings)
+                feed = EventFeed(open_event_store(settings), settings)
                 with feed.switching_to(self.ranker):
                     self._tracker = tracker = Tracker(feed, self._ledger, keeps_house=False)
-                self._background = Background(
-                    tracker.steps(self._settings) if self._follows else []
-                )
+                self._background = Background(tracker.steps(settings) if self._follows else [])
                 # For a program that ends, or drops this object, without `close`.
                 weakref.finalize(self, self._background.stopping.set)
                 self._last_lists = weakref.finalize(self, tracker.store_lists)
@@ -154,14 +155,21 @@ class Recommender:
         body = _checked(schema, {"user_id": plain(user_id), **fields})
         question = question_of(body)
         warnings = history_warnings(question.query, self.ranker.bundle.manifest.events)
+        arm = None
         if user_id is not None:
-            stored = None
+            stored, experiment = None, self._experiment.get()
             with suppress(StoreError):  # the answer warns of it
+                self.feed.reads_memberships = experiment is not None
                 (stored,) = self.feed.histories([body["user_id"]])
+            if experiment and (arm := assign(experiment, body["user_id"], question.query, stored)):
+                question = treated(question, arm)
             warnings += join_history(question.query, stored)
         answer = question.ask(self.ranker)
         answer.warnings += warnings
-        return self.served(answer, question.query)
+        self._ledger.serve(answer, question.query.placement, arm)
+        if arm is not None and not self._follows:  # no thread lets go of the newcomers' histories
+            self._ledger.newcomers.summarise(self.ranker.bundle.manifest.events.kinds)
+        return answer
 
     def served(self, answer: Recommendation, selection: Selection) -> Recommendation:
         """Give a list that came from `ranker` its ID, and count it for its placement."""
@@ -205,20 +213,39 @@ class Recommender:
         checked = events_of(body)
         return self._opened().record(checked, self.ranker)
 
-    def results(self, days: int = DAYS) -> Results:
+    def results(self, days: int = DAYS, placement: str | None = None) -> Results:
         """Return what the last days' lists earned, as `GET /results` does."""
-        return read_results(self._opened().tallies(), days)
+        return read_results(self._opened().tallies(), self._loaded().model_dir, days, placement)
+
+    def results_csv(self, days: int = DAYS, placement: str | None = None) -> str:
+        """Return the same for each day, as `GET /results.csv` does."""
+        return results_csv(self._opened().tallies(), days, placement)
+
+    def start_experiment(self, version: str | None = None, **fields: Any) -> Report:
+        """Start an experiment, with the fields of `POST /experiment`."""
+        start(self._loaded(), {"version": version, **fields})
+        self._experiment.forget()
+        return self.experiment_report()
+
+    def stop_experiment(self, *, promote: bool = False) -> Report:
+        """End the running experiment. After a version's promotion, load the directory again."""
+        stop(self._loaded(), promote=promote)
+        self._experiment.forget()
+        return self.experiment_report()
 
     def experiment_report(self, lift: float = LIFT) -> Report:
         """Return the report on the directory's running or last experiment."""
-        tallies = self._opened().tallies()
-        assert self._settings is not None  # or there would be no feed
-        return read_report(tallies, self._settings.model_dir, lift)
+        return self._opened().report(self._loaded(), lift)
+
+    def _loaded(self) -> Settings:
+        if self._settings is None:
+            raise InputError("store: this Recommender has none; use Recommender.load")
+        return self._settings
 
     def merge_user(self, user_id: str | int, visitor_id: str | int) -> int:
         """Move a visitor's events to the account that they logged in to, and return how many."""
         account, visitor = self._user(user_id), self._user(visitor_id)
-        return self.feed.store.merge(account, visitor)
+        return self._opened().merge(account, visitor)
 
     def user_events(self, user_id: str | int) -> list[dict[str, Any]]:
         """Return a user's stored events, oldest first."""

@@ -139,5 +139,6 @@ class Recommendation:
     unknown_items: list[str] = field(default_factory=list)
     fallback: bool = False
     warnings: list[str] = field(default_factory=list)
+    holdout: bool = False  # an experiment keeps lists from this user, so there are no items
     # Names this one showing of the list, so two equal lists differ in it.
     recommendation_id: str = field(default="", compare=False)

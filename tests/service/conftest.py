@@ -5,9 +5,10 @@ from tests.support.shop import writable_copy
 
 
 @pytest.fixture(scope="session")
-def service(shop_model):
+def service(shop_model, tmp_path_factory):
     """One worker with default settings. Tests that share it use item IDs of their own."""
-    with Service(shop_model) as running:
+    own_copy = writable_copy(shop_model, tmp_path_factory.mktemp("service") / "model")
+    with Service(own_copy) as running:  # an experiment is written into the directory
         yield running
 
 

@@ -149,11 +149,11 @@ def prune_items(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
 ) -> None:
     """Drop stored attributes that the model's catalogue has caught up with."""
-    from tigon_models.bundle.experiment import read_experiment
+    from tigon_models.bundle.experiment import model_experiment
     from tigon_models.timestamps import parse_timestamp
     from tigon_service.items.pruning import prune
 
-    running = read_experiment(model_dir)
+    running = model_experiment(model_dir)
     versions = [running.control, running.variant] if running else [None]
     catalogues = [_ranker(model_dir, version).catalogue for version in versions]
     try:

@@ -43,7 +43,7 @@ def activate(
     model_dir: ModelDir,
     version: Annotated[str | None, typer.Argument(show_default="the newest")] = None,
 ) -> None:
-    """Make a version current. Running services swap it in, and an experiment ends."""
+    """Make a version current. Running services swap it in, and a test of versions ends."""
     from tigon_models.bundle.directory import ModelDirectory
 
     directory = ModelDirectory(model_dir)
@@ -55,7 +55,7 @@ def activate(
 
 @app.command()
 def rollback(model_dir: ModelDir) -> None:
-    """Go back to the version that was current before this one. An experiment ends."""
+    """Go back to the version that was current before this one. A test of versions ends."""
     from tigon_models.bundle.directory import ModelDirectory
 
     directory = ModelDirectory(model_dir)
@@ -66,13 +66,13 @@ def rollback(model_dir: ModelDir) -> None:
 
 @contextmanager
 def _changing_current(directory: "ModelDirectory") -> Iterator[None]:
-    from tigon_models.bundle.experiment import ending_experiment, read_experiment
+    from tigon_models.bundle.experiment import ending_experiment, model_experiment
     from tigon_models.errors import BundleError
 
     running = None
     with directory.lock("experiment"), ending_experiment(directory):
         with suppress(BundleError):  # a damaged file must not stand in a rollback's way
-            running = read_experiment(directory.path)
+            running = model_experiment(directory.path)
         yield
         current = directory.current()
     typer.echo(f"Version {current} is current.")

@@ -3,33 +3,81 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import blake2b
 from os import PathLike
 from pathlib import Path
+from typing import Any, Literal, get_args
 
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import flush_to_disk
 from tigon_models.errors import BundleError, InputError
 
-FORMAT = 1
+FORMAT = 2
+SHARE = 0.1
 _RUNNING, _PAST = "experiment.json", "experiments"
+_SINCE_FORMAT_2 = "kind", "placement", "rules"
+
+# What the variant's users get: another version, no list, bestsellers, or other rules.
+ArmKind = Literal["model", "holdout", "popular", "rules"]
+
+
+class ExperimentConflict(InputError):
+    """What was asked doesn't go with the experiment that runs, or with there being none."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Experiment:
-    """An A/B test of `variant` against `control`, which was current when it started."""
+    """An A/B test against what is served otherwise. `control` was current when it started."""
 
     id: str  # random, and the salt of the split: each experiment draws its users afresh
     control: str
-    variant: str
+    variant: str | None  # a version, for the kind `model`
     share: float  # of users, for the variant
     started_at: float
     stopped_at: float | None = None
     promoted: bool = False
     replaced_by: str | None = None  # a third version, which ended it by becoming current
+    kind: ArmKind = "model"
+    placement: str | None = None  # None is the whole site
+    rules: dict[str, Any] | None = None  # in place of the placement's stored rules
+    format: int = FORMAT  # the one that it was started in
+
+    @property
+    def label(self) -> str:
+        """What is being tested, for the middle of a sentence."""
+        names = {"holdout": "a holdout", "popular": "bestsellers", "rules": "other rules"}
+        return (self.variant or names[self.kind]) + self.where
+
+    @property
+    def where(self) -> str:
+        return f" on {self.placement!r}" if self.placement else ""
+
+    @property
+    def can_be_promoted(self) -> bool:
+        return self.kind in ("model", "rules")
+
+    @property
+    def promotion(self) -> str:
+        """What promoting it does, or why that can't be done."""
+        stopping = "Stop the experiment without promoting it"
+        match self.kind:
+            case "model":
+                return f"Version {self.variant} becomes current, for every placement."
+            case "rules":
+                return f"The rules become the stored rules of {self.placement or 'all'!r}."
+            case "holdout":
+                return (
+                    f"A holdout can't be promoted, since nobody would get a list. {stopping}, "
+                    "and remove from your pages any slot that doesn't earn its place."
+                )
+            case "popular":
+                return (
+                    f"Bestsellers can't be promoted, since they are no model. {stopping}. To show "
+                    'them to everyone, ask with `"history": []` and no `user_id`.'
+                )
 
     def in_variant(self, user_id: str) -> bool:
         """The same for a user in every process, since nothing but the two IDs decides it."""
@@ -42,6 +90,17 @@ def read_experiment(directory: str | PathLike[str]) -> Experiment | None:
     """Return the running experiment, if there is one."""
     latest = _latest(ModelDirectory(directory))
     return latest if latest and latest.stopped_at is None else None
+
+
+def model_experiment(directory: str | PathLike[str]) -> Experiment | None:
+    """Return the running experiment if it compares two versions, which must then stay."""
+    running = read_experiment(directory)
+    return running if running and running.kind == "model" else None
+
+
+def last_experiment(directory: str | PathLike[str]) -> Experiment | None:
+    """Return the running experiment, or else the one that was started last."""
+    return read_experiment(directory) or next(reversed(past_experiments(directory)), None)
 
 
 def past_experiments(directory: str | PathLike[str]) -> list[Experiment]:
@@ -61,42 +120,75 @@ def experiment_ids(directory: str | PathLike[str]) -> set[str]:
     return past | {running.id} if running else past
 
 
-def start_experiment(directory: str | PathLike[str], variant: str, share: float) -> Experiment:
+def start_experiment(
+    directory: str | PathLike[str],
+    variant: str | None = None,
+    share: float = SHARE,
+    *,
+    holdout: bool = False,
+    popular: bool = False,
+    rules: dict[str, Any] | None = None,
+    placement: str | None = None,
+) -> Experiment:
+    """The caller has checked the rules and the placement's name."""
     models = ModelDirectory(directory)
+    given = variant is not None, holdout, popular, rules is not None
+    if sum(given) != 1:
+        raise InputError("give exactly one thing to test: a version, holdout, popular or rules")
     if not 0 < share < 1:
-        raise InputError(f"--share: {share} is not between 0 and 1; 0.1 is a tenth of the users")
+        raise InputError(f"share: {share} is not between 0 and 1; 0.1 is a tenth of the users")
     models.current()
     with models.lock("experiment"):
         _file_if_ended(models)
         if running := read_experiment(directory):
-            raise InputError(
-                f"{running.variant} is already being tested against {running.control}: "
-                "run `tigon experiment stop` first"
+            raise ExperimentConflict(
+                f"something is already being tested ({running.label}): stop that experiment "
+                "first, as with `tigon experiment stop`"
             )
         if variant == (control := models.current()):
             raise InputError(
                 f"{variant} is the current version, which an experiment tests another against"
             )
-        models.open(variant)
+        if popular or rules is not None:
+            raise InputError("bestsellers and rules can't be tested yet")
+        if variant is not None:
+            models.open(variant)
         experiment = Experiment(
             id=secrets.token_hex(4),
             control=control,
             variant=variant,
             share=share,
             started_at=time.time(),
+            kind=get_args(ArmKind)[given.index(True)],
+            placement=placement,
+            rules=rules,
         )
         _write(models.path / _RUNNING, experiment)
     return experiment
 
 
-def stop_experiment(directory: str | PathLike[str], *, promote: bool = False) -> Experiment:
+def stop_experiment(
+    directory: str | PathLike[str],
+    *,
+    promote: bool = False,
+    only: str | None = None,
+    keep_rules: Callable[[Experiment], None] | None = None,
+) -> Experiment:
+    """`only` is the ID that the running one must have. `keep_rules` stores promoted rules."""
     models = ModelDirectory(directory)
     models.current()
     with models.lock("experiment"):
         if (running := read_experiment(directory)) is None:
-            raise InputError(f"{models.path} has no running experiment")
+            raise ExperimentConflict(f"{models.path} has no running experiment")
+        if only not in (None, running.id):
+            raise ExperimentConflict(f"id: another experiment is running now, of {running.label}")
         if promote:  # first, so that the variant's users are never sent back to the control
-            models.activate(running.variant)
+            if running.variant is not None:
+                models.activate(running.variant)
+            elif running.rules is not None and keep_rules is not None:
+                keep_rules(running)
+            else:
+                raise ExperimentConflict(running.promotion)
         stopped = replace(running, stopped_at=time.time(), promoted=promote)
         _file(models, stopped)
     return stopped
@@ -114,9 +206,10 @@ def ending_experiment(models: ModelDirectory) -> Iterator[None]:
 
 
 def _latest(models: ModelDirectory) -> Experiment | None:
-    """An experiment runs only while its control is current, however that came to change."""
-    if (experiment := _read(models.path / _RUNNING)) is None:
-        return None
+    """A test of a version runs only while its control is current, however that came to change."""
+    experiment = _read(models.path / _RUNNING)
+    if experiment is None or experiment.kind != "model":
+        return experiment
     try:
         current = models.current()
     except BundleError:
@@ -148,11 +241,17 @@ def _file(models: ModelDirectory, stopped: Experiment) -> None:
 def _read(path: Path) -> Experiment | None:
     try:
         values = json.loads(path.read_bytes())
-        if (found := values.pop("format")) != FORMAT:
+        if (found := values["format"]) not in (1, FORMAT):
             raise BundleError(f"{path} has format {found}: upgrade Tigon")
         experiment = Experiment(**values)
         if not 0 < experiment.share < 1 or len(bytes.fromhex(experiment.id)) != 4:
             raise ValueError("its share or its ID is not valid")
+        if (
+            (kind := experiment.kind) not in get_args(ArmKind)
+            or isinstance(experiment.variant, str) != (kind == "model")
+            or isinstance(experiment.rules, dict) != (kind == "rules")
+        ):
+            raise ValueError("its kind doesn't go with its variant or its rules")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -162,7 +261,9 @@ def _read(path: Path) -> Experiment | None:
 
 def _write(path: Path, experiment: Experiment) -> None:
     scratch = path.with_suffix(".new")
-    scratch.write_text(json.dumps({"format": FORMAT} | asdict(experiment)) + "\n", "utf-8")
+    later = _SINCE_FORMAT_2 if experiment.format == 1 else ()
+    fields = {name: value for name, value in asdict(experiment).items() if name not in later}
+    scratch.write_text(json.dumps(fields) + "\n", "utf-8")
     flush_to_disk(scratch)
     scratch.replace(path)
     flush_to_disk(path.parent)

@@ -3,7 +3,7 @@
 from os import PathLike
 
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.bundle.experiment import ending_experiment, read_experiment
+from tigon_models.bundle.experiment import ending_experiment, model_experiment
 from tigon_models.errors import InputError
 
 
@@ -22,7 +22,7 @@ def prune_versions(path: str | PathLike[str], keep: int) -> list[str]:
     if not directory.versions():
         directory.current()  # raises, and says what is missing
     with directory.lock("experiment"), ending_experiment(directory):
-        running = read_experiment(path)
+        running = model_experiment(path)
         spared = {running.control, running.variant} if running else set()
         # Refused versions are newer than it, and must not cost the way back.
         if keep > 1 and (previous := directory.previous()):

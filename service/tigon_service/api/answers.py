@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from typing_extensions import TypedDict
 
+from tigon_models.bundle.experiment import ExperimentConflict
 from tigon_models.catalogue.items import Item
 from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import ReasonKind, Recommendation, Source
@@ -39,6 +40,7 @@ class Recommendations(TypedDict):
     model_version: str
     unknown_items: Annotated[list[str], Field(description="History items that were skipped.")]
     fallback: Annotated[bool, Field(description="No history was usable: these are popular items.")]
+    holdout: Annotated[bool, Field(description="An experiment gives this user no list: hide it.")]
     warnings: Warnings
     recommendation_id: Annotated[str, Field(description="For the events that this list leads to.")]
 
@@ -134,6 +136,7 @@ def show_recommendation(recommendation: Recommendation) -> Recommendations:
         "model_version": recommendation.model_version,
         "unknown_items": recommendation.unknown_items,
         "fallback": recommendation.fallback,
+        "holdout": recommendation.holdout,
         "warnings": recommendation.warnings,
         "recommendation_id": recommendation.recommendation_id,
     }
@@ -164,6 +167,8 @@ def as_api_error(error: Exception) -> ApiError | None:
             return error
         case RequestError():
             return ApiError(404 if error.code == "unknown_item" else 422, error.code, str(error))
+        case ExperimentConflict():
+            return ApiError(409, "experiment_conflict", str(error))
         case BundleError():
             return ApiError(409, "bad_bundle", str(error))
         case ClientDisconnect():

@@ -7,6 +7,7 @@ from tigon_models.errors import RequestError
 from tigon_models.query import EVENT_COLUMNS, Boost, Pin, Query
 from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_service.events.event import Event
+from tigon_service.results.enrolment import Assignment
 from tigon_service.serving.questions import Question
 
 # The fields that a query doesn't take as they are.
@@ -17,6 +18,14 @@ _TRANSLATED = frozenset(
 
 def question_of(body: dict[str, Any]) -> Question:
     return Question(query_of(body), body.get("item_id"), body.get("item_ids"))
+
+
+def treated(question: Question, assignment: Assignment) -> Question:
+    """Return what to rank for a user's arm.
+
+    A holdout's list is ranked too, and emptied later, so that both arms refuse the same requests.
+    """
+    return question._replace(is_popular=assignment.treatment == "popular")
 
 
 def query_of(body: dict[str, Any]) -> Query:

@@ -19,7 +19,7 @@ _ERRORS = {
     403: "The key can only read, or the request came from another site's page or name.",
     404: "No such item.",
     408: "The body stopped coming.",
-    409: "The current version can't be loaded, and the old one goes on.",
+    409: "What is stored stands in the way, such as a damaged version or a running experiment.",
     413: "The body is too large.",
     422: "A field is invalid, or past a limit.",
     503: "Overloaded, or the store is unavailable. Retry after `Retry-After` seconds.",

@@ -13,7 +13,13 @@ from typing import NamedTuple
 
 from tigon_service.events.stores.tallies import Increment, Tallies, TallyBatch
 from tigon_service.results.placements import MAX_DAYS
-from tigon_service.results.tables import day_table, experiment_table, today, versions_table
+from tigon_service.results.tables import (
+    EXPERIMENTS_TABLE,
+    day_table,
+    experiment_table,
+    today,
+    versions_table,
+)
 
 Sums = dict[str, float]
 
@@ -25,7 +31,8 @@ class Table(NamedTuple):
 
 def read_tables(tallies: Tallies, store_id: str) -> Iterator[Table]:
     names = [day_table(day) for day in range(today() - MAX_DAYS, today() + 2)]
-    for experiment in tallies.experiments():
+    names.append(EXPERIMENTS_TABLE)
+    for experiment in sorted({*tallies.experiments(), *tallies.read([EXPERIMENTS_TABLE])[0]}):
         names += [experiment_table(experiment), versions_table(experiment)]
     for name, sums in zip(names, tallies.read(names), strict=True):
         if sums:

@@ -18,6 +18,7 @@ from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import user_hashes
 from tigon_service.events.stores.base import EventStore, user_digest
 from tigon_service.events.stores.merges import Link
+from tigon_service.events.stores.participants import Participant, enrol
 from tigon_service.events.stores.tallies import Exposure, TallyBatch
 
 _ROWS_A_LINE = 1_000
@@ -101,6 +102,12 @@ SECTIONS = {
         rows_a_line=1,
     ),
     "exposures": Section(tuple[str, int, int, int], _read_exposures, _restore_exposures),
+    # They bring their sums with them, so those are not among the results.
+    "participants": Section(
+        tuple[str, Participant],
+        lambda store, _: store.participants.scan(),
+        lambda target, rows: enrol(target.store.participants, dict(rows)),
+    ),
 }
 
 

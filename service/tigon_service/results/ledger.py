@@ -7,7 +7,6 @@ import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from itertools import count
-from typing import NamedTuple
 
 from tigon_models.query import Recommendation
 from tigon_service.errors import StoreError
@@ -17,6 +16,7 @@ from tigon_service.events.stores.appending import user_hashes
 from tigon_service.events.stores.tallies import BUCKETS, Exposure, Increment, Tallies, TallyBatch
 from tigon_service.monitoring.metrics import Metrics
 from tigon_service.results.credits import Credit, attribute
+from tigon_service.results.enrolment import MAX_WAITING_USERS, Assignment, Newcomers
 from tigon_service.results.ids import Origin, make_id
 from tigon_service.results.tables import (
     NO_LIST,
@@ -32,14 +32,7 @@ logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 1.0
 MAX_PLACEMENT_BYTES = 96  # so that an ID stays well within the limit on IDs
-MAX_WAITING_USERS = 200_000  # while the store is down; later ones are noted when they come back
 _ROWS_A_BATCH = 1_000
-
-
-class Assignment(NamedTuple):
-    experiment: str
-    arm: int  # 0 for the control, 1 for the variant
-    user_id: str
 
 
 class Ledger:
@@ -55,31 +48,38 @@ class Ledger:
         self._unsent: deque[TallyBatch] = deque()
         self._writer, self._numbers = secrets.token_hex(8), count(1)
         self._is_failing = False
+        self.newcomers = Newcomers()
 
     def serve(
         self, answer: Recommendation, placement: str | None, assignment: Assignment | None = None
     ) -> None:
-        """Give an answer its ID, and count it."""
+        """Give an answer its ID, and count it. A holdout's is emptied."""
+        if assignment is not None and assignment.treatment == "holdout":
+            answer.items, answer.fallback, answer.holdout = [], False, True
         version, name = answer.model_version, placement or NO_PLACEMENT
         if name in OWN_PLACEMENTS:
             answer.recommendation_id = make_id(Origin(version, name, today()))
             return
-        if name not in self._placements and (fault := self._admit(name)):
+        if answer.holdout:
+            name = NO_LIST
+        elif name not in self._placements and (fault := self._admit(name)):
             answer.warnings.append(f"placement: {fault}, so it counts as {OTHER_PLACEMENT!r}")
             name = OTHER_PLACEMENT
-        if assignment is None:
-            origin, exposure = Origin(version, name, today()), None
-        else:
-            experiment, arm, user_id = assignment
+        origin, exposure = Origin(version, name, today()), None
+        if assignment is not None and assignment.is_counted:
+            experiment, arm, user_id, *_ = assignment
             number, user_hash = user_hashes(user_id)
-            origin = Origin(version, name, today(), experiment, arm * BUCKETS + number % BUCKETS)
-            exposure = Exposure(experiment, arm, user_hash)
+            origin = Origin(version, name, today(), experiment.id, arm * BUCKETS + number % BUCKETS)
+            if assignment.newcomer is not None:
+                self.newcomers.add(assignment)
+            if experiment.format == 1:  # it goes on counting its users as it began to
+                exposure = Exposure(experiment.id, arm, user_hash)
         answer.recommendation_id = make_id(origin)
         with self._noting:
             self._lists[origin] += 1
             if exposure is not None and len(self._exposures) < MAX_WAITING_USERS:
                 self._exposures.add(exposure)
-        if self._metrics is not None:
+        if self._metrics is not None and not answer.holdout:
             self._metrics.lists(name, version).inc()
 
     def record(self, feed: EventFeed, events: Sequence[Event]) -> Receipt:

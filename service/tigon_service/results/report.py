@@ -1,18 +1,37 @@
 """An experiment's report."""
 
+import math
+import time
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from os import PathLike
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tigon_models.bundle.experiment import Experiment, past_experiments, read_experiment
+from tigon_models.bundle.experiment import Experiment, last_experiment
 from tigon_models.errors import RequestError
-from tigon_service.events.stores.tallies import BUCKETS, Tallies, UserSample
-from tigon_service.results.statistics import Comparison, compare, split_p_value
+from tigon_models.kinds import EventKinds
+from tigon_models.timestamps import DAY, HOUR
+from tigon_service.errors import WritesRefused
+from tigon_service.events.stores.base import EventStore
+from tigon_service.events.stores.participants import MAX_PARTICIPANTS, SUMS, outcomes_table
+from tigon_service.events.stores.tallies import BUCKETS, UserSample
+from tigon_service.results import wording
+from tigon_service.results.metrics import (
+    METRICS,
+    Figures,
+    Plan,
+    Unit,
+    Verdict,
+    deciding_metric,
+    figures,
+    per_user,
+)
+from tigon_service.results.outcomes import settle
+from tigon_service.results.statistics import Cells, is_skewed
 from tigon_service.results.tables import (
     MEASURES,
     RATES,
@@ -23,135 +42,212 @@ from tigon_service.results.tables import (
 )
 
 LIFT, MIN_LIFT, MAX_LIFT = 0.1, 0.001, 10.0
-_SKEWED_P_VALUE = 0.001
+SETTLING_SECONDS = 3.0
 
-Verdict = Literal["too_early", "better", "worse", "no_difference", "invalid"]
+_BEHIND = "Some users' latest events are not in these figures yet. They are being added."
 
 
-class _Names(TypedDict):
+class Outcomes(TypedDict):
+    """All that an arm's users did since their first request. Returns are taken off."""
+
+    buyers: int
+    orders: int
+    value: float
+    clicks: int
+    returns: int
+
+
+class _Group(TypedDict):
     arm: Literal["control", "variant"]
+    label: str
     model_version: str
     users: int
+    outcomes: Outcomes
 
 
-class Arm(_Names, Totals):
-    pass
+class Arm(_Group, Totals):
+    """Beside `outcomes`, the totals are of the events that were credited to its lists."""
 
 
-class Rate(TypedDict):
-    rate: str
-    control: float | None
-    variant: float | None
-    difference: Annotated[float | None, Field(description="The variant's less the control's.")]
-    interval: Annotated[list[float] | None, Field(description="Of the difference: 95%, by user.")]
-    lift: Annotated[float | None, Field(description="The difference over the control's rate.")]
-    p_value: float | None
-    significant: Annotated[bool, Field(description="At 5%, for one look. Act on `verdict`.")]
-    users_needed: Annotated[int | None, Field(description="In both arms, for the asked lift.")]
-    verdict: Verdict
+class Metric(Figures):
+    metric: str
+    label: str
+    unit: Unit
     summary: str
 
 
+class Rate(Figures):
+    rate: str
+    summary: str
+
+
+class Promotion(TypedDict):
+    allowed: bool
+    effect: Annotated[str, Field(description="What promoting does, or why it is refused.")]
+
+
 class Report(TypedDict):
+    summary: Annotated[str, Field(description="What was added, or how long is still to go.")]
+    next_step: str
+    verdict: Annotated[Verdict | None, Field(description="On the variant, by `deciding_metric`.")]
+    deciding_metric: str | None
+    users_needed: int | None
+    days_left: Annotated[int | None, Field(description="If users keep joining at this pace.")]
     experiment: dict[str, Any] | None
+    promotion: Promotion | None
     arms: list[Arm]
-    rates: list[Rate]
+    metrics: Annotated[list[Metric], Field(description="For each user, adjusted for their past.")]
+    rates: Annotated[list[Rate], Field(description="For each list, of credited events alone.")]
     warnings: list[str]
 
 
-def read_report(tallies: Tallies, directory: str | PathLike[str], lift: float = LIFT) -> Report:
+def read_report(
+    store: EventStore, directory: str | PathLike[str], kinds: EventKinds, lift: float = LIFT
+) -> Report:
     """Report on the running experiment, or else on the last one."""
     if not MIN_LIFT <= lift <= MAX_LIFT:
         raise RequestError(f"lift: {lift} is not between {MIN_LIFT} and {MAX_LIFT}; 0.1 is 10%")
-    experiment = read_experiment(directory) or next(reversed(past_experiments(directory)), None)
-    if experiment is None:
-        return {"experiment": None, "arms": [], "rates": [], "warnings": []}
-    fields, versions = tallies.read(
-        [experiment_table(experiment.id), versions_table(experiment.id)]
+    if (experiment := last_experiment(directory)) is None:
+        return _no_report()
+    try:
+        is_settled = settle(store, experiment, kinds, SETTLING_SECONDS)
+    except WritesRefused:
+        is_settled = False
+    tables = [name(experiment.id) for name in (outcomes_table, experiment_table, versions_table)]
+    outcomes, credited, versions = store.tallies.read(tables)
+    sample = store.tallies.sample(experiment.id) if experiment.format == 1 else None
+    report = build_report(
+        experiment, _cells(outcomes, SUMS), _cells(credited, MEASURES), lift, sample
     )
-    cells = {measure: np.zeros((2, BUCKETS)) for measure in MEASURES}
-    for field, amount in fields.items():
-        cell, measure = field.split("\t")
-        cells[measure].flat[int(cell)] = amount
-    report = build_report(experiment, cells, tallies.sample(experiment.id), lift)
-    if later := sorted(versions.keys() - {experiment.control, experiment.variant}):
+    later = sorted(versions.keys() - {experiment.control, experiment.variant})
+    if later and experiment.kind == "model":
         report["warnings"].append(
             f"The current version changed during the experiment, so the control's figures mix "
             f"{experiment.control} with {', '.join(later)}."
         )
+    if not is_settled:
+        report["warnings"].append(_BEHIND)
     return report
 
 
 def build_report(
-    experiment: Experiment, cells: dict[str, NDArray[np.float64]], sample: UserSample, lift: float
+    experiment: Experiment,
+    outcomes: Mapping[str, Cells],
+    credited: Mapping[str, Cells],
+    lift: float,
+    sample: UserSample | None = None,
 ) -> Report:
-    """`cells` has each measure's sums: [2 arms, buckets]."""
-    users = sample.control << sample.level, sample.variant << sample.level
-    totals = [totals_of({name: cells[name][arm].sum() for name in cells}) for arm in (0, 1)]
-    arms: list[Arm] = [
-        {"arm": "control", "model_version": experiment.control, "users": users[0], **totals[0]},
-        {"arm": "variant", "model_version": experiment.variant, "users": users[1], **totals[1]},
-    ]
-    warnings = []
-    is_skewed = split_p_value(sample.control, sample.variant, experiment.share) < _SKEWED_P_VALUE
-    if is_skewed:
-        warnings.append(
-            f"The split is skewed: {users[1] / sum(users):.1%} of users got the variant, not "
-            f"{experiment.share:.1%}. Look for requests that only one version refuses, or for "
-            "user IDs that depend on what was served."
-        )
-    if not sum(users):
-        warnings.append("No list has been served to a user_id in this experiment, in this store.")
-    rates = []
-    for name, measure in RATES.items():
-        lists, sums = cells["lists"], cells[measure]
-        found = compare(lists, sums, users, share=experiment.share, lift=lift)
-        control, variant = (
-            float(sums[arm].sum() / lists[arm].sum()) if lists[arm].any() else None
-            for arm in (0, 1)
-        )
-        rates.append(_rate(name, control, variant, found, _verdict(found, lift, is_skewed)))
-    return {"experiment": asdict(experiment), "arms": arms, "rates": rates, "warnings": warnings}
-
-
-def _rate(
-    name: str,
-    control: float | None,
-    variant: float | None,
-    found: Comparison | None,
-    verdict: tuple[Verdict, str],
-) -> Rate:
-    difference = None if control is None or variant is None else variant - control
+    """An experiment of format 1 counts its users in a `sample`."""
+    control, variant = (round(each) for each in outcomes["users"].sum(axis=1).tolist())
+    share = experiment.share
+    plan = listed = Plan(control + variant, share, lift, is_skewed(control, variant, share))
+    users = control, variant
+    if sample is not None:
+        users = sample.control << sample.level, sample.variant << sample.level
+        listed = Plan(sum(users), share, lift, is_skewed(sample.control, sample.variant, share))
+    metrics = {name: per_user(outcomes, name, plan) for name in METRICS}
+    found = metrics[deciding := deciding_metric(outcomes)]
+    days_left = _days_left(experiment, found, plan)
+    # A holdout has no lists, so nothing of its users can be credited to one.
+    rates = {
+        name: figures(credited["lists"], credited[measure], None, listed)
+        for name, measure in (RATES if experiment.kind != "holdout" else {}).items()
+    }
+    promotion: Promotion = {"allowed": experiment.can_be_promoted, "effect": experiment.promotion}
     return {
-        "rate": name,
-        "control": control,
-        "variant": variant,
-        "difference": difference,
-        "interval": list(found.interval) if found else None,
-        "lift": difference / abs(control) if difference is not None and control else None,
-        "p_value": found.p_value if found else None,
-        "significant": found is not None and found.p_value < 0.05,
-        "users_needed": found.users_needed if found else None,
-        "verdict": verdict[0],
-        "summary": verdict[1],
+        "summary": wording.finding(experiment, deciding, found, plan, days_left),
+        "next_step": wording.next_step(experiment, metrics, deciding),
+        "verdict": found["verdict"],
+        "deciding_metric": deciding,
+        "users_needed": found["users_needed"],
+        "days_left": days_left,
+        "experiment": asdict(experiment),
+        "promotion": promotion if experiment.stopped_at is None else None,
+        "arms": [_arm(experiment, arm, users[arm], outcomes, credited) for arm in (0, 1)],
+        "metrics": [
+            {
+                "metric": name,
+                "label": METRICS[name].label,
+                "unit": METRICS[name].unit,
+                **each,
+                "summary": wording.finding(experiment, name, each, plan),
+            }
+            for name, each in metrics.items()
+        ],
+        "rates": [
+            {"rate": name, **each, "summary": wording.rate_summary(each, listed)}
+            for name, each in rates.items()
+        ],
+        "warnings": list(_warnings(experiment, users, plan, listed)),
     }
 
 
-def _verdict(found: Comparison | None, lift: float, is_skewed: bool) -> tuple[Verdict, str]:
-    if is_skewed:
-        return "invalid", "The split is skewed, so the arms can't be compared."
-    if found is not None and found.is_decisive:
-        verdict: Verdict = "better" if found.difference > 0 else "worse"
-        return verdict, f"The variant is {verdict}."
-    if found is None or found.users_needed is None:
-        return (
-            "too_early",
-            "Too early to tell: too few users have such events to say how many are needed.",
+def _no_report() -> Report:
+    return Report(
+        summary="", next_step="", verdict=None, deciding_metric=None, users_needed=None,
+        days_left=None, experiment=None, promotion=None, arms=[], metrics=[], rates=[], warnings=[],
+    )  # fmt: skip
+
+
+def _cells(table: Mapping[str, float], names: Iterable[str]) -> dict[str, Cells]:
+    cells = {name: np.zeros((2, BUCKETS)) for name in names}
+    for field, amount in table.items():
+        cell, name = field.split("\t")
+        cells[name].flat[int(cell)] = round(amount, 6)  # what was added and taken off leaves dust
+    return cells
+
+
+def _arm(
+    experiment: Experiment,
+    arm: int,
+    users: int,
+    outcomes: Mapping[str, Cells],
+    credited: Mapping[str, Cells],
+) -> Arm:
+    sums = {name: float(cells[arm].sum()) for name, cells in outcomes.items()}
+    return {
+        "arm": "variant" if arm else "control",
+        "label": wording.arm_labels(experiment)[arm],
+        "model_version": experiment.variant if arm and experiment.variant else experiment.control,
+        "users": users,
+        "outcomes": {
+            "buyers": round(sums["buyers"]),
+            "orders": round(sums["orders"]),
+            "value": round(sums["value"], 6),
+            "clicks": round(sums["clicks"]),
+            "returns": round(sums["returns"]),
+        },
+        **totals_of({name: float(cells[arm].sum()) for name, cells in credited.items()}),
+    }
+
+
+def _days_left(experiment: Experiment, found: Figures, plan: Plan) -> int | None:
+    seconds, needed = time.time() - experiment.started_at, found["users_needed"]
+    is_waiting = found["verdict"] == "too_early" and experiment.stopped_at is None
+    if not is_waiting or needed is None or seconds < HOUR:
+        return None
+    return math.ceil((needed / plan.users - 1) * seconds / DAY)
+
+
+def _warnings(
+    experiment: Experiment, users: tuple[int, int], plan: Plan, listed: Plan
+) -> Iterable[str]:
+    if plan.is_skewed or listed.is_skewed:
+        yield (
+            f"The split is skewed: {users[1] / max(sum(users), 1):.1%} of users got the variant, "
+            f"not {experiment.share:.1%}. Look for requests that only one arm refuses, or for "
+            "user IDs that depend on what was served."
         )
-    asked = f"a lift of {100 * lift:g}%"
-    if found.progress < 1:
-        return "too_early", (
-            f"Too early to tell: finding {asked} takes about {found.users_needed:,} users, "
-            f"and there are {found.users:,}."
+    if not sum(users):
+        yield (
+            f"No list{experiment.where} has been served to a user_id in this experiment, in this "
+            "store."
         )
-    return "no_difference", f"No difference was found, with enough users to find {asked}."
+    if experiment.format == 1:
+        yield (
+            "An earlier release started this experiment. The figures for each user cover only the "
+            f"{plan.users:,} users who have asked for a list since the upgrade; those for each "
+            "list cover all."
+        )
+    if plan.users >= 0.99 * MAX_PARTICIPANTS:
+        yield f"An experiment takes about {MAX_PARTICIPANTS:,} users. Later ones are not counted."

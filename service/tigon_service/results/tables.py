@@ -4,7 +4,7 @@ day:DAY          VERSION, PLACEMENT, MEASURE     by the day on which the list wa
 experiment:ID    CELL, MEASURE
 versions:ID      VERSION                         the lists of each version in an experiment
 outcomes:ID      CELL, SUM                       all that its users did: see `participants`
-experiments      ID                              the lists of each experiment
+tested           ID                              the lists of each experiment
 """
 
 import time
@@ -23,7 +23,7 @@ NO_PLACEMENT, OTHER_PLACEMENT = "none", "other"
 # The dashboard's lists, and its test traffic. No customer sees them, so they are never counted.
 OWN_PLACEMENTS = (DASHBOARD_PLACEMENT, "tigon-test-traffic")
 NO_LIST = ""  # a holdout's placement: its empty answers count only in its experiment
-EXPERIMENTS_TABLE = "experiments"
+EXPERIMENTS_TABLE = "tested"
 RATES = {f"{measure}_per_list": measure for measure in ("clicks", "purchases", "value")}
 
 

@@ -1,10 +1,11 @@
-"""Sends each question to its user's version, and gives each answer its ID."""
+"""Sends each question to its user's arm, and gives each answer its ID."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from tigon_models.query import Recommendation
 from tigon_models.ranker import Ranker
-from tigon_service.results.ledger import Assignment, Ledger
+from tigon_service.results.enrolment import Assignment
+from tigon_service.results.ledger import Ledger
 from tigon_service.serving.batcher import Batcher
 from tigon_service.serving.questions import Answer, Question
 from tigon_service.serving.versions import LiveModel
@@ -35,27 +36,28 @@ class Arms:
     async def answer(
         self,
         questions: Sequence[Question],
-        users: Mapping[int, str],
+        assigned: Mapping[int, Assignment],
         until_gone: Callable[[], Awaitable[None]],
         check: Callable[[list[Recommendation]], None],
     ) -> list[Answer]:
-        """`users` has the user of each question that names one, by its place.
+        """`assigned` has the arm of each question that is in an experiment, by its place.
 
         `check` may refuse the lists, which then don't count as served.
         """
-        experiment, assigned = self._model.served.experiment, {}
-        if experiment is None or not users:
+        if not assigned or not (
+            tested := {at for at, it in assigned.items() if it.treatment == "model"}
+        ):
             answers = await self._current.submit(questions, until_gone)
         else:
-            arms = {place: int(experiment.in_variant(user_id)) for place, user_id in users.items()}
             found: dict[int, Answer] = {}
             for arm, batcher in enumerate((self._current, self._variant)):
-                if places := [each for each in range(len(questions)) if arms.get(each, 0) == arm]:
+                if places := [each for each in range(len(questions)) if (each in tested) == arm]:
                     ranked = await batcher.submit([questions[each] for each in places], until_gone)
                     found.update(zip(places, ranked, strict=True))
             answers = [found[place] for place in range(len(questions))]
-            if self._model.served.experiment is experiment:  # else either version may have answered
-                assigned = {at: Assignment(experiment.id, arms[at], users[at]) for at in users}
+        if assigned:  # after an experiment's end, either version may have answered
+            running = self._model.served.experiment
+            assigned = {at: it for at, it in assigned.items() if it.experiment is running}
         lists = [answer for answer in answers if isinstance(answer, Recommendation)]
         if len(lists) == len(answers):  # one error refuses the whole request
             check(lists)

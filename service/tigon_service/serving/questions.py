@@ -17,10 +17,15 @@ class Question(NamedTuple):
     query: Query  # the user's history, and the rules
     similar_to: str | None = None
     together_with: Sequence[str] | None = None
+    is_popular: bool = False  # an experiment gives this user bestsellers instead
 
     @property
     def is_about_items(self) -> bool:
         return self.similar_to is not None or self.together_with is not None
+
+    @property
+    def is_asked_alone(self) -> bool:
+        return self.is_about_items or self.is_popular
 
     @property
     def is_large(self) -> bool:
@@ -36,6 +41,8 @@ class Question(NamedTuple):
         )
 
     def ask(self, ranker: Ranker) -> Recommendation:
+        if self.is_popular:
+            return ranker.popular(self.query, self.similar_to, self.together_with)
         if self.similar_to is not None:
             return ranker.similar(self.similar_to, self.query)
         if self.together_with is not None:
@@ -46,9 +53,9 @@ class Question(NamedTuple):
 def answer_all(
     ranker: Ranker, questions: Sequence[Question], timings: dict[str, float]
 ) -> list[Answer]:
-    queries = [question.query for question in questions if not question.is_about_items]
+    queries = [question.query for question in questions if not question.is_asked_alone]
     ranked = iter(ranker.recommend_many(queries, timings) if queries else ())
-    return [_answer(ranker, it) if it.is_about_items else next(ranked) for it in questions]
+    return [_answer(ranker, it) if it.is_asked_alone else next(ranked) for it in questions]
 
 
 def _answer(ranker: Ranker, question: Question) -> Answer:

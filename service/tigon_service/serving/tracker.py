@@ -1,15 +1,23 @@
 """A process's events and served lists: what a worker and `tigon.Recommender` both do with them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from tigon_models.bundle.experiment import last_experiment
+from tigon_models.errors import BundleError
 from tigon_models.event_warnings import event_warnings
 from tigon_models.ranker import Ranker
+from tigon_service.errors import StoreError
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.stores.tallies import Tallies
 from tigon_service.results.ledger import FLUSH_SECONDS, Ledger
+from tigon_service.results.outcomes import settle
+from tigon_service.results.report import Report, read_report
 from tigon_service.serving.background import Step
 from tigon_service.settings import Settings
+
+_SETTLING = 0.5, 2.0  # at most so many seconds, with so many between
 
 
 class Tracker:
@@ -23,10 +31,17 @@ class Tracker:
 
     def steps(self, settings: Settings) -> list[Step]:
         """Return what keeps this process and the store in step."""
+
+        def settle_participants() -> None:
+            with suppress(StoreError, BundleError):  # the feed and the model's poll log them
+                if self.feed.failure is None and (last := last_experiment(settings.model_dir)):
+                    settle(self.feed.store, last, self.feed.kinds, _SETTLING[0])
+
         return [
             (self.feed.poll, settings.store_poll_seconds),
             (self._keep_house, min(settings.snapshot_seconds, 1)),
             (self.store_lists, FLUSH_SECONDS),
+            (settle_participants, _SETTLING[1]),
         ]
 
     def record(self, events: Sequence[Event], ranker: Ranker) -> Receipt:
@@ -41,6 +56,15 @@ class Tracker:
         self._ledger.flush(self.feed.store.tallies)
         return self.feed.store.tallies
 
+    def report(self, settings: Settings, lift: float) -> Report:
+        self.tallies()
+        self._store_newcomers()
+        return read_report(self.feed.store, settings.model_dir, self.feed.kinds, lift)
+
+    def merge(self, user_id: str, visitor_id: str) -> int:
+        self._store_newcomers()  # so that the account's very next list is of the visitor's arm
+        return self.feed.store.merge(user_id, visitor_id)
+
     def erase(self, user_id: str) -> int:
         """Erase a user, even from a store that is too full to take this process's lists."""
         self.store_lists()  # or they would name the user again afterwards
@@ -49,10 +73,15 @@ class Tracker:
     def store_lists(self) -> None:
         if self.feed.failure is None:
             self._ledger.try_flush(self.feed.store.tallies)
+            with suppress(StoreError):  # they wait for the next call
+                self._store_newcomers()
 
     def close(self) -> None:
         self.store_lists()
         self.feed.store.close()
+
+    def _store_newcomers(self) -> None:
+        self._ledger.newcomers.store(self.feed.store.participants, self.feed.kinds)
 
     def _keep_house(self) -> None:
         if self._keeps_house:

@@ -30,7 +30,7 @@ _RETIRING_SECONDS = 1.0  # by when the last batch is done with a replaced ranker
 
 @dataclass(frozen=True, slots=True)
 class Served:
-    """The current version and, while an experiment runs, its variant. Replaced as a whole."""
+    """The current version, any experiment, and the version that it tests. Replaced as a whole."""
 
     current: Ranker
     variant: Ranker | None = None
@@ -127,7 +127,11 @@ class LiveModel:
     def _test(self, experiment: Experiment | None) -> None:
         if experiment != self.served.experiment and self.served.experiment is not None:
             self._serve(Served(self.ranker))
-        if experiment is not None and self.served.experiment is None:
+        if experiment is None or self.served.experiment is not None:
+            return
+        if experiment.variant is None:
+            self._serve(Served(self.ranker, None, experiment))
+        else:
             loaded = self._load(experiment.variant)
             self._serve(Served(self.ranker, loaded.ranker, experiment), loaded)
             self._metrics.model_loads.labels("loaded").inc()
@@ -157,13 +161,14 @@ class LiveModel:
         with self._feed.switching_to(*served.rankers), replica.lock:
             if new is not None:
                 _apply(new.ranker, difference(new.records, replica.records))
+            self._feed.reads_memberships = served.experiment is not None
             self.served = served
         if replaced:
             threading.Thread(target=_retire, args=(replaced,), name="retire", daemon=True).start()
         version = served.current.bundle.version
         logger.info("Serving version %s with %d stored items", version, len(replica.records))
         if experiment := served.experiment:
-            logger.info("Testing %s on %g%% of users", experiment.variant, 100 * experiment.share)
+            logger.info("Testing %s on %g%% of users", experiment.label, 100 * experiment.share)
         if new is not None and new.ranker is served.current:
             self._keep_embeddings(new.renewed)
 

@@ -24,6 +24,7 @@ from tigon_service.items.editing import Editor, Records
 from tigon_service.items.replica import Replica
 from tigon_service.monitoring.metrics import Metrics
 from tigon_service.results.ledger import Ledger
+from tigon_service.results.report import Report
 from tigon_service.serving.arms import Arms
 from tigon_service.serving.background import Background
 from tigon_service.serving.batcher import Batcher
@@ -149,6 +150,12 @@ class Worker:
 
     async def with_results(self, work: Callable[[Tallies], T]) -> T:
         return await self._queue_for_events(lambda: work(self._tracker.tallies()))
+
+    async def report(self, lift: float) -> Report:
+        return await self._queue_for_events(lambda: self._tracker.report(self.settings, lift))
+
+    async def merge(self, user_id: str, visitor_id: str) -> int:
+        return await self._queue_for_events(lambda: self._tracker.merge(user_id, visitor_id))
 
     async def erase(self, user_id: str) -> int:
         return await self._queue_for_events(lambda: self._tracker.erase(user_id))

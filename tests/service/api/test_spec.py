@@ -15,9 +15,9 @@ CHECKS = (
 )
 
 
-def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(shop_model, tmp_path):
+def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(model_dir, tmp_path):
     options = "--seed 1 --max-examples 8 --workers 1 --suppress-health-check all --no-color"
-    with Service(shop_model) as service:
+    with Service(model_dir) as service:
         command = ["run", f"{service.url}/openapi.json", "--checks", ",".join(CHECKS)]
         result = subprocess.run(
             [sys.executable, "-m", "schemathesis.cli", *command, *options.split()],
@@ -39,7 +39,7 @@ def test_every_body_has_an_example_that_is_valid(client):
         for method, operation in operations.items()
         if "requestBody" in operation
     ]
-    assert len(examples) == 9
+    assert len(examples) == 11
     for method, path, content in examples:
         response = client.request(method, path, json=content["application/json"]["example"])
         assert response.is_success, response.text

@@ -51,6 +51,7 @@ def test_clicks_purchases_and_returns_are_credited_once_and_outlast_a_restart(sh
     assert row == {
         "placement": "cart",
         "model_version": answers[0]["model_version"],
+        "current": True,
         "lists": 4,
         "clicks": 1,
         "carts": 1,

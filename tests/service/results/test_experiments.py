@@ -2,12 +2,13 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.processes import Service, wait_until
-from tests.support.shop import AFTER_PRINTER, INK, add_version, event, ok, record
+from tests.support.shop import AFTER_PRINTER, INK, add_version, event, ok, record, refused
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.settings import Settings
@@ -57,9 +58,9 @@ def test_the_report_finds_the_better_version_and_promoting_it_fails_no_request(
         client = service.client
         run_tigon("experiment", "start", model_dir, variant, "--share", 0.5)
         wait_until(lambda: variant in served(client))
-        answers = ask_all(client)
+        answers, now = ask_all(client), int(time.time())
         clicks = [
-            event(user_id, INK, recommendation_id=answer["recommendation_id"])
+            event(user_id, INK, timestamp=now, recommendation_id=answer["recommendation_id"])
             for number, (user_id, answer) in enumerate(zip(USERS, answers, strict=True))
             if answer["model_version"] == variant or number % 10 == 0
         ]
@@ -72,7 +73,8 @@ def test_the_report_finds_the_better_version_and_promoting_it_fails_no_request(
         assert [rate["verdict"] for rate in report["rates"]] == ["better", *["too_early"] * 2]
         command = "experiment", "report", model_dir, "--store", store
         assert json.loads(run_tigon(*command, "--json").out) == report
-        assert "The variant is better" in run_tigon(*command).out
+        assert (report["verdict"], report["deciding_metric"]) == ("better", "clicks_per_user")
+        assert run_tigon(*command).out.startswith(f"Version {variant} added ")
 
         asking = pool.submit(keep_asking, service.connect())
         try:
@@ -82,6 +84,10 @@ def test_the_report_finds_the_better_version_and_promoting_it_fails_no_request(
             done.set()
         asking.result()
         assert ok(client.get("/experiment"))["experiment"]["promoted"]
+        results = ok(client.get("/results"))
+        assert [row["model_version"] for row in results["results"] if row["current"]] == [variant]
+        (total,) = results["placements"]
+        assert total["lists"] == sum(row["lists"] for row in results["results"])
 
 
 def test_a_version_under_test_is_not_pruned(model_dir, versions, run_tigon):
@@ -96,6 +102,9 @@ def test_mistakes_are_named(model_dir, versions, run_tigon):
         (["stop"], "no running experiment"),
         (["start", control], "is the current version"),
         (["start", "nothing"], "nothing"),
+        (["start"], "exactly one"),
+        (["start", "--holdout", "--popular"], "exactly one"),
+        (["start", "--rules", "absent.json"], "can't be read"),
         (["start", variant, "--share", 10], "not between 0 and 1"),
     ):
         assert cause in run_tigon("experiment", command, model_dir, *arguments).err
@@ -130,3 +139,41 @@ def test_a_change_of_the_current_version_ends_the_experiment(
     assert "no running experiment" in run_tigon("experiment", "stop", model_dir).err
     run_tigon("models", "activate", model_dir, control)
     assert reported() == ended
+
+
+def test_the_admin_starts_and_stops_each_kind_over_http(model_dir, versions):
+    variant, control = versions
+    with Service(model_dir, admin_key="admin", api_key="reader") as service:
+        client = service.client
+        client.headers["Authorization"] = "Bearer reader"
+        assert client.post("/experiment", json={"holdout": True}).status_code == 403
+        listed = ok(client.get("/experiment/versions"))
+        assert (listed["current"], listed["versions"][0]["version"]) == (control, variant)
+        client.headers["Authorization"] = "Bearer admin"
+        assert "exactly one" in refused(client.post("/experiment", json={}), 422)
+        assert "share" in refused(
+            client.post("/experiment", json={"holdout": True, "share": 1}), 422
+        )
+
+        started = ok(client.post("/experiment", json={"holdout": True, "share": 0.5}))
+        held_out = [answer["holdout"] for answer in ask_all(client)]
+        assert held_out == [not answer["items"] for answer in ask_all(client)]
+        user = {"user_id": USERS[held_out.index(True)]}
+        assert ok(client.post("/similar", json=user | {"item_id": INK}))["holdout"]
+        assert ok(client.post("/together", json=user | {"item_ids": [INK]}))["holdout"]
+        refused(client.post("/similar", json=user | {"item_id": "unknown"}), 404)
+        refused(client.post("/experiment", json={"popular": True}), 409)
+        refused(client.post("/experiment/stop", json={"id": "another"}), 409)
+        refusal = refused(client.post("/experiment/stop", json={"promote": True}), 409)
+        assert started["promotion"] == {"allowed": False, "effect": refusal}
+        arms = ok(client.post("/experiment/stop", json={}))["arms"]
+        assert [arm["users"] for arm in arms] == [held_out.count(False), held_out.count(True)]
+        assert all(answer["items"] for answer in ask_all(client))
+
+        ok(client.post("/experiment", json={"version": variant, "placement": "cart"}))
+        assert set(served(client)) == {control}
+        ok(client.post("/experiment/stop", json={"promote": True}))
+        assert set(served(client)) == {variant}
+        table = client.get("/results.csv")
+        assert table.headers["content-type"] == "text/csv; charset=utf-8"
+        assert f",none,{variant},{len(USERS)},0," in table.text

@@ -51,7 +51,7 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
     ) -> Response:
         """Make a visitor's ID lead to the account that they logged in to. Safe to retry."""
         visitor_id = (await read_body(request, schemas.merge, max_bytes))["from"]
-        moved = await worker.with_events(lambda store: store.merge(user_id, visitor_id))
+        moved = await worker.merge(user_id, visitor_id)
         return json_response({"user_id": user_id, "moved": moved})
 
     @add("DELETE", f"{_ONE_USER}/events", answer=Erasure)

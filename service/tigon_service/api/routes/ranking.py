@@ -20,11 +20,12 @@ from tigon_service.api.answers import (
 )
 from tigon_service.api.bodies import LONG_HISTORY_BYTES, read_body, until_gone
 from tigon_service.api.middleware import Handler
-from tigon_service.api.queries import question_of
+from tigon_service.api.queries import question_of, treated
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.sizes import check_answer_size
 from tigon_service.api.spec import Routes
 from tigon_service.events.joining import join_history
+from tigon_service.results.enrolment import Assignment, assign
 from tigon_service.serving.questions import Answer
 from tigon_service.serving.worker import Worker
 
@@ -49,16 +50,23 @@ def add_ranking_routes(
         for question in questions:
             question.query.parses_attributes = False
         users = {place: id_ for place, body in enumerate(bodies) if (id_ := body.get("user_id"))}
+        assigned: dict[int, Assignment] = {}
         if users:
+            experiment = worker.model.served.experiment
             access.check("user", dict(request.scope["headers"]))
             reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
             arms.awaiting_histories += 1
             try:
-                for place, stored in reads.items():
-                    warnings[place] += join_history(questions[place].query, await stored)
+                for place, read in reads.items():
+                    stored, question = await read, questions[place]
+                    if experiment and (
+                        arm := assign(experiment, users[place], question.query, stored)
+                    ):
+                        assigned[place], questions[place] = arm, treated(question, arm)
+                    warnings[place] += join_history(questions[place].query, stored)
             finally:
                 arms.awaiting_histories -= 1
-        answers = await arms.answer(questions, users, partial(until_gone, request), check_size)
+        answers = await arms.answer(questions, assigned, partial(until_gone, request), check_size)
         for recommendation, found in zip(answers, warnings, strict=True):
             if found and isinstance(recommendation, Recommendation):
                 recommendation.warnings += found

@@ -1,33 +1,89 @@
-"""The routes that show what lists earned."""
+"""The routes that show what lists earned, and that run experiments."""
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 
+from tigon_models.bundle.experiment import Experiment, ExperimentConflict
+from tigon_models.errors import InputError, RequestError
+from tigon_service.api import experiments
 from tigon_service.api.answers import json_response
+from tigon_service.api.bodies import read_body
+from tigon_service.api.schemas import MAX_PLACEMENT_LENGTH
 from tigon_service.api.spec import Routes
-from tigon_service.results.placements import DAYS, MAX_DAYS, Results, read_results
-from tigon_service.results.report import LIFT, MAX_LIFT, MIN_LIFT, Report, read_report
+from tigon_service.results.placements import DAYS, MAX_DAYS, Results, read_results, results_csv
+from tigon_service.results.report import LIFT, MAX_LIFT, MIN_LIFT, Report
 from tigon_service.serving.worker import Worker
+
+_Days = Annotated[int, Query(ge=1, le=MAX_DAYS, description="In UTC, with today.")]
+_Placement = Annotated[
+    str | None, Query(min_length=1, max_length=MAX_PLACEMENT_LENGTH, description="By default, all.")
+]
+
+
+class CsvResponse(Response):
+    media_type = "text/csv"
 
 
 def add_result_routes(routes: Routes, worker: Worker) -> None:
-    add = partial(routes.add, "GET", tags=["Results"])
+    settings = worker.settings
+    get = partial(routes.add, "GET", tags=["Results"])
+    post = partial(routes.add, "POST", tags=["Results"], answer=Report, errors=(409,))
 
-    @add("/results", answer=Results, errors=(422, 503))
-    async def get_results(
-        days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="In UTC, with today.")] = DAYS,
-    ) -> Response:
-        """Show what the last days' lists earned, by placement and model version."""
-        return json_response(await worker.with_results(lambda it: read_results(it, days)))
+    @get("/results", answer=Results, errors=(422, 503))
+    async def get_results(days: _Days = DAYS, placement: _Placement = None) -> Response:
+        """Show what the last days' lists earned, by placement, by model version and by day."""
+        read = partial(read_results, directory=settings.model_dir, days=days, placement=placement)
+        return json_response(await worker.with_results(read))
 
-    @add("/experiment", answer=Report, errors=(409, 422, 503))
+    @get("/results.csv", errors=(422, 503), response_class=CsvResponse)
+    async def get_results_csv(days: _Days = DAYS, placement: _Placement = None) -> Response:
+        """Give the same as a CSV, with a row for each day, placement and version."""
+        text = await worker.with_results(lambda it: results_csv(it, days, placement))
+        return CsvResponse(
+            text, headers={"Content-Disposition": "attachment; filename=results.csv"}
+        )
+
+    @get("/experiment", answer=Report, errors=(409, 422, 503))
     async def get_experiment(
         lift: Annotated[
             float, Query(ge=MIN_LIFT, le=MAX_LIFT, description="The smallest lift worth finding.")
         ] = LIFT,
     ) -> Response:
         """Report on the running experiment, or else on the last one."""
-        directory = worker.settings.model_dir
-        return json_response(await worker.with_results(lambda it: read_report(it, directory, lift)))
+        return json_response(await worker.report(lift))
+
+    @get("/experiment/versions", answer=experiments.Versions, errors=(409,))
+    async def get_testable_versions() -> Response:
+        """List the versions that can be tested against the current one."""
+        return json_response(await asyncio.to_thread(experiments.testable_versions, settings))
+
+    async def change(action: Callable[[], Experiment]) -> tuple[Experiment, Report]:
+        worker.feed.check()  # or the change would be made, and its report then fail
+        try:
+            experiment = await asyncio.to_thread(action)
+        except ExperimentConflict:
+            raise
+        except InputError as error:
+            raise RequestError(str(error)) from None
+        await asyncio.to_thread(worker.model.reload)
+        return experiment, await worker.report(LIFT)
+
+    @post("/experiment", body=experiments.START, example={"holdout": True, "placement": "example"})
+    async def start_experiment(request: Request) -> Response:
+        """Give a share of users another version, no lists, bestsellers or other rules."""
+        body = await read_body(request, experiments.START, settings.max_body_bytes)
+        experiment, report = await change(lambda: experiments.start(settings, body))
+        report["warnings"] += await asyncio.to_thread(experiments.refusals, settings, experiment)
+        return json_response(report)
+
+    @post("/experiment/stop", body=experiments.STOP, example={"promote": False})
+    async def stop_experiment(request: Request) -> Response:
+        """End the running experiment. If it can't be promoted as asked, it goes on."""
+        body = await read_body(request, experiments.STOP, settings.max_body_bytes)
+        promote, only = bool(body.get("promote")), body.get("id")
+        _, report = await change(lambda: experiments.stop(settings, promote=promote, only=only))
+        return json_response(report)
