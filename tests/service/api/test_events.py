@@ -87,14 +87,16 @@ def test_events_are_counted_on_return_and_a_retry_counts_nothing(service, client
 
 def test_an_unknown_item_counts_once_it_is_registered_and_an_unknown_type_warns(service, client):
     before = counted(client)
-    (warning,) = record(client, event("di", "ink-to-come", event_type="Wish"))["warnings"]
-    assert "'Wish'" in warning
+    assert record(client, event("di", "ink-to-come", event_type="Wish"))["warnings"] == []
     assert counted(client) == before
     assert service.metric("tigon_unknown_item_events_total") == 1
     assert ask(client, user_id="di")["unknown_items"] == ["ink-to-come"]
     register(client, new_ink("ink-to-come"))
     wait_until(lambda: counted(client) == before + 1)
     assert not ask(client, user_id="di")["fallback"]
+    (warning,) = record(client, event("dee", event_type="Teleport"))["warnings"]
+    assert "'Teleport'" in warning
+    assert ask(client, user_id="dee")["fallback"]
 
 
 @pytest.mark.parametrize(
