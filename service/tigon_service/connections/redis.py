@@ -146,7 +146,7 @@ class RedisConnection:
                         raise self._lacks_replicas(node)
                 commands += [("WAIT", replicas, max(int(self._timeout * 500), 1))] * bool(replicas)
         pool = node.client.connection_pool
-        connection = pool.get_connection()
+        connection: Any = pool.get_connection()
 
         def release(interruption: object, *_: object) -> None:
             if interruption:  # its answers would go to the next caller

@@ -55,7 +55,7 @@ class Server:
 
 class SentinelGroup(Server):
     def __init__(self, sentinels: redis.Sentinel, name: str) -> None:
-        super().__init__(sentinels.master_for(name))  # type: ignore[no-untyped-call]
+        super().__init__(sentinels.master_for(name))
         self._sentinels, self._name = sentinels, name
 
     def replicas_needed(self, node: Node, has_had_replicas: bool) -> int:
