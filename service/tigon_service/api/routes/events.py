@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query, Request, Response
 
+from tigon_models.errors import RequestError
 from tigon_service.api.answers import (
     Erasure,
     EventsReceipt,
@@ -32,6 +33,10 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
     add = partial(routes.add, tags=["Events"], errors=(422,))
     checked_id = id_in_path("user_id", worker.settings.max_id_length)
 
+    item_field = Query(
+        min_length=1, max_length=worker.settings.max_id_length, description="Required."
+    )
+
     async def not_a_subpath(request: Request) -> None:
         is_subpath = request.scope["raw_path"].endswith((b"/merge", b"/events"))
         if is_subpath and "/" in request.path_params["user_id"]:
@@ -56,10 +61,17 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
 
     @add("DELETE", f"{_ONE_USER}/events", answer=Erasure)
     async def take_back(
+        request: Request,
         user_id: Annotated[str, Depends(checked_id)],
-        item_id: Annotated[str, Query(min_length=1, max_length=worker.settings.max_id_length)],
+        item_id: Annotated[str | None, item_field] = None,
     ) -> Response:
         """Remove a user's events of one item, such as a gift. Safe to retry."""
+        if not request.scope["raw_path"].endswith(b"/events"):  # the end of an ID, percent-encoded
+            if item_id is not None:
+                raise RequestError("item_id: unknown parameter; add /events to the path")
+            return await erase_user(f"{user_id}/events")
+        if item_id is None:
+            raise RequestError("item_id: required")
         erased = await worker.with_events(lambda store: store.take_back(user_id, item_id))
         return json_response({"user_id": user_id, "erased": erased})
 
