@@ -3,6 +3,8 @@
 from contextlib import closing
 from types import SimpleNamespace
 
+import numpy as np
+import polars as pl
 import pytest
 
 import tigon
@@ -11,6 +13,7 @@ from tests.support.processes import Service
 from tigon.known_users import store_users
 from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
+from tigon_offline.data.reading.grouping.coded import Coded
 from tigon_service.events.event import Event
 from tigon_service.events.stores.base import START
 from tigon_service.events.stores.urls import open_event_store
@@ -84,3 +87,9 @@ def test_a_trained_log_s_customers_are_known_or_else_serve_says_so(run_tigon, st
         assert recommender.recommend(user_id=user_id).fallback
     with Service(out) as service:  # on an empty store
         assert f"tigon events import {out} LOG" in service.log()
+
+
+def test_guests_have_a_rank_among_the_users():
+    """SciPy, which sorts by these ranks, writes outside its arrays for a negative one."""
+    ids, ranks = Coded(pl.Series(["b", None, "a"]), np.array([0, 1, 2, 1])).ranks()
+    assert (ids.to_list(), ranks.tolist()) == ([None, "a", "b"], [2, 0, 1, 0])

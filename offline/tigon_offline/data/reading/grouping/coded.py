@@ -68,7 +68,7 @@ class Coded:
         numbers = _whole_numbers(ids)
         order = codes.take((ids if numbers is None else numbers).arg_sort().to_numpy())
         ranked = self.ids.gather(order)
-        first = ranked.ne_missing(ranked.shift())
+        first = ranked.is_first_distinct()  # a guest's null too, or its rank would be -1
         ranks = np.zeros(len(self.ids), dtype=np.int32)
         ranks[order] = np.cumsum(first.to_numpy()) - 1
         return ranked.filter(first), ranks.take(self.codes)
