@@ -126,7 +126,7 @@ def _batches(table: pl.DataFrame, together: Sequence[pl.Expr], size: int) -> Ite
     while start < len(rows):
         stop = int(np.searchsorted(groups, groups[min(start + size, len(rows)) - 1], "right"))
         yield [
-            Event._make((*row[:-2], orjson.loads(row[-2]), row[-1]) if row[-2] else row)
-            for row in rows[start:stop].iter_rows()
+            event._replace(context=orjson.loads(str(event.context))) if event.context else event
+            for event in map(Event._make, rows[start:stop].iter_rows())
         ]
         start = stop

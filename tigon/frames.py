@@ -14,11 +14,31 @@ OPTIONAL = (*EVENT_COLUMNS, "user_id", "recommendation_id", "event_id", "context
 
 def plain_events(events: Any, columns: Iterable[str]) -> Any:
     """Of a frame, read the required and these `columns`. What is no list stays as it is."""
-    if hasattr(events, "columns"):
-        names = list(events.columns)
-        cells = {it: events[it].to_list() for it in (*REQUIRED, *columns) if names.count(it) == 1}
-        events = ({name: it[row] for name, it in cells.items()} for row in range(len(events)))
+    events = _rows(events, (*REQUIRED, *columns))
     return list(map(_event, events)) if isinstance(events, Iterable) else events
+
+
+def plain_lists(lists: Any) -> Any:
+    """Read shown lists likewise."""
+    lists = _rows(lists, ("user_id", "timestamp", "item_ids", "placement", "context"))
+    return list(map(_shown_list, lists)) if isinstance(lists, Iterable) else lists
+
+
+def _rows(table: Any, columns: Iterable[str]) -> Any:
+    if not hasattr(table, "columns"):
+        return table
+    names = list(table.columns)
+    cells = {name: table[name].to_list() for name in columns if names.count(name) == 1}
+    return ({name: it[row] for name, it in cells.items()} for row in range(len(table)))
+
+
+def _shown_list(row: Any) -> Any:
+    if not isinstance(row, Mapping):
+        return row
+    fields = {name: _cell(value) for name, value in row.items()}
+    if isinstance(item_ids := fields.get("item_ids"), list | tuple | np.ndarray):
+        fields["item_ids"] = list(map(plain, item_ids))
+    return fields
 
 
 def _event(row: Any) -> Any:

@@ -11,6 +11,7 @@ from tigon.event_tables import user_batches
 from tigon_models.bundle.manifest import Manifest
 from tigon_models.errors import InputError
 from tigon_models.guests import is_guest
+from tigon_models.kinds import Kind
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.event_table import event_table
 from tigon_offline.data.reading.events import read_events
@@ -50,7 +51,8 @@ def store_users(
     try:
         with closing(SqliteEventStore(path, settings)) as store:
             for batch in user_batches(table, _EVENTS_AT_ONCE):
-                new = store.add_log(batch, manifest.events.ties, kinds)
+                acts = [it for it in batch if kinds.of_type(it.event_type) != Kind.IMPRESSION]
+                new = store.add_log(acts, manifest.events.ties, kinds)
                 added, dropped = added + sum(new), dropped + new.dropped
     except StoreError as error:
         return f"The log's users are not all stored, since {error}. To store them:  {command}"

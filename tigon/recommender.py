@@ -12,7 +12,7 @@ from typing import Any, Self
 from pydantic import TypeAdapter, ValidationError
 
 from tigon.extras import naming_missing_extras
-from tigon.frames import OPTIONAL, plain, plain_events
+from tigon.frames import OPTIONAL, plain, plain_events, plain_lists
 from tigon.running_experiment import RunningExperiment
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
@@ -25,6 +25,7 @@ from tigon_service.api.bodies import first_errors
 from tigon_service.api.experiments import start, stop
 from tigon_service.api.queries import events_of, question_of, treated
 from tigon_service.api.schemas import build_schemas
+from tigon_service.api.shown_lists import show_list
 from tigon_service.connections.urls import default_store_path
 from tigon_service.errors import StoreError
 from tigon_service.events.feed import EventFeed, Receipt
@@ -36,6 +37,8 @@ from tigon_service.results.ledger import Ledger
 from tigon_service.results.placements import DAYS, Results, read_results, results_csv
 from tigon_service.results.report import LIFT, Report
 from tigon_service.serving.background import Background
+from tigon_service.serving.pages import Pages
+from tigon_service.serving.questions import Question
 from tigon_service.serving.tracker import Tracker
 from tigon_service.settings import RequestLimits, Settings, read_settings
 
@@ -155,25 +158,38 @@ class Recommender:
         body = _checked(schema, {"user_id": plain(user_id), **fields})
         question = question_of(body)
         warnings = history_warnings(question.query, self.ranker.bundle.manifest.events)
-        arm = None
-        if user_id is not None:
-            stored, experiment = None, self._experiment.get()
-            with suppress(StoreError):  # the answer warns of it
-                self.feed.reads_memberships = experiment is not None
-                (stored,) = self.feed.histories([body["user_id"]])
-            if experiment and (arm := assign(experiment, body["user_id"], question.query, stored)):
+        if user_id is None:
+            answer = self.served(question.ask(self.ranker), question.query)
+        else:
+            answer = self._answer_user(body["user_id"], question, warnings)
+        answer.warnings += warnings
+        return answer
+
+    def _answer_user(self, user_id: str, question: Question, warnings: list[str]) -> Recommendation:
+        feed, experiment = self.feed, self._experiment.get()
+        arm = stored = lists = None
+        with Pages(feed.recorder) as pages:
+            ask = pages.ask(0, user_id, question.query)
+            with suppress(StoreError):  # the answer warns of a missing history
+                feed.reads_memberships = experiment is not None
+                (stored,) = feed.histories([user_id], [ask])
+                lists = None if stored is None else stored.lists
+                if lists and feed.recorder.is_awaited(lists):
+                    lists = feed.recorder.settled({user_id: lists})[user_id]
+            if experiment and (arm := assign(experiment, user_id, question.query, stored)):
                 question = treated(question, arm)
             warnings += join_history(question.query, stored)
-        answer = question.ask(self.ranker)
-        answer.warnings += warnings
-        self._ledger.serve(answer, question.query.placement, arm)
+            pages.join(0, question, lists)
+            answer = question.ask(self.ranker)
+            self._ledger.serve(answer, question.query, arm)
+            pages.note([question], [answer])
         if arm is not None and not self._follows:  # no thread lets go of the newcomers' histories
             self._ledger.newcomers.summarise(self.ranker.bundle.manifest.events.kinds)
         return answer
 
     def served(self, answer: Recommendation, selection: Selection) -> Recommendation:
         """Give a list that came from `ranker` its ID, and count it for its placement."""
-        self._ledger.serve(answer, selection.placement)
+        self._ledger.serve(answer, selection)
         return answer
 
     def query(self, history: Any, **fields: Any) -> Query:
@@ -212,6 +228,16 @@ class Recommender:
         body = _checked(self._schemas.events, {"events": plain_events(events, OPTIONAL)})
         checked = events_of(body)
         return self._opened().record(checked, self.ranker)
+
+    def record_shown(self, lists: Any) -> Receipt:
+        """Remember mappings, or a data frame's rows, with the fields of `POST /shown`."""
+        body = _checked(self._schemas.shown, {"lists": plain_lists(lists)})
+        return self._opened().record_lists(body["lists"])
+
+    def shown_lists(self, user_id: str | int) -> list[dict[str, Any]]:
+        """Return the lists that are remembered of a user, oldest first."""
+        user_id = self._user(user_id)
+        return list(map(show_list, self._opened().lists_of(user_id)))
 
     def results(self, days: int = DAYS, placement: str | None = None) -> Results:
         """Return what the last days' lists earned, as `GET /results` does."""

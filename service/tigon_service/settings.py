@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationErr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tigon_models.errors import InputError
+from tigon_models.timestamps import DAY
 
 DEFAULT_PORT = 8000
 
@@ -122,6 +123,15 @@ class Settings(RequestLimits):
     def retention_cutoff(self) -> int:
         """Events that arrived at this Unix time or before it have expired."""
         return int(time.time() - timedelta(days=self.event_retention_days).total_seconds())
+
+    def shown_cutoff(self) -> int:
+        """Lists that arrived at this Unix time in microseconds, or before it, have expired."""
+        return int((time.time() - self.shown_retention_days * DAY) * 10**6)
+
+    @property
+    def shown_patience(self) -> float:
+        """How long a list that another worker has served is waited for, in seconds."""
+        return 1 + self.store_timeout_seconds
 
     def check_exposure(self) -> None:
         """Refuse to let a network change the catalogue by accident."""

@@ -30,6 +30,8 @@ def import_events(
     from tigon_offline.data.reading.events import read_events
     from tigon_offline.data.reading.findings import Findings, count_of
     from tigon_offline.data.reading.grouping.baskets import choose_ties
+    from tigon_service.events.impressions import append_events
+    from tigon_service.events.recorder import Recorder
     from tigon_service.results.credits import attribute
 
     options = build_config({f"input.{key}": value for key, value in input_settings.items()}).input
@@ -43,9 +45,10 @@ def import_events(
         events = event_tables.with_merges_and_erasures(event_table(read), target, findings)
         for remark in [*(f"Skipped {each}" for each in findings.skipped), *findings.warnings]:
             typer.echo(remark, err=True)
+        recorder = Recorder(target.shown, settings.shown_patience)
         for batch in event_tables.event_batches(event_tables.without_stored(events, target)):
-            found = attribute(batch, target, settings, kinds)
-            new = target.append(batch, ties, found.for_store(), kinds)
+            found = attribute(batch, target, recorder, settings, kinds)
+            new = append_events(target, found.events, ties, found.for_store(), kinds)
             recorded += sum(new)
             dropped, uncounted = dropped + new.dropped, uncounted + new.uncounted
             uncredited += sum(map(len, found.refused.values()))

@@ -1,8 +1,10 @@
 """`tigon recommend`."""
 
 import json
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +16,7 @@ from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
     from tigon.recommender import Recommender
-    from tigon_models.query import Query
+    from tigon_models.query import Query, Recommendation
 
 _USERS_AT_ONCE = 64
 
@@ -63,6 +65,14 @@ def recommend(
     boost: Annotated[str | None, _json_option("--boost")] = None,
     pin: Annotated[str | None, _json_option("--pin")] = None,
     max_per: Annotated[str | None, _json_option("--max-per")] = None,
+    candidates: Annotated[str | None, _json_option("--candidates")] = None,
+    candidates_ranked: Annotated[
+        bool, typer.Option("--candidates-ranked", help="The candidates come best first.")
+    ] = False,
+    context: Annotated[str | None, _json_option("--context")] = None,
+    shown: Annotated[
+        bool, typer.Option("--shown", help="Remember the lists as shown to their users.")
+    ] = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the columns reason and reason_item_id.")
     ] = False,
@@ -95,6 +105,7 @@ def recommend(
     if out.suffix.lower() not in (".csv", ".parquet") or not out.parent.is_dir():
         raise InputError(f"--out {out}: must be a .csv or .parquet file in a folder that exists")
     rules = _parsed(filter=conditions, boost=boost, pin=pin, max_per=max_per)
+    rules |= _parsed(candidates=candidates, context=context)
     personal = {"mode": mode, "predict": predict, "exclude_seen": exclude_seen}
     limits = {"max_seen": max_seen, "exclude_bought_days": exclude_bought_days}
     if events and users:
@@ -103,6 +114,8 @@ def recommend(
         raise InputError(
             "--together: takes no log, --mode, --predict or --only-seen, and one --user at most"
         )
+    if together and shown:
+        raise InputError("--shown: needs a list for each user; leave out --together")
     shape = {"k": k, "offset": offset, "explain": explain, "placement": placement, "now": now}
     refuse_overwriting("--out", out, events)
     reporter, settings = Reporter(), read_settings(model_dir=model_dir, store=store)
@@ -110,8 +123,9 @@ def recommend(
         require_store(settings)
     with Recommender.load(model_dir, store=store, follow=False) as recommender:
         template = recommender.query(
-            [], only_seen=only_seen, **shape, **rules, **personal, **limits
-        )
+            [], only_seen=only_seen, candidates_ranked=candidates_ranked, **shape, **rules,
+            **personal, **limits,
+        )  # fmt: skip
         ranker, key = recommender.ranker, "for_item_id" if together else "user_id"
         if together:
             keys = ranker.catalogue.listed_ids()
@@ -136,9 +150,11 @@ def recommend(
             if recommender.has_store:
                 queries = _with_stored_events(recommender, keys, queries)
             lists = (answer for answer in answers(ranker, queries))
-        if placement:
+        if placement or shown:
             recommender.feed.check()  # where they are counted
             lists = (recommender.served(answer, template) for answer in lists)
+        if shown:
+            lists = _remembered(recommender, keys, lists, template)
         with reporter.stage("Recommending") as advance:
             result = list_table(key, keys, lists, template, advance)
     id_columns = [name for name in result.lists.columns if name.endswith("_id")]
@@ -179,10 +195,36 @@ def _with_stored_events(
     """A file of lists has no place for a warning, so a store that fails ends the command."""
     from tigon_service.errors import StoreError
     from tigon_service.events.joining import join_history
+    from tigon_service.events.showing import Ask
 
     for start in range(0, len(user_ids), _USERS_AT_ONCE):
-        for stored in recommender.feed.histories(user_ids[start : start + _USERS_AT_ONCE]):
+        part = user_ids[start : start + _USERS_AT_ONCE]
+        for stored in recommender.feed.histories(part, [Ask()] * len(part)):
             if stored is None:
                 raise StoreError("a node of the store is down, so some histories can't be read")
             join_history(query := next(queries), stored)
+            query.shown_lists = stored.lists.newest if stored.lists else ()
             yield query
+
+
+def _remembered(
+    recommender: "Recommender",
+    user_ids: list[str],
+    lists: Iterator["Recommendation"],
+    query: "Query",
+) -> Generator["Recommendation", None, None]:
+    from tigon_models.guests import is_guest
+    from tigon_service.events.stores.shown import Write, add_durably
+    from tigon_service.serving.pages import rules_checksum, showing_of
+    from tigon_service.serving.questions import Question
+
+    rules, owned = rules_checksum(Question(query)), zip(user_ids, lists, strict=True)
+    while part := list(islice(owned, _USERS_AT_ONCE)):
+        stamp = time.time_ns() // 1000
+        writes = [
+            Write(user_id, showing_of(query, answer, rules, stamp, stamp))
+            for user_id, answer in part
+            if answer.items and not is_guest(user_id)
+        ]
+        add_durably(recommender.feed.store.shown, writes)
+        yield from (answer for _, answer in part)

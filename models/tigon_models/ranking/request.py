@@ -16,6 +16,7 @@ from tigon_models.errors import RequestError
 from tigon_models.kinds import Kind
 from tigon_models.query import Mode, Query, Selection
 from tigon_models.ranking.cart import cart_history
+from tigon_models.ranking.continuation import Continuation
 from tigon_models.ranking.history import History, kinds_of_types, read_history
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.rules import Rules, read_rules
@@ -48,6 +49,7 @@ class Constraints:
     seen: Ints = field(default_factory=lambda: NO_INTS)  # the user's own items
     bought: Ints = field(default_factory=lambda: NO_INTS)  # those that they bought and kept
     max_seen: int | None = None
+    continuation: Continuation | None = None  # then `selection` is that of its open positions
 
     @property
     def pool(self) -> int:
@@ -144,6 +146,9 @@ def _read_constraints(
     wanted = selection.filter
     eligible = catalogue.eligible(parse_filter(wanted, catalogue.kinds, now) if wanted else ())
     eligible.exclude(without)
+    if user is not None:
+        eligible.exclude(user.standing.ruled_out)
+    continuation = Continuation(selection, catalogue, eligible) if selection.given else None
     only = None
     if query is not None:
         _check_history_rules(query)
@@ -174,6 +179,10 @@ def _read_constraints(
         constraints.max_seen = query.max_seen
         if query.exclude_bought_days and len(user.rows) and not _tells_purchases(query, model):
             constraints.rules.warnings.append(NO_PURCHASES)
+    if continuation is not None:
+        constraints.continuation = continuation
+        constraints.selection = continuation.open_selection(selection)
+        constraints.rules.pins = continuation.open_pins(constraints.rules.pins)
     return constraints
 
 
@@ -188,7 +197,6 @@ def _check_history_rules(query: Query) -> None:
 
 def _excluded_for(query: Query, user: History, model: Model, now: int) -> Iterator[Ints]:
     standing, excludes_seen = user.standing, query.exclude_seen
-    yield standing.ruled_out
     if excludes_seen is None:
         excludes_seen = model.manifest.defaults.exclude_seen and not query.only_seen
     if excludes_seen or query.max_seen == 0:

@@ -19,14 +19,17 @@ _PUBLIC = frozenset(
     {"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard", "/"}
 )
 _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar", "/together"})
+_RECORDING_POSTS = frozenset({"/events", "/shown"})
+_ABOUT_USERS = ("/users/", "/shown")
 
 
 def need(method: str, path: str) -> Need:
     """Classify a request. A route that nobody thought of here is guarded, not open."""
     if path in _READING_POSTS:
         return "read"  # its route asks for "user" too, if the body names one
-    is_about_user = path.startswith("/users/")
-    if method == "POST" and (path == "/events" or (is_about_user and path.endswith("/merge"))):
+    is_about_user = path.startswith(_ABOUT_USERS)
+    is_merge = is_about_user and path.endswith("/merge")
+    if method == "POST" and (path in _RECORDING_POSTS or is_merge):
         return "user"
     if is_about_user or method not in ("GET", "HEAD", "OPTIONS"):
         return "write"
@@ -45,7 +48,7 @@ class Access:
             return
         if self._api_key is None and self._admin_key is None:
             self._check_origin(headers)
-            if needed == "user" or path.startswith("/users/"):
+            if needed == "user" or path.startswith(_ABOUT_USERS):
                 self._check_host(headers)
             return
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")

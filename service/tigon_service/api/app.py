@@ -20,6 +20,7 @@ from tigon_service.api.routes.items import add_item_routes
 from tigon_service.api.routes.operations import add_operation_routes
 from tigon_service.api.routes.ranking import add_ranking_routes
 from tigon_service.api.routes.results import add_result_routes
+from tigon_service.api.routes.shown import add_shown_routes
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.spec import Routes
 from tigon_service.dashboard.routes import add_dashboard_routes
@@ -54,6 +55,7 @@ def create_app(worker: Worker, on_started: Callable[[], None] = lambda: None) ->
     access = Access(worker.settings)
     direct = add_ranking_routes(routes, worker, schemas, access)
     direct |= add_event_routes(routes, worker, schemas)
+    direct |= add_shown_routes(routes, worker, schemas)
     add_item_routes(routes, worker, schemas)
     add_result_routes(routes, worker)
     add_operation_routes(routes, worker)

@@ -23,6 +23,7 @@ _NAMED_FIELDS = 3
 _LIMITS = {
     "history": "MAX_HISTORY",
     "events": "MAX_EVENTS",
+    "lists": "MAX_SHOWN_LISTS",
     "requests": "MAX_BATCH_REQUESTS",
     "items": "MAX_ITEMS",
     "exclude": "MAX_IDS",
@@ -104,7 +105,8 @@ def invalid(problem: ErrorDetails) -> RequestError:
             reason = "unknown field; /docs lists the fields"
         case "too_long":
             reason = f"at most {context['max_length']} entries; send fewer at a time"
-            if setting := _LIMITS.get(field.rpartition(".")[2]):
+            is_shown = field.startswith("lists[")
+            if setting := "MAX_SHOWN_ITEMS" if is_shown else _LIMITS.get(field.rpartition(".")[2]):
                 reason += f", or raise TIGON_{setting}"
         case _:
             reason = problem["msg"].replace("Input should", "must")

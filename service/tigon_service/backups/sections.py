@@ -15,10 +15,12 @@ from tigon_models.bundle.manifest import EventScheme
 from tigon_service.backups.file import Backup, Block, read_backup
 from tigon_service.backups.results import Table, read_tables, restore_tables
 from tigon_service.events.event import Event
+from tigon_service.events.showing import Showing
 from tigon_service.events.stores.appending import user_hashes
 from tigon_service.events.stores.base import EventStore, user_digest
 from tigon_service.events.stores.merges import Link
 from tigon_service.events.stores.participants import Participant, enrol
+from tigon_service.events.stores.shown import Added, Write, add_durably
 from tigon_service.events.stores.tallies import Exposure, TallyBatch
 
 _ROWS_A_LINE = 1_000
@@ -66,6 +68,12 @@ def _restore_events(target: Target, events: Sequence[Event]) -> int:
     return sum(target.store.append(events, target.scheme.ties, None, target.scheme.kinds))
 
 
+def _restore_lists(target: Target, showings: Sequence[Showing]) -> int:
+    """The store leaves erased users' lists out by itself."""
+    writes = [Write(showing.user_id, showing) for showing in showings]
+    return add_durably(target.store.shown, writes).count(Added.NEW)
+
+
 def _read_exposures(store: EventStore, _: str) -> Iterator[tuple[str, int, int, int]]:
     for experiment in store.tallies.experiments():
         level = store.tallies.sample(experiment).level
@@ -95,6 +103,11 @@ SECTIONS = {
         lambda target, rows: target.store.add_merges(dict(rows)),
     ),
     "events": Section(Event, _read_events, _restore_events),
+    "shown": Section(
+        Showing,
+        lambda store, _: (each._asdict() for block in store.shown.scan() for each in block),
+        _restore_lists,
+    ),
     "results": Section(
         Table,
         lambda store, store_id: read_tables(store.tallies, store_id),

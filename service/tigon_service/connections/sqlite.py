@@ -59,9 +59,17 @@ class SqliteFile:
             yield self._begin("DEFERRED")
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._writers_turn(), self._connection_lock, self._connection:
-            yield self._begin("IMMEDIATE")
+    def writing(self, *, durably: bool = True) -> Iterator[sqlite3.Connection]:
+        """A power cut may undo a write that isn't durable, though it damages nothing."""
+        with self._writers_turn(), self._connection_lock:
+            if not durably:
+                self._connection.execute("PRAGMA synchronous = NORMAL")
+            try:
+                with self._connection:
+                    yield self._begin("IMMEDIATE")
+            finally:
+                if not durably:
+                    self._connection.execute("PRAGMA synchronous = FULL")
 
     def deleting(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run a transaction that must get through on a full disk too."""
@@ -104,7 +112,7 @@ class SqliteFile:
         """SQLite gives its other files this one's mode. Earlier releases left all readable."""
         if not self._path.exists():  # closing a file that is in use would drop SQLite's locks
             self._path.touch(_OWNER_ONLY)
-        for suffix in ("", "-wal", "-shm", ".lock", ".reserve"):
+        for suffix in ("", "-wal", "-shm", ".lock", ".reserve", ".pending"):
             with suppress(OSError):  # not there, on a read-only mount, or another user's
                 file = Path(f"{self._path}{suffix}")
                 if file.is_file() and (mode := file.stat().st_mode) & 0o077:

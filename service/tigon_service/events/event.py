@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tigon_models.kinds import EventKinds, Kinds
+from tigon_service.events.showing import StoredLists
 
 
 class Event(NamedTuple):
@@ -22,11 +23,17 @@ class Event(NamedTuple):
     rating: float | None = None
     context: Mapping[str, str] | None = None
     copy: int = 0  # set by the store: how many lines of its call had its identity before it
+    joined_id: str | None = None  # for a purchase that quotes no list: the one it is credited to
 
     @property
     def folded_type(self) -> str:
         """The type as models and identities compare it; empty for none."""
         return (self.event_type or "").casefold()
+
+    @property
+    def list_id(self) -> str | None:
+        """The ID of the list that it is credited to."""
+        return self.recommendation_id or self.joined_id
 
     @property
     def is_return(self) -> bool:
@@ -70,6 +77,7 @@ class StoredHistory(NamedTuple):
     order_ids: Sequence[str | None] | None = None
     ratings: Sequence[float | None] | None = None
     membership: Membership | None = None  # no column, and only there if it was asked for
+    lists: StoredLists | None = None  # likewise
 
     @classmethod
     def of(cls, item_ids: Sequence[str], timestamps: Sequence[int], *others: Sequence[Any]) -> Self:

@@ -16,6 +16,9 @@ from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.follower import Follower
+from tigon_service.events.impressions import append_events
+from tigon_service.events.recorder import Recorder
+from tigon_service.events.showing import Ask
 from tigon_service.events.snapshots import MARKS_NAME, Mark, encode_marks
 from tigon_service.events.stores.base import Appended, EventStore
 from tigon_service.events.stores.tallies import Credits
@@ -42,6 +45,7 @@ class EventFeed:
 
     def __init__(self, store: EventStore, settings: Settings) -> None:
         self.store = store
+        self.recorder = Recorder(store.shown, settings.shown_patience)
         self.failure: StoreError | None = None
         self.reads_memberships = False  # while an experiment runs
         self.on_gap: Callable[[str], None] = lambda reason: None
@@ -111,7 +115,7 @@ class EventFeed:
             return Appended()
         self.check()
         ties = self._followers[0].ranker.bundle.manifest.events.ties
-        appended = self.store.append(events, ties, credits, self.kinds)
+        appended = append_events(self.store, events, ties, credits, self.kinds)
         self.on_left_out("erased", appended.erased)
         self.on_left_out("user_limit", appended.dropped)
         self.on_left_out("hourly_repeats", appended.uncounted)
@@ -127,10 +131,16 @@ class EventFeed:
             warnings.append(_NOT_COUNTED_YET)
         return Receipt(sum(appended), appended.duplicates, warnings)
 
-    def histories(self, user_ids: Sequence[str]) -> list[StoredHistory | None]:
+    def count_stored(self) -> None:
+        """Count what the store has by now, unless a backlog takes too long."""
+        self._count_up_to(time.monotonic())
+
+    def histories(
+        self, user_ids: Sequence[str], asks: Sequence[Ask] = ()
+    ) -> list[StoredHistory | None]:
         """A history is None while the Cluster's node that holds it is down."""
         with self._reading():
-            return self.store.histories(user_ids, self.reads_memberships)
+            return self.store.histories(user_ids, self.reads_memberships, asks)
 
     def warn_of_missing_users(self) -> None:
         """Say so if the store lacks most of the users that the model was trained on."""

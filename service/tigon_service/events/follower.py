@@ -232,9 +232,10 @@ class Follower:
                 self._changed.values[items] = True
 
     def _numbered(self, entries: Sequence[StreamEntry]) -> CountedEvents:
-        _, negative, timestamps, item_ids, types, windows, in_session, people, is_order, ratings = (
-            zip(*entries, strict=True)
+        _, negative, timestamps, item_ids, types, windows, in_session, *rest = zip(
+            *entries, strict=True
         )
+        people, is_order, ratings, _ = rest
         table, named = (
             self.ranker.bundle.manifest.events.kinds,
             list(zip(types, is_order, strict=True)),

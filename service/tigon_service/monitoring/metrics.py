@@ -67,6 +67,9 @@ class Metrics:
         self.left_out_events = counter(
             "tigon_left_out_events", "Events that a limit or an erasure left out", "reason"
         )
+        self.left_out_lists = counter(
+            "tigon_left_out_lists", "Lists that were served, and had no room to wait for the store"
+        )
         self.unknown_item_events = counter(
             "tigon_unknown_item_events", "Events received for items that the catalogue lacks"
         )
@@ -76,7 +79,7 @@ class Metrics:
         by_list = "placement", "version"
         self.lists = cache(counter("tigon_lists", "Lists served", *by_list).labels)
         self.credited_events = cache(
-            counter("tigon_credited_events", "Events that quote a list", *by_list, "kind").labels
+            counter("tigon_credited_events", "Events credited to a list", *by_list, "kind").labels
         )
         self.credited_value = cache(
             counter("tigon_credited_value", "Their value", *by_list, "kind").labels

@@ -8,12 +8,15 @@ from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import experiment_ids
 from tigon_models.kinds import EventKinds, Kind
 from tigon_service.events.event import Event
+from tigon_service.events.recorder import Recorder
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.tallies import Credits, Tallies
 from tigon_service.results.ids import Origin, parse_id
+from tigon_service.results.joining import lists_of
 from tigon_service.results.returns import kind_of, order_of, with_purchases
 from tigon_service.results.tables import (
     OWN_PLACEMENTS,
+    REPORTED,
     day_table,
     increments,
     today,
@@ -38,6 +41,7 @@ class Credit(NamedTuple):
 
 
 class Attribution(NamedTuple):
+    events: list[Event]  # as they are to be stored
     credits: dict[int, Credit]  # by the event's position in its call
     refused: dict[str, list[int]]  # positions, by what is wrong with their IDs
 
@@ -59,19 +63,27 @@ class Attribution(NamedTuple):
 
 
 def attribute(
-    events: Sequence[Event], store: EventStore, settings: Settings, kinds: EventKinds
+    events: Sequence[Event],
+    store: EventStore,
+    recorder: Recorder,
+    settings: Settings,
+    kinds: EventKinds,
 ) -> Attribution:
-    """Reads the store only for orders, returns, and versions that the model directory lacks."""
-    completed = with_purchases(events, store, kinds)
-    quoted = {event.recommendation_id for event in completed}
-    origins = {text: parse_id(text) for text in quoted if text}
+    """Credit each event to the list that it quotes, or else to the one that showed its item."""
+    joined, found = list(events), Attribution(list(events), {}, defaultdict(list))
+    for position, list_id in lists_of(events, recorder, kinds).items():
+        joined[position] = events[position]._replace(joined_id=list_id)
+        if kind_of(events[position], kinds) is Kind.PURCHASE:  # a return will need it
+            found.events[position] = joined[position]
+    completed = with_purchases(joined, store, kinds)
+    origins = {text: parse_id(text) for text in {event.list_id for event in completed} if text}
     parsed = {each for each in origins.values() if each and each.placement not in OWN_PLACEMENTS}
-    faults = _faults(parsed, store.tallies, settings)
-    found = Attribution({}, defaultdict(list))
+    doubted = {each for each in parsed if each.version != REPORTED}
+    faults = _faults(doubted, store.tallies, settings)
     for position, event in enumerate(completed):
-        if not event.recommendation_id:
+        if not event.list_id:
             continue
-        if (origin := origins[event.recommendation_id]) is None or origin in faults:
+        if (origin := origins[event.list_id]) is None or origin in faults:
             if events[position].recommendation_id:  # not for one taken from its purchase
                 cause = faults[origin] if origin else "not an ID that Tigon made, or not all of it"
                 found.refused[cause].append(position)
@@ -90,7 +102,7 @@ def _open_orders(
     counted = {
         order_of(event)
         for event in (store.events_under(buyers) if buyers else ())
-        if (origin := parse_id(event.recommendation_id or ""))
+        if (origin := parse_id(event.list_id or ""))
         and origin.placement not in OWN_PLACEMENTS
         and kind_of(event, kinds) is Kind.PURCHASE
     }

@@ -45,7 +45,7 @@ def assign(
     account_id, joined, arm = stored.membership or Membership(user_id)
     if is_new := joined != experiment.id:
         arm = int(experiment.in_variant(account_id))
-    is_counted = query.placement not in OWN_PLACEMENTS
+    is_counted = query.shown and query.placement not in OWN_PLACEMENTS
     now = int(time.time())
     asked_at = now if query.now is None else min(query.now, now)
     return Assignment(experiment, arm, account_id, is_counted, asked_at, stored if is_new else None)

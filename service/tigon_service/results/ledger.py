@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from itertools import count
 
-from tigon_models.query import Recommendation
+from tigon_models.query import Recommendation, Selection
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
@@ -23,6 +23,7 @@ from tigon_service.results.tables import (
     NO_PLACEMENT,
     OTHER_PLACEMENT,
     OWN_PLACEMENTS,
+    REPORTED,
     increments,
     today,
 )
@@ -51,20 +52,16 @@ class Ledger:
         self.newcomers = Newcomers()
 
     def serve(
-        self, answer: Recommendation, placement: str | None, assignment: Assignment | None = None
+        self, answer: Recommendation, selection: Selection, assignment: Assignment | None = None
     ) -> None:
-        """Give an answer its ID, and count it. A holdout's is emptied."""
+        """Give an answer its ID, and count it if it is shown. A holdout's is emptied."""
         if assignment is not None and assignment.treatment == "holdout":
             answer.items, answer.fallback, answer.holdout = [], False, True
-        version, name = answer.model_version, placement or NO_PLACEMENT
+        version, name = answer.model_version, selection.placement or NO_PLACEMENT
         if name in OWN_PLACEMENTS:
             answer.recommendation_id = make_id(Origin(version, name, today()))
             return
-        if answer.holdout:
-            name = NO_LIST
-        elif name not in self._placements and (fault := self._admit(name)):
-            answer.warnings.append(f"placement: {fault}, so it counts as {OTHER_PLACEMENT!r}")
-            name = OTHER_PLACEMENT
+        name = NO_LIST if answer.holdout else self._counted_as(name, answer.warnings)
         origin, exposure = Origin(version, name, today()), None
         if assignment is not None and assignment.is_counted:
             experiment, arm, user_id, *_ = assignment
@@ -75,6 +72,8 @@ class Ledger:
             if experiment.format == 1:  # it goes on counting its users as it began to
                 exposure = Exposure(experiment.id, arm, user_hash)
         answer.recommendation_id = make_id(origin)
+        if not selection.shown:
+            return
         with self._noting:
             self._lists[origin] += 1
             if exposure is not None and len(self._exposures) < MAX_WAITING_USERS:
@@ -82,10 +81,19 @@ class Ledger:
         if self._metrics is not None and not answer.holdout:
             self._metrics.lists(name, version).inc()
 
+    def origin_of_reported(self, placement: str | None, warnings: list[str]) -> Origin:
+        """Return what a site's own list counts as."""
+        return Origin(REPORTED, self._counted_as(placement or NO_PLACEMENT, warnings), today())
+
+    def count(self, origin: Origin) -> None:
+        """Count a site's own list."""
+        with self._noting:
+            self._lists[origin] += 1
+
     def record(self, feed: EventFeed, events: Sequence[Event]) -> Receipt:
-        """Store and count events, and credit the new ones to the lists that they quote."""
-        found = attribute(events, feed.store, self._settings, feed.kinds)
-        new = feed.append(events, found.for_store())
+        """Store and count events, and credit the new ones to the lists that led to them."""
+        found = attribute(events, feed.store, feed.recorder, self._settings, feed.kinds)
+        new = feed.append(found.events, found.for_store())
         if (metrics := self._metrics) is not None:
             for place, credit in found.credits.items():
                 if new[place]:
@@ -124,6 +132,12 @@ class Ledger:
         while self._unsent:
             tallies.add(self._unsent[0])
             self._unsent.popleft()
+
+    def _counted_as(self, name: str, warnings: list[str]) -> str:
+        if name not in self._placements and (fault := self._admit(name)):
+            warnings.append(f"placement: {fault}, so it counts as {OTHER_PLACEMENT!r}")
+            return OTHER_PLACEMENT
+        return name
 
     def _admit(self, name: str) -> str | None:
         """Let a name be a label from now on, or return why not."""

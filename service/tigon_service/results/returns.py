@@ -50,6 +50,7 @@ def with_purchases(events: Sequence[Event], store: EventStore, kinds: EventKinds
                 own = events[position]
                 completed[position] = own._replace(
                     recommendation_id=own.recommendation_id or purchase.recommendation_id,
+                    joined_id=purchase.joined_id,
                     value=own.value or share * (purchase.value or 0),
                 )
     return completed

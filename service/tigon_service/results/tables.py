@@ -23,6 +23,7 @@ NO_PLACEMENT, OTHER_PLACEMENT = "none", "other"
 # The dashboard's lists, and its test traffic. No customer sees them, so they are never counted.
 OWN_PLACEMENTS = (DASHBOARD_PLACEMENT, "tigon-test-traffic")
 NO_LIST = ""  # a holdout's placement: its empty answers count only in its experiment
+REPORTED = "reported"  # in place of a version, for the lists that a site made itself
 EXPERIMENTS_TABLE = "tested"
 RATES = {f"{measure}_per_list": measure for measure in ("clicks", "purchases", "value")}
 

@@ -62,5 +62,5 @@ class Arms:
         if len(lists) == len(answers):  # one error refuses the whole request
             check(lists)
             for place, (question, answer) in enumerate(zip(questions, lists, strict=True)):
-                self._ledger.serve(answer, question.query.placement, assigned.get(place))
+                self._ledger.serve(answer, question.query, assigned.get(place))
         return answers

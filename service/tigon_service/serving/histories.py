@@ -10,12 +10,14 @@ from time import perf_counter
 from tigon_service.errors import StoreError
 from tigon_service.events.event import StoredHistory
 from tigon_service.events.feed import EventFeed
+from tigon_service.events.showing import Ask
 from tigon_service.monitoring.metrics import Metrics
 
 USERS_AT_ONCE = 16
 READER_THREADS = 3 * USERS_AT_ONCE  # all but one are for reads that are overdue
+_NEWEST_LISTS = Ask()
 
-_Asked = tuple[str, asyncio.Future[StoredHistory | None]]
+_Asked = tuple[tuple[str, Ask], asyncio.Future[StoredHistory | None]]
 _Outcome = Sequence[StoredHistory | None] | Exception
 
 
@@ -37,10 +39,10 @@ class HistoryReader:
         self._draining: asyncio.Task[None] | None = None
         self._overdue = 0  # reads, since one last ended
 
-    def read(self, user_id: str) -> asyncio.Future[StoredHistory | None]:
+    def read(self, user_id: str, ask: Ask = _NEWEST_LISTS) -> asyncio.Future[StoredHistory | None]:
         """The result is None if the store couldn't supply the history."""
         loop = asyncio.get_running_loop()
-        asked = user_id, loop.create_future()
+        asked = (user_id, ask), loop.create_future()
         if self._is_down():
             self._give_up([asked])
         else:
@@ -76,7 +78,8 @@ class HistoryReader:
 
         def fetch() -> None:
             try:
-                report = partial(finish, self._feed.histories([user_id for user_id, _ in asked]))
+                user_ids, asks = zip(*(wanted for wanted, _ in asked), strict=True)
+                report = partial(finish, self._feed.histories(user_ids, asks))
             except Exception as error:
                 report = partial(finish, error)
             loop.call_soon_threadsafe(report)

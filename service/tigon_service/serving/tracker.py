@@ -1,7 +1,8 @@
 """A process's events and served lists: what a worker and `tigon.Recommender` both do with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from tigon_models.bundle.experiment import last_experiment
 from tigon_models.errors import BundleError
@@ -10,11 +11,13 @@ from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
+from tigon_service.events.showing import Showing
 from tigon_service.events.stores.tallies import Tallies
 from tigon_service.results.ledger import FLUSH_SECONDS, Ledger
 from tigon_service.results.outcomes import settle
 from tigon_service.results.report import Report, read_report
 from tigon_service.serving.background import Step
+from tigon_service.serving.reported import record_lists
 from tigon_service.settings import Settings
 
 _SETTLING = 0.5, 2.0  # at most so many seconds, with so many between
@@ -51,6 +54,13 @@ class Tracker:
         receipt.warnings += event_warnings(types, ratings, ranker.bundle.manifest.events)
         return receipt
 
+    def record_lists(self, lists: Sequence[Mapping[str, Any]]) -> Receipt:
+        self._keeps_house = True
+        return record_lists(lists, self.feed, self._ledger)
+
+    def lists_of(self, user_id: str) -> Sequence[Showing]:
+        return self.feed.recorder.read([user_id])[user_id].showings
+
     def tallies(self) -> Tallies:
         """Return the store's results, once it has this process's lists."""
         self._ledger.flush(self.feed.store.tallies)
@@ -63,6 +73,7 @@ class Tracker:
 
     def merge(self, user_id: str, visitor_id: str) -> int:
         self._store_newcomers()  # so that the account's very next list is of the visitor's arm
+        self.lists_of(visitor_id)  # those on their way must move too, before a purchase needs them
         return self.feed.store.merge(user_id, visitor_id)
 
     def erase(self, user_id: str) -> int:
@@ -72,11 +83,13 @@ class Tracker:
 
     def store_lists(self) -> None:
         if self.feed.failure is None:
+            self.feed.recorder.flush()
             self._ledger.try_flush(self.feed.store.tallies)
             with suppress(StoreError):  # they wait for the next call
                 self._store_newcomers()
 
     def close(self) -> None:
+        self.feed.recorder.close()
         self.store_lists()
         self.feed.store.close()
 

@@ -18,6 +18,7 @@ from tigon_models.ranker import Ranker
 from tigon_service.errors import Overloaded, StoreError, StoreState, WritesRefused
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
+from tigon_service.events.showing import StoredLists
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.tallies import Tallies
 from tigon_service.items.editing import Editor, Records
@@ -38,6 +39,7 @@ T = TypeVar("T")
 
 _GAUGE_SECONDS = 0.2
 _WRITER_THREADS = 2
+_PAGING_THREADS = 32  # they only wait
 
 
 class Worker:
@@ -49,6 +51,7 @@ class Worker:
         self.feed = EventFeed(events, settings)
         self.feed.on_gap = lambda reason: self.metrics.stream_gaps.labels(reason).inc()
         self.feed.on_left_out = lambda why, n: self.metrics.left_out_events.labels(why).inc(n)
+        self.feed.recorder.on_left_out = self.metrics.left_out_lists.inc
         self._writability = Writability(replica.store.check_writable, events.check_writable)
         self.model = LiveModel(settings, replica, self.feed, self.metrics)
         self._limit_threads()
@@ -72,6 +75,7 @@ class Worker:
         self._registering = self._executor("register", _WRITER_THREADS)
         self._editing = self._executor("edit", _WRITER_THREADS)
         self._recording = self._executor("events", _WRITER_THREADS)
+        self._paging = ThreadPoolExecutor(_PAGING_THREADS, "page")
         self._writes_waiting: Counter[ThreadPoolExecutor] = Counter()
 
     @property
@@ -147,6 +151,16 @@ class Worker:
     async def with_events(self, work: Callable[[EventStore], T]) -> T:
         """Use the event store, off the event loop."""
         return await self._queue_for_events(lambda: work(self.feed.store))
+
+    async def with_tracker(self, work: Callable[[Tracker], T]) -> T:
+        return await self._queue_for_events(lambda: work(self._tracker))
+
+    async def settled(self, user_id: str, lists: StoredLists) -> StoredLists:
+        """Return a user's lists with the page that another worker has just served."""
+        with suppress(StoreError, Overloaded):  # the page is then ranked without it
+            wait = partial(self.feed.recorder.settled, {user_id: lists})
+            lists = (await self._queue(self._paging, wait))[user_id]
+        return lists
 
     async def with_results(self, work: Callable[[Tallies], T]) -> T:
         return await self._queue_for_events(lambda: work(self._tracker.tallies()))

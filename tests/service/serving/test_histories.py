@@ -17,7 +17,7 @@ class Store:
     def __init__(self, slow):
         self.slow, self.asked, self.released = set(slow), set(), threading.Event()
 
-    def histories(self, user_ids):
+    def histories(self, user_ids, asks):
         self.asked.update(user_ids)
         if self.slow.intersection(user_ids):
             assert self.released.wait(30)

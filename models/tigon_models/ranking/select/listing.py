@@ -4,6 +4,7 @@ No choice looks at how long the list will be, which makes pages slices of one li
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import orjson
@@ -13,7 +14,7 @@ from tigon_models.catalogue.live import LiveCatalogue
 from tigon_models.kernels.containers import best_first
 from tigon_models.query import RankedItem, Reason, Source
 from tigon_models.ranking.candidates import Candidates
-from tigon_models.ranking.request import Request, cold_bounds
+from tigon_models.ranking.request import Constraints, Request, cold_bounds
 from tigon_models.ranking.select.caps import caps_for
 from tigon_models.ranking.select.reasons import Explainer
 
@@ -35,6 +36,11 @@ class Listing:
             for row in self._pins.values():
                 cap.count(row)
         self._ceiling = np.inf  # a later tier may hold a higher score, but scores never rise
+        if (continuation := request.constraints.continuation) is not None:
+            self._rows, self._ceiling = continuation.rows.tolist(), continuation.ceiling
+            self._taken.update(self._rows)
+            for cap, row in product(self._caps, self._rows):
+                cap.count(row)
         self._room = [self._length, self._length]  # on this page, for warm and for cold items
         self._share_out()
 
@@ -67,14 +73,7 @@ class Listing:
         for position in sorted(self._pins)[: self._length - len(self._items)]:
             self._append_pin(position, self._items[-1].score if self._items else 0.0)
         items = self._items[self._selection.offset :]
-        if self._selection.include_attributes:
-            for item in items:
-                text = self._catalogue.attribute_json(item.item_id) or b"{}"
-                if self._selection.parses_attributes:
-                    item.attributes = orjson.loads(text)
-                else:
-                    item.attribute_json = text
-        return items
+        return finish_page(items, self._constraints, self._catalogue)
 
     def _admit(self, row: int) -> bool:
         """Count an item in, if every cap has room for it."""
@@ -143,6 +142,8 @@ class Listing:
         diversity, unit_vectors = self._selection.diversity, self._catalogue.unit_vectors
         is_cold = table.rows >= self._catalogue.warm_count
         passed = np.zeros(len(table), dtype=np.bool_)
+        if self._constraints.continuation is not None:
+            passed |= np.isin(table.rows, self._constraints.continuation.rows)
         value: Floats = table.scores
         if diversity:
             vectors, likeness = unit_vectors.take(table.rows), np.full(len(table), -1.0)
@@ -161,6 +162,22 @@ class Listing:
             position = int(np.where(wanted & ~passed, value, -np.inf).argmax())
             passed[position] = True
             yield position
+
+
+def finish_page(
+    items: list[RankedItem], constraints: Constraints, catalogue: LiveCatalogue
+) -> list[RankedItem]:
+    """Add what the user was given of this page before, and any attributes."""
+    if constraints.continuation is not None:
+        items = constraints.continuation.fill(items)
+    if constraints.selection.include_attributes:
+        for item in items:
+            text = catalogue.attribute_json(item.item_id) or b"{}"
+            if constraints.selection.parses_attributes:
+                item.attributes = orjson.loads(text)
+            else:
+                item.attribute_json = text
+    return items
 
 
 def _by_score(table: Candidates, reach: int) -> list[int]:

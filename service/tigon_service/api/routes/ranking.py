@@ -26,6 +26,7 @@ from tigon_service.api.sizes import check_answer_size
 from tigon_service.api.spec import Routes
 from tigon_service.events.joining import join_history
 from tigon_service.results.enrolment import Assignment, assign
+from tigon_service.serving.pages import Pages
 from tigon_service.serving.questions import Answer
 from tigon_service.serving.worker import Worker
 
@@ -45,6 +46,10 @@ def add_ranking_routes(
         return await read_body(request, schema, max_bytes, on_loop=LONG_HISTORY_BYTES)
 
     async def answer(request: Request, bodies: Sequence[dict[str, Any]]) -> list[Answer]:
+        with Pages(worker.feed.recorder) as pages:
+            return await rank(request, bodies, pages)
+
+    async def rank(request: Request, bodies: Sequence[Any], pages: Pages) -> list[Answer]:
         questions, scheme = list(map(question_of, bodies)), worker.ranker.bundle.manifest.events
         warnings = [history_warnings(question.query, scheme) for question in questions]
         for question in questions:
@@ -54,7 +59,10 @@ def add_ranking_routes(
         if users:
             experiment = worker.model.served.experiment
             access.check("user", dict(request.scope["headers"]))
-            reads = {place: worker.histories.read(user_id) for place, user_id in users.items()}
+            reads = {
+                place: worker.histories.read(id_, pages.ask(place, id_, questions[place].query))
+                for place, id_ in users.items()
+            }
             arms.awaiting_histories += 1
             try:
                 for place, read in reads.items():
@@ -64,12 +72,18 @@ def add_ranking_routes(
                     ):
                         assigned[place], questions[place] = arm, treated(question, arm)
                     warnings[place] += join_history(questions[place].query, stored)
+                    lists = None if stored is None else stored.lists
+                    if lists and lists.pending and worker.feed.recorder.is_awaited(lists):
+                        lists = await worker.settled(users[place], lists)
+                    pages.join(place, questions[place], lists)
             finally:
                 arms.awaiting_histories -= 1
         answers = await arms.answer(questions, assigned, partial(until_gone, request), check_size)
         for recommendation, found in zip(answers, warnings, strict=True):
             if found and isinstance(recommendation, Recommendation):
                 recommendation.warnings += found
+        if users:
+            pages.note(questions, answers)
         return answers
 
     @post("/recommend", body=schemas.recommend, example=_EXAMPLE, errors=(403, 503))

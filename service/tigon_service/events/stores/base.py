@@ -8,9 +8,11 @@ from tigon_models.counts.visits import Ties
 from tigon_models.kinds import EventKinds
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.showing import Ask
 from tigon_service.events.stores.merges import Link, Merges
 from tigon_service.events.stores.merges import user_digest as user_digest
 from tigon_service.events.stores.participants import Participants
+from tigon_service.events.stores.shown import ShownLists
 from tigon_service.events.stores.tallies import Credits, Tallies
 
 EVENTS_FORMAT = 2
@@ -44,6 +46,7 @@ class StreamEntry(NamedTuple):
     person: int = 0  # a tag that thousands of users share
     is_order: int = 0
     rating: float | None = None
+    context: Mapping[str, str] | None = None
 
 
 class Appended(list[bool]):
@@ -89,6 +92,9 @@ class EventStore(Protocol):
     @property
     def participants(self) -> Participants: ...
 
+    @property
+    def shown(self) -> ShownLists: ...
+
     def append(
         self,
         events: Sequence[Event],
@@ -103,13 +109,14 @@ class EventStore(Protocol):
         """
 
     def histories(
-        self, user_ids: Sequence[str], memberships: bool = False
+        self, user_ids: Sequence[str], memberships: bool = False, asks: Sequence[Ask] = ()
     ) -> list[StoredHistory | None]:
         """Return what ranking uses of each user's events, in one round trip.
 
         That is the NEWEST_EVENTS, and of older ones what decides whether an item may be listed:
         purchases, returns, dislikes, and the last other interest in each item. An unknown user's
         history is empty. It is None where just that user's part of the store is down.
+        With `asks`, one for each user, a history has that user's `lists`.
         """
 
     def events_of(self, user_id: str) -> list[Event]:
@@ -134,7 +141,7 @@ class EventStore(Protocol):
         """Remember a backup's merges, but for IDs that were merged or erased since."""
 
     def erase(self, user_id: str) -> int:
-        """Remove an account's events and merges, from the stream and experiments too.
+        """Remove an account's events, lists and merges, from the stream and experiments too.
 
         Return how many events it had. Events up to now are refused from then on.
         """

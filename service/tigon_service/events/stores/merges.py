@@ -4,11 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import blake2b
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 from tigon_models.guests import is_guest
 from tigon_service.errors import StoreError
 from tigon_service.events.stores import participants
+from tigon_service.events.stores.shown import UsersLists
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,9 @@ class Users(Protocol):
 
     @property
     def participants(self) -> participants.Participants: ...
+
+    @property
+    def shown(self) -> UsersLists: ...
 
     def links(self, user_id: str) -> Sequence[Link]: ...
 
@@ -74,9 +79,13 @@ def account_at(
         if user_id in passed:
             raise MergesCrossed
         passed.add(user_id)
-        begun = [link for link in links if timestamp is None or link.after < timestamp]
-        user_id = (begun[-1] if begun else links[0]).account_id
+        user_id = link_at(links, timestamp).account_id
     return user_id
+
+
+def link_at(links: Sequence[Link], timestamp: int | None) -> Link:
+    begun = [link for link in links if timestamp is None or link.after < timestamp]
+    return begun[-1] if begun else links[0]
 
 
 def merge(users: Users, user_id: str, visitor_id: str) -> int:
@@ -138,6 +147,7 @@ def erase(users: Users, user_id: str) -> int:
     for each in own_ids:
         users.note_erasure(each, until)
         participants.remove(users.participants, each)
+        users.shown.remove(each)
     removed = sum(map(users.remove, own_ids))
     for visitor_id, later in passed_on.items():
         users.note_erasure(visitor_id, later[0].after)
@@ -149,10 +159,11 @@ def erase(users: Users, user_id: str) -> int:
 
 def apply_erasures(users: Users, erasures: Mapping[str, int]) -> None:
     """Remove what the store holds from before a backup's erasures."""
-    for user_id in users.user_ids() if erasures else ():
+    for user_id in chain(users.user_ids(), users.shown.user_ids()) if erasures else ():
         if (until := erasures.get(user_digest(user_id))) is not None:
             users.note_erasure(user_id, until)
             participants.remove(users.participants, user_id, until)
+            users.shown.remove(user_id, until)
             for visitor_id in users.visitors(user_id):
                 links = users.links(visitor_id)
                 kept = [
@@ -164,6 +175,7 @@ def apply_erasures(users: Users, erasures: Mapping[str, int]) -> None:
 
 def _move(users: Users, visitor_id: str, account_id: str) -> int:
     moved, dropped = users.move(visitor_id, account_id)
+    users.shown.move(visitor_id, account_id)
     participants.carry(users.participants, visitor_id, account_id)
     if dropped:
         logger.warning(

@@ -19,6 +19,7 @@ from tigon_models.timestamps import DAY
 from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event, Membership, StoredHistory
+from tigon_service.events.showing import Ask
 from tigon_service.events.stores import merges
 from tigon_service.events.stores import redis_scripts as scripts
 from tigon_service.events.stores.appending import MAX_REPEAT_KEYS, USER, Planned, plan, user_of
@@ -35,6 +36,7 @@ from tigon_service.events.stores.base import (
 )
 from tigon_service.events.stores.merges import Link, Merges, account_at, user_digest
 from tigon_service.events.stores.redis_partitions import Partitions
+from tigon_service.events.stores.redis_shown import stored_lists
 from tigon_service.events.stores.redis_tallies import RedisTallies
 from tigon_service.events.stores.redis_users import Record, RedisUsers
 from tigon_service.events.stores.tallies import Credits
@@ -75,7 +77,7 @@ class RedisEventStore:
         self._keys = self._partitions.keys
         self.tallies = RedisTallies(self._redis, self._partitions.prefixes, settings)
         self._users = RedisUsers(self._redis, self._partitions, self.tallies, settings)
-        self.participants = self._users.participants
+        self.participants, self.shown = self._users.participants, self._users.shown
 
     def append(
         self,
@@ -105,23 +107,27 @@ class RedisEventStore:
         return new
 
     def histories(
-        self, user_ids: Sequence[str], memberships: bool = False
+        self, user_ids: Sequence[str], memberships: bool = False, asks: Sequence[Ask] = ()
     ) -> list[StoredHistory | None]:
-        owners = [USER + user_id for user_id in user_ids if not is_guest(user_id)]
+        places = [place for place, user_id in enumerate(user_ids) if not is_guest(user_id)]
         members = dict[str, Membership]() if memberships else None
-        records = self._users.records(owners, for_ranking=True, memberships=members)
-        found = dict(zip(owners, records, strict=True))
-        failures = [each for each in found.values() if isinstance(each, StoreError)]
-        if failures and not self._redis.is_cluster:
-            raise failures[0]
-        answers = (found.get(USER + user_id, []) for user_id in user_ids)
-        histories = [None if isinstance(each, StoreError) else _history(each) for each in answers]
-        if members is None:
-            return histories
-        return [
-            history and history._replace(membership=members.get(USER + user_id))
-            for user_id, history in zip(user_ids, histories, strict=True)
-        ]
+        found = self._users.records(
+            [USER + user_ids[place] for place in places],
+            for_ranking=True,
+            memberships=members,
+            asks=asks and [asks[place] for place in places],
+        )
+        histories: list[StoredHistory | None] = [StoredHistory()] * len(user_ids)
+        for place, records in zip(places, found, strict=True):
+            if isinstance(records, StoreError):
+                if not self._redis.is_cluster:
+                    raise records
+                histories[place] = None
+                continue
+            lists = stored_lists(records.pop(), user_ids[place]) if asks else None
+            membership = members.get(USER + user_ids[place]) if members else None
+            histories[place] = StoredHistory._make((*_history(records)[:-2], membership, lists))
+        return histories
 
     def events_of(self, user_id: str) -> list[Event]:
         return self._events([USER + account_at(self._users.links, user_id)])
@@ -211,7 +217,9 @@ class RedisEventStore:
             ]
         )
         self.expired += sum(freed)
-        return any(old == _EVENTS_AT_ONCE or len(due) == _OWNERS_AT_ONCE for old, due in answers)
+        return self.shown.expire() or any(
+            old == _EVENTS_AT_ONCE or len(due) == _OWNERS_AT_ONCE for old, due in answers
+        )
 
     def save_blob(self, name: str, blob: bytes) -> None:
         lifetime = int(self._settings.event_retention_days * DAY * 1000)
@@ -323,9 +331,9 @@ def _event(user_id: str | None, record: Record) -> Event:
         record
     )
     unset: list[Any] = [None, None, 0, None]
-    rating, context, copy, event_id = rest or unset
+    rating, context, copy, event_id, *joined_id = rest or unset
     name = folded if spelled is None else spelled
     return Event(
         item_id, at, user_id, name, quantity, value, order, source, received_at, event_id, rating,
-        context, copy,
+        context, copy, *joined_id,
     )  # fmt: skip

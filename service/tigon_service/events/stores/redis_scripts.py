@@ -8,8 +8,9 @@ bare, ends the item and the type. Its sequence number comes first, so ties keep 
      recommendation,type as spelled,partition\\r,rating,context\\r,copy,event ID]
 
 The flag is 2 plus the kind that the event had when it was stored. The last four fields are left
-out where none is set. Records of format 1 are never rewritten: they end at the partition, without
-a `\\r`, and their flag is 1 for a negative quantity, or else 0.
+out where none is set. A joined ID follows all four, and then a space. Records of format 1 are never
+rewritten: they end at the partition, without a `\\r`, and their flag is 1 for a negative quantity,
+or else 0.
 
 The stream is a list of JSON arrays: a `StreamEntry`, or only its stamp where nothing counts.
 """
@@ -24,6 +25,7 @@ from tigon_service.connections.redis import DESPITE_MAXMEMORY
 from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import WINDOW_SEARCH, Planned, context_json
 from tigon_service.events.stores.base import EVENTS_FORMAT, KEPT_BLOBS, NEWEST_EVENTS
+from tigon_service.events.stores.redis_shown_scripts import LISTS_OF
 from tigon_service.events.stores.redis_tallies import INCREMENT
 
 SEQUENCE, TIMESTAMP, RECEIVED_AT, ITEM, PARTITION, RATING = 0, 2, 3, 4, 11, 12  # in a record
@@ -43,15 +45,18 @@ def packed(event: Event, planned: Planned, now: int, partition: int, key: int, o
         quantity, value = _number(quantity), _number(value)
     details = dumps((quantity, value, order_id, source, spelled, partition))
     rest = b""
-    if planned.copy or event.event_id or event.context or event.rating is not None:
+    if planned.copy or event.event_id or event.context or event.joined_id or rating != b"null":
         rest = b",%b,%b\r,%d,%b" % (
             rating, context_json(event), planned.copy, dumps(event.event_id),
         )  # fmt: skip
+        if event.joined_id:
+            rest += b",%b " % dumps(event.joined_id)
     record = b",%d,%10d,%10d,%b\t,%b\n,%b\r%b]" % (
         _FIRST_KIND + planned.kind, timestamp, received_at or now, dumps(item_id), dumps(folded),
         details[1:-1], rest,
     )  # fmt: skip
-    ending = b",%d,%d,%b]" % (planned.person, event.is_order, rating)  # of its stream entry
+    context = b"," + context_json(event) if event.context else b""
+    ending = b",%d,%d,%b%b]" % (planned.person, event.is_order, rating, context)  # of its entry
     sizes = len(record), len(ending)
     head = _APPENDED.pack(
         key, owner, planned.repeat_limit, planned.repeat_key, event.is_return, *sizes
@@ -89,7 +94,15 @@ local function time_of(record) return match(record, '%d+', 17) end
 local function received_at(record) return match(record, '%d+', 28) end
 local function item_of(record) return sub(record, 39, find(record, '\\t', 39, true) - 1) end
 
+-- Return a record without its joined ID, which is no part of its identity.
+local function as_sent(record)
+    if byte(record, -2) ~= 32 then return record end
+    record = match(record, '^(.*),"[^"]*" %]$')
+    return (match(record, '^(.*),null,null\\r,0,null$') or record) .. ']'
+end
+
 local function id_field(key, record)
+    record = as_sent(record)
     return byte(record, -2) == 34 and sub(redis.sha1hex(key .. match(record, '\\r[^\\r]*$')), 17)
 end
 
@@ -100,6 +113,7 @@ end
 
 -- Return the fields that format 1 has, without the spelling and the partition, and any others.
 local function fields_of(record)
+    record = as_sent(record)
     local stop = find(record, '\\r', 39, true)
     local body = sub(record, 39, (stop or #record) - 1)
     return match(body, '^(.*),null,%d+$') or match(body, '^(.*),".+",%d+$'),
@@ -236,7 +250,8 @@ return {{table.concat(said), dropped}}
 # that is under these keys; 1 if any key is within reach, as it isn't on a Cluster. Returns a JSON
 # array with each one's records, or else the owner that it was merged into. If the participants are
 # the last key, the array goes on with each one's account and that one's record as a participant.
-HISTORIES = f"""{_START}{_RECORDS}
+# With `RedisShown.arguments` after those, each one's records end with their `asked_lists`.
+HISTORIES = f"""{_START}{_RECORDS}{LISTS_OF}
 local is_lasting = {_flags(Kind.PURCHASE, Kind.RETURN, Kind.DISLIKE, format_1="01")}
 local is_interest = {_flags(Kind.VIEW, Kind.INTENT)}
 
@@ -255,6 +270,7 @@ local function shortened(records)
 end
 
 local histories, owners = {{}}, cjson.decode(ARGV[1])
+local asks = ARGV[4] and cjson.decode(ARGV[4])
 for i, owner in ipairs(owners) do
     local key, merge, hops = KEYS[i + 2], ARGV[2] == '1' and call('HGET', KEYS[2], owner), 0
     while merge and ARGV[3] == '1' and hops < 16 do
@@ -269,6 +285,9 @@ for i, owner in ipairs(owners) do
     else
         local records = call('ZRANGE', key, '0', '-1')
         if ARGV[2] == '1' and #records > {NEWEST_EVENTS} then records = shortened(records) end
+        if asks then
+            records[#records + 1] = asked_lists(key, asks[i][1], asks[i][2], ARGV[5], ARGV[6])
+        end
         histories[i] = '[' .. table.concat(records, ',') .. ']'
     end
 end

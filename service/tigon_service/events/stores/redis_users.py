@@ -10,12 +10,14 @@ import orjson
 from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Membership
+from tigon_service.events.showing import Ask
 from tigon_service.events.stores import redis_scripts as scripts
 from tigon_service.events.stores.appending import USER, user_hashes
 from tigon_service.events.stores.merges import Link, MergesCrossed, user_digest
 from tigon_service.events.stores.participants import Participant, membership
 from tigon_service.events.stores.redis_participants import RedisParticipants
 from tigon_service.events.stores.redis_partitions import Partitions
+from tigon_service.events.stores.redis_shown import RedisShown
 from tigon_service.events.stores.redis_tallies import RedisTallies
 from tigon_service.settings import Settings
 
@@ -36,6 +38,7 @@ class RedisUsers:
         self._redis, self._partitions = redis, partitions
         self._tallies, self._settings = tallies, settings
         self.participants = RedisParticipants(redis, partitions, tallies)
+        self.shown = RedisShown(redis, partitions, settings)
         self._erasures_are_spread = not redis.is_cluster
 
     def records(
@@ -45,10 +48,12 @@ class RedisUsers:
         for_ranking: bool,
         hops: int = 0,
         memberships: dict[str, Membership] | None = None,
+        asks: Sequence[Ask] = (),
     ) -> list[list[Record] | StoreError]:
         """Return each owner's unexpired records. Only those for ranking follow merges.
 
-        `memberships` is filled by owner, in the same round trip.
+        `memberships` is filled by owner, in the same round trip. With `asks`, one for each owner,
+        the records end with what `stored_lists` reads.
         """
         places: dict[int, list[int]] = defaultdict(list)
         keys: dict[int, list[str]] = {}
@@ -59,10 +64,11 @@ class RedisUsers:
             for partition, own_keys in keys.items():
                 own_keys += self._partitions.keys(partition, "participants")[1:]
         flags = int(for_ranking), int(not self._redis.is_cluster)
-        calls = [
-            Call(scripts.HISTORIES, keys[each], (orjson.dumps([owners[n] for n in own]), *flags))
-            for each, own in places.items()
-        ]
+        calls = []
+        for partition, own in places.items():
+            asked = self.shown.arguments([asks[n] for n in own]) if asks else ()
+            names = orjson.dumps([owners[n] for n in own])
+            calls.append(Call(scripts.HISTORIES, keys[partition], (names, *flags, *asked)))
         found: dict[int, Any] = {}
         cutoff, accounts = self._settings.retention_cutoff(), {}
         for own, answer in zip(places.values(), self._redis.run_each(calls), strict=True):
@@ -78,10 +84,16 @@ class RedisUsers:
                 if isinstance(records, str):
                     found[place], accounts[place] = MergesCrossed(), records
                 else:
+                    lists = [records.pop()] if asks else []
                     found[place] = [each for each in records if each[scripts.RECEIVED_AT] > cutoff]
+                    found[place] += lists
         if accounts and hops < _MOST_HOPS:
             further = self.records(
-                list(accounts.values()), for_ranking=True, hops=hops + 1, memberships=memberships
+                list(accounts.values()),
+                for_ranking=True,
+                hops=hops + 1,
+                memberships=memberships,
+                asks=asks and [asks[place] for place in accounts],
             )
             found |= zip(accounts, further, strict=True)
             for place, account in accounts.items():

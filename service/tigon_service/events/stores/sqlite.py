@@ -16,6 +16,7 @@ from tigon_models.guests import is_guest
 from tigon_models.kinds import EventKinds, Kind
 from tigon_service.connections.sqlite import SqliteFile
 from tigon_service.events.event import Event, StoredHistory
+from tigon_service.events.showing import Ask
 from tigon_service.events.stores import merges
 from tigon_service.events.stores.appending import (
     MAX_REPEAT_KEYS,
@@ -41,6 +42,7 @@ from tigon_service.events.stores.sqlite_participants import (
     mark_owners,
 )
 from tigon_service.events.stores.sqlite_schema import prepare_tables
+from tigon_service.events.stores.sqlite_shown import SqliteShown
 from tigon_service.events.stores.sqlite_tallies import SqliteTallies, expire_tallies, increment
 from tigon_service.events.stores.sqlite_users import INSERT, Owner, Row, SqliteUsers
 from tigon_service.events.stores.tallies import Credits, Increment
@@ -48,7 +50,7 @@ from tigon_service.settings import Settings
 
 _EVENTS = """
     SELECT item_id, timestamp, name, event_type, quantity, value, order_id, recommendation_id,
-        received_at, event_id, rating, context, coalesce(copy, 0)
+        received_at, event_id, rating, context, coalesce(copy, 0), joined_id
     FROM events LEFT JOIN users ON number = owner
     WHERE owner BETWEEN ? AND ? AND received_at > ? AND sequence <= ?
     ORDER BY owner, timestamp, sequence
@@ -77,6 +79,7 @@ class SqliteEventStore:
             prepare_tables(database, self.name)
         self.tallies = SqliteTallies(self.name, self._reader, self._writer)
         self.participants = SqliteParticipants(self._reader.reading, self._writer.writing)
+        self.shown = SqliteShown(path, self._reader, self._writer, self._users, settings)
 
     def append(
         self,
@@ -155,15 +158,19 @@ class SqliteEventStore:
         return new
 
     def histories(
-        self, user_ids: Sequence[str], memberships: bool = False
+        self, user_ids: Sequence[str], memberships: bool = False, asks: Sequence[Ask] = ()
     ) -> list[StoredHistory | None]:
         cutoff = self._settings.retention_cutoff()
+        pending = self.shown.before_reading(user_ids, asks) if asks else {}
         with self._reader.reading() as database:
             users = self._users(database)
             found = [
                 StoredHistory() if is_guest(each) else users.history(each, cutoff)
                 for each in user_ids
             ]
+            for place, ask in enumerate(asks):
+                lists = self.shown.asked(users, user_ids[place], ask, pending)
+                found[place] = StoredHistory._make((*found[place][:-1], lists))
             return list(map(users.with_membership, user_ids, found) if memberships else found)
 
     def events_of(self, user_id: str) -> list[Event]:
@@ -292,7 +299,7 @@ class SqliteEventStore:
             has_more = expire_participants(database, cutoff)
             return has_more or len(due) == _OWNERS_AT_ONCE or trimmed == _ENTRIES_AT_ONCE
 
-        return self._writer.deleting(expire)
+        return self._writer.deleting(expire) | self.shown.expire()
 
     def save_blob(self, name: str, blob: bytes) -> None:
         with self._writer.writing() as database:
@@ -324,11 +331,12 @@ class SqliteEventStore:
         self._writer.check_writable()
 
     def close(self) -> None:
+        self.shown.pending.close()
         self._reader.close()
         self._writer.close()
 
     def _users(self, database: Connection) -> SqliteUsers:
-        return SqliteUsers(database, self._settings.max_user_events)
+        return SqliteUsers(database, self._settings.max_user_events, self._settings.max_user_lists)
 
     def _events_between(
         self, database: Connection, first: Owner, last: Owner, sequence: int = _ANY_SEQUENCE
@@ -336,9 +344,9 @@ class SqliteEventStore:
         rows = database.execute(_EVENTS, (first, last, self._settings.retention_cutoff(), sequence))
         return [
             Event._make(
-                (item, at, name and name.decode(), *rest, context and orjson.loads(context), copy)
+                (item, at, name and name.decode(), *rest, text and orjson.loads(text), copy, joined)
             )
-            for item, at, name, *rest, context, copy in rows
+            for item, at, name, *rest, text, copy, joined in rows
         ]
 
     def _advance(self, database: Connection, sequence: int, stamp: int) -> None:
@@ -379,7 +387,8 @@ def _entry(database: Connection, owner: Owner, planned: Planned, event: Event) -
     in_session = bool(earlier) and event.timestamp - earlier[0][1] <= SESSION_GAP
     own = int(event.is_return), event.timestamp, event.item_id, event.folded_type or None
     window = [item_id for item_id, _ in earlier], int(in_session)
-    return orjson.dumps((*own, *window, planned.person, int(event.is_order), event.rating))
+    rest = planned.person, int(event.is_order), event.rating
+    return orjson.dumps((*own, *window, *rest, *[event.context] * bool(event.context)))
 
 
 def _count_repeat(database: Connection, key: int) -> int:

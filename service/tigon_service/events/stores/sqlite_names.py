@@ -13,6 +13,7 @@ NOBODY = 0  # the number of a user whom the store doesn't know
 
 _IN_USE = """
     SELECT 1 FROM owners WHERE owner = ?1
+    UNION ALL SELECT 1 FROM shown WHERE owner = ?1
     UNION ALL SELECT 1 FROM merges WHERE visitor = ?1
     UNION ALL SELECT 1 FROM merges WHERE account = ?1
     UNION ALL SELECT 1 FROM participants WHERE owner = ?1

@@ -7,6 +7,7 @@ from tigon_service.events.stores.appending import user_of
 from tigon_service.events.stores.base import check_events_format
 from tigon_service.events.stores.sqlite_names import Names
 from tigon_service.events.stores.sqlite_participants import TABLES as PARTICIPANT_TABLES
+from tigon_service.events.stores.sqlite_user_lists import TABLES as SHOWN_TABLES
 
 _EVENTS = """CREATE TABLE events (
     owner, timestamp, sequence, item_id, folded_type, event_type, quantity, value, order_id,
@@ -30,7 +31,7 @@ _FORMAT_2 = (
     "ALTER TABLE events RENAME TO old_events",
     "ALTER TABLE owners RENAME TO old_owners",
     # These are NULL in an event of format 1. `kind` is the one that it had when it was stored.
-    _EVENTS.format("event_id, rating, context, copy, kind,"),
+    _EVENTS.format("event_id, rating, context, copy, kind, joined_id,"),
     "CREATE INDEX event_ids ON events (owner, event_id, copy) WHERE event_id IS NOT NULL",
     _OWNERS,
     "CREATE INDEX owners_by_age ON owners (first_received)",
@@ -42,13 +43,14 @@ _FORMAT_2 = (
     ) WITHOUT ROWID""",
     "CREATE INDEX merges_by_account ON merges (account)",
     "CREATE INDEX merges_by_age ON merges (merged_at)",
+    *SHOWN_TABLES,
     # Events from a training log are in no stream. Their sequence numbers are below zero.
     "ALTER TABLE event_head ADD COLUMN log_events DEFAULT 0",
     "UPDATE event_head SET format = 2",
 )
 _COPY_EVENTS = """
     INSERT INTO events SELECT ?, timestamp, sequence, item_id, folded_type, event_type, quantity,
-        value, order_id, recommendation_id, received_at, NULL, NULL, NULL, NULL, NULL
+        value, order_id, recommendation_id, received_at, NULL, NULL, NULL, NULL, NULL, NULL
     FROM old_events WHERE owner = ?
 """
 

@@ -14,6 +14,7 @@ from tigon_service.events.stores.participants import membership
 from tigon_service.events.stores.sqlite_names import Names
 from tigon_service.events.stores.sqlite_participants import SqliteParticipants
 from tigon_service.events.stores.sqlite_tallies import forget_user
+from tigon_service.events.stores.sqlite_user_lists import SqliteUserLists
 
 Owner = int | str  # a user's number, or a guest's owner as `plan` names it
 
@@ -37,6 +38,7 @@ class Row(NamedTuple):
     context: str | None
     copy: int | None
     kind: int | None
+    joined_id: str | None
 
     @classmethod
     def of(cls, owner: Owner, event: Event, planned: Planned, sequence: int, now: int) -> "Row":
@@ -44,7 +46,7 @@ class Row(NamedTuple):
         return cls(
             owner, event.timestamp, sequence, event.item_id, event.folded_type,
             *event[3:8], event.received_at or now, event.event_id, event.rating, context,
-            planned.copy, planned.kind,
+            planned.copy, planned.kind, event.joined_id,
         )  # type: ignore[call-arg,arg-type]  # fmt: skip
 
     @property
@@ -73,11 +75,12 @@ _OLDER = f"""
 
 
 class SqliteUsers:
-    def __init__(self, database: Connection, max_events: int) -> None:
+    def __init__(self, database: Connection, max_events: int, max_lists: int) -> None:
         self._execute = database.execute
         self._database = database
         self._max_events = max_events
         self.names = Names(database)
+        self.shown = SqliteUserLists(database, self.names, max_lists)
         self._seconds: dict[tuple[Owner, int], set[Hashable]] = {}  # identities, by owner and time
 
     @cached_property
