@@ -19,7 +19,7 @@ import numpy as np
 
 from benchmarks.event_speed import EVENTS_A_CALL, Bench, open_bench
 from benchmarks.load import post, send_all
-from benchmarks.release import ROOT, median_ratio, running
+from benchmarks.release import ROOT, Side
 from benchmarks.runs import print_table
 from tests.released.release import RELEASES, SHOP_MODEL, Release
 from tigon_models.bundle.directory import ModelDirectory
@@ -65,7 +65,7 @@ def main() -> None:
         model = options.model_dir
         model = model or Release(RELEASES / options.commit).unpack_models(work / "m") / SHOP_MODEL
         for source in (work / "release", ROOT):
-            with running(source):
+            with Side(source=source, folder=work).running():
                 benches.append(started.enter_context(open_bench(model)))
         calls = simulated_calls(model, options.turns * CALLS_A_TURN)
         turns = (calls[at : at + CALLS_A_TURN] for at in range(0, len(calls), CALLS_A_TURN))
@@ -75,7 +75,11 @@ def main() -> None:
             if recorded != len(calls) * EVENTS_A_CALL:
                 raise SystemExit(f"only {recorded:,.0f} events were recorded")
     rows = [
-        [name, *(f"{np.median(each):,.0f}" for each in pairs.T), f"{median_ratio(pairs):.2f}x"]
+        [
+            name,
+            *(f"{np.median(each):,.0f}" for each in pairs.T),
+            f"{np.median(pairs[:, 1] / pairs[:, 0]):.2f}x",
+        ]
         for name, pairs in zip(
             ("Events a second", "Events a CPU second"), figures.transpose(2, 0, 1), strict=True
         )

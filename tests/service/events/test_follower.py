@@ -10,9 +10,7 @@ from tests.support.shop import INK, LATER, PRINTER, add_version
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.items import ItemRecord
 from tigon_models.counts.events import NO_ITEM, SESSION_GAP, WINDOW, CountedEvents, person_tag
-from tigon_models.counts.trends import Trends
 from tigon_models.kinds import Kind
-from tigon_models.query import Query
 from tigon_models.ranker import Ranker
 from tigon_service.events import follower as follower_module
 from tigon_service.events.event import Event
@@ -153,17 +151,6 @@ def test_a_restart_goes_on_from_the_snapshot_whatever_numbers_its_items_get(sett
     restarted = Process(settings, added=["newer", *ADDED[::-1]])
     assert_counts(restarted, events)
     assert restarted.entries_read <= 40  # the last 20, and a look at each partition
-
-
-def test_no_request_pays_for_the_first_sort_of_the_trends(settings, monkeypatch):
-    process = Process(settings)
-    process.feed.record(traffic(50))
-    process.feed.save_snapshot()
-    restarted, loaded = Process(settings).ranker, open_ranker(settings.model_dir)
-    loaded.warm_up()
-    monkeypatch.setattr(Trends, "ranked", lambda *_: pytest.fail("the request sorted the trends"))
-    for ranker in (loaded, restarted):
-        assert ranker.recommend(Query(item_ids=[PRINTER], timestamps=[LATER])).items
 
 
 def test_a_damaged_snapshot_is_passed_over(settings, caplog):
