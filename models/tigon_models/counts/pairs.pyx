@@ -5,6 +5,7 @@ from libc.math cimport INFINITY, exp2f
 from tigon_models.kernels.containers cimport (
     Mark, OrderedSet, TopK, add, int_array, offer, position_of, reserve, sort_best_first, top_k,
 )
+from tigon_models.kernels.linear cimport prefetch
 
 import numpy as np
 
@@ -93,16 +94,19 @@ cdef class Pairs:
     ) except -1 nogil:
         """Put out the pairs among an item's `depth` strongest, and return their number."""
         cdef Py_ssize_t slot = self.slots[item], count = 0, cell, kind
-        cdef float left = self._decay(moment - self.times[slot])
+        cdef bint is_live = self.people.shape[1] > 0
+        cdef float left = self._decay(moment - self.times[slot]) if is_live else 1
         cdef const int32_t* neighbours = &self.neighbours[slot, 0]
         cdef const float* weights = &self.weights[slot, 0, 0]
+        prefetch(weights, min(depth, self.width) * KINDS)
+        prefetch(<const float*>neighbours, min(depth, self.width))
         for cell in range(min(depth, self.width)):
             if weights[cell * KINDS + AFTER] + weights[cell * KINDS + BEFORE] == 0:
                 break
             out[count].item = neighbours[cell]
             for kind in range(KINDS):
                 out[count].weights[kind] = weights[cell * KINDS + kind] * left
-            count += not self.people.shape[1] or self.people[slot, cell] == SEVERAL
+            count += not is_live or self.people[slot, cell] == SEVERAL
         return count
 
     def read(self, const int64_t[:] items not None, int64_t moment):

@@ -3,13 +3,13 @@
 At this size, a graph's runtime spends more time between its operations than in them.
 """
 
-from libc.math cimport expf, sqrtf
+from libc.math cimport INFINITY, expf, sqrtf
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from tigon_models.kernels.containers cimport Arena, Mark, TopK, offer, sort_best_first, top_k
 from tigon_models.kernels.linear cimport (
-    LayerNorm, Linear, add_scaled, dot, dots, log_softmax, relu,
+    LayerNorm, Linear, add_scaled, dot, dots, log_softmax, mix, relu,
 )
 
 import numpy as np
@@ -33,15 +33,13 @@ cdef class Layer:
     cdef Py_ssize_t width, heads, head_width
     cdef LayerNorm attention_norm, feed_forward_norm
     cdef Linear query, key, value, output, inner, outer
-    cdef const float[:, ::1] distance_bias
+    cdef const float[:, ::1] distance_bias, key_rows, value_rows
 
     def __cinit__(self, weights, config, history, depth):
         name, width, attended = f"layers.{depth}", config.width, config.heads * config.head_width
         self.width, self.heads, self.head_width = width, config.heads, config.head_width
         self.attention_norm = norm(weights, f"{name}.attention_norm", width)
         self.query = linear(weights, f"{name}.query", width, attended)
-        self.key = linear(weights, f"{name}.key", width, attended)
-        self.value = linear(weights, f"{name}.value", width, attended)
         self.output = linear(weights, f"{name}.output", attended, width)
         self.distance_bias = shaped(weights[f"{name}.distance_bias"], config.heads, history)
         self.feed_forward_norm = norm(weights, f"{name}.feed_forward.0", width)
@@ -49,14 +47,22 @@ cdef class Layer:
         self.outer = linear(weights, f"{name}.feed_forward.3", config.feed_forward, width)
         if depth + 1 < config.layers:
             self.following = Layer(weights, config, history, depth + 1)
+            self.key = linear(weights, f"{name}.key", width, attended)
+            self.value = linear(weights, f"{name}.value", width, attended)
+        else:
+            self.key_rows = shaped(weights[f"{name}.key.weight"], attended, width)
+            self.value_rows = shaped(weights[f"{name}.value.weight"], attended, width)
 
     cdef int run(self, Arena arena, float* states, Py_ssize_t length) except -1 nogil:
         """Change [length, width] by this layer and those after it. The last needs one position."""
-        cdef Py_ssize_t first = length - 1 if self.following is None else 0, rows = length - first
+        cdef Py_ssize_t rows = 1 if self.following is None else length
         cdef Mark start = arena.mark()
-        cdef float* changed = states + first * self.width
+        cdef float* changed = states + (length - rows) * self.width
         cdef float* values = self.attention_norm.apply(arena, states, length)
-        values = self.attend(arena, values, first, length)
+        if self.following is None:
+            values = self.attend_last(arena, values, length)
+        else:
+            values = self.attend(arena, values, length)
         self.add(changed, self.output.apply(arena, values, rows, self.output.inputs), rows)
         arena.release(start)
         values = self.feed_forward_norm.apply(arena, changed, rows)
@@ -71,32 +77,56 @@ cdef class Layer:
         for row in range(rows):
             add_scaled(states + row * self.width, changes + row * self.outer.step, 1, self.width)
 
-    cdef float* attend(
-        self, Arena arena, const float* normed, Py_ssize_t first, Py_ssize_t length
-    ) except NULL nogil:
-        """Return what the positions from `first` on read: [those, heads * head_width]."""
-        cdef Py_ssize_t width = self.width, size = self.head_width, step = self.key.step
-        cdef float* queries = self.query.apply(arena, normed + first * width, length - first, width)
-        cdef float* keys = self.key.apply(arena, normed, length, width)
-        cdef float* values = self.value.apply(arena, normed, length, width)
-        cdef float* mixed = arena.zeros((length - first) * self.heads * size)
-        cdef float* logits = arena.floats(length)
-        cdef float* out = mixed
-        cdef float scale = 1 / sqrtf(size)
-        cdef Py_ssize_t asking, head, seen
-        for asking in range(first, length):
+    cdef float* attend(self, Arena arena, const float* normed, Py_ssize_t length) except NULL nogil:
+        """Return what each position reads: [length, heads * head_width]."""
+        cdef Py_ssize_t size = self.head_width, step = self.key.step, asking, head, at
+        cdef float* queries = self.query.apply(arena, normed, length, self.width)
+        cdef float* keys = self.key.apply(arena, normed, length, self.width)
+        cdef float* values = self.value.apply(arena, normed, length, self.width)
+        cdef float* read = arena.floats(length * self.heads * size)
+        cdef float* out = read
+        cdef float* weights = arena.floats(length)
+        for asking in range(length):
             for head in range(self.heads):
-                dots(
-                    queries + (asking - first) * step + head * size,
-                    keys + head * size, asking + 1, step, size, logits,
-                )
-                for seen in range(asking + 1):
-                    logits[seen] = logits[seen] * scale + self.distance_bias[head, asking - seen]
-                log_softmax(logits, asking + 1)
-                for seen in range(asking + 1):
-                    add_scaled(out, values + seen * step + head * size, expf(logits[seen]), size)
+                at = head * size
+                dots(queries + asking * step + at, keys + at, asking + 1, step, size, weights)
+                self.weigh(weights, head, asking + 1)
+                mix(weights, values + at, asking + 1, step, size, out)
                 out += size
-        return mixed
+        return read
+
+    cdef float* attend_last(
+        self, Arena arena, const float* normed, Py_ssize_t length
+    ) except NULL nogil:
+        """The same for the last position. The keys' weights go to its query, and the values' to
+        its mix of the states, so that no position needs a key or a value."""
+        cdef Py_ssize_t width = self.width, size = self.head_width, head, at
+        cdef float* query = self.query.apply(arena, normed + (length - 1) * width, 1, width)
+        cdef float* read = arena.floats(self.heads * size)
+        cdef float* weights = arena.floats(length)
+        cdef float* state = arena.floats(width)
+        for head in range(self.heads):
+            at = head * size
+            mix(query + at, &self.key_rows[at, 0], size, width, width, state)
+            dots(state, normed, length, width, width, weights)
+            self.weigh(weights, head, length)
+            mix(weights, normed, length, width, width, state)
+            dots(state, &self.value_rows[at, 0], size, width, width, read + at)
+        return read
+
+    cdef int weigh(self, float* products, Py_ssize_t head, Py_ssize_t count) except -1 nogil:
+        """Turn a query's products with the keys up to its own into weights."""
+        cdef float scale = 1 / sqrtf(self.head_width), highest = -INFINITY, total = 0
+        cdef Py_ssize_t i
+        for i in range(count):
+            products[i] = products[i] * scale + self.distance_bias[head, count - 1 - i]
+            highest = max(highest, products[i])
+        for i in range(count):
+            products[i] = expf(products[i] - highest)
+            total += products[i]
+        for i in range(count):
+            products[i] /= total
+        return 0
 
 
 cdef class Encoder:

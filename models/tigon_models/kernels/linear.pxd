@@ -8,6 +8,10 @@ cdef void dots(
     const float* vector, const float* matrix, ptrdiff_t rows, ptrdiff_t step, ptrdiff_t width,
     float* out,
 ) noexcept nogil
+cdef void mix(
+    const float* weights, const float* matrix, ptrdiff_t rows, ptrdiff_t step, ptrdiff_t width,
+    float* out,
+) noexcept nogil
 cdef void add_scaled(float* sums, const float* values, float scale, ptrdiff_t count) noexcept nogil
 cdef void clip(
     const float* values, float low, float high, ptrdiff_t count, float* out

@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
         const float*, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t, const float*, ptrdiff_t, float*
     )
     void dots(const float*, const float*, ptrdiff_t, ptrdiff_t, ptrdiff_t, float*)
+    void mix(const float*, const float*, ptrdiff_t, ptrdiff_t, ptrdiff_t, float*)
     void add_scaled(float*, const float*, float, ptrdiff_t)
     void clip(const float*, float, float, ptrdiff_t, float*)
     void layer_norm(const float*, const float*, const float*, ptrdiff_t, float*)

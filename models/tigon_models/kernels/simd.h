@@ -96,6 +96,23 @@ KERNEL(dots,
     for (; r < rows; r++) dot_tile(1, vector, matrix + r * step, step, width, out + r);
 }
 
+/* weights [rows] x matrix [rows, width], whose rows are `step` apart -> out [width] */
+KERNEL(mix,
+       (const float *weights, const float *matrix, ptrdiff_t rows, ptrdiff_t step, ptrdiff_t width,
+        float *out),
+       (weights, matrix, rows, step, width, out)) {
+    ptrdiff_t k = 0;
+    for (; k + 64 <= width; k += 64) {
+        floats sums[8] = {0};
+        EACH(r, rows) UNROLLED EACH(i, 8) sums[i] += weights[r] * AT(matrix + r * step + k + 8 * i);
+        UNROLLED EACH(i, 8) AT(out + k + 8 * i) = sums[i];
+    }
+    for (; k < width; k++) {
+        out[k] = 0;
+        EACH(r, rows) out[k] += weights[r] * matrix[r * step + k];
+    }
+}
+
 KERNEL(add_scaled, (float *sums, const float *values, float scale, ptrdiff_t count),
        (sums, values, scale, count)) {
     _Pragma("omp simd") EACH(i, count) sums[i] += scale * values[i];
@@ -129,6 +146,7 @@ AVX2 void scan_avx2(const int8_t *query, const uint8_t *codes, ptrdiff_t blocks,
         __m256i sums = _mm256_setzero_si256();
         UNROLLED EACH(g, groups) {
             int32_t values;
+            if (g % 2 == 0) __builtin_prefetch((const __m256i *)codes + b * groups + g + 64);
             memcpy(&values, query + g * SCAN_DEPTH, sizeof values);
             __m256i stored = _mm256_loadu_si256((const __m256i *)codes + b * groups + g);
             __m256i pairs = _mm256_maddubs_epi16(stored, _mm256_set1_epi32(values));

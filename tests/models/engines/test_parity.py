@@ -211,7 +211,7 @@ class Compiled(Parity, unittest.TestCase):
     # No width of the second is a multiple of a vector register's.
     networks = (
         CAUSAL,
-        replace(CAUSAL, width=21, layers=3, heads=3, head_width=5, feed_forward=35),
+        replace(CAUSAL, width=77, layers=3, heads=3, head_width=69, feed_forward=35),
         replace(CAUSAL, layers=1, text_input=False, gap_tokens=False, request_time=False),
     )
     open = staticmethod(open_compiled)
