@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tigon.event_tables import with_merges_and_erasures
+from tigon.shown_lists import lists_in_files, with_lists
 from tigon_models.errors import InputError
 from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
@@ -33,8 +34,25 @@ def read_log(
     model_kinds: EventKinds | None = None,
     *,
     keep_future: bool = False,
+    shown: TableSource | None = None,
 ) -> tuple[Dataset, ReadingReport]:
     """`settings` say where the store is."""
+    dataset, report = _read_events(events, items, options, settings, model_kinds, keep_future)
+    if not is_given(shown):
+        return dataset, report
+    ids = dataset.log.user_ids, dataset.catalogue.item_ids
+    with _store_if_any(settings) as store:
+        return with_lists(report, lists_in_files(shown, *ids, options, store, report.findings))
+
+
+def _read_events(
+    events: TableSource,
+    items: TableSource | None,
+    options: InputOptions,
+    settings: Settings,
+    model_kinds: EventKinds | None,
+    keep_future: bool,
+) -> tuple[Dataset, ReadingReport]:
     findings = Findings()
     with _store_if_any(settings) as store:
         if store is None or not (store.erasures() or store.merges()):

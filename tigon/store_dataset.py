@@ -11,6 +11,7 @@ import polars as pl
 
 from tigon.event_tables import table_of_events, with_merges_and_erasures
 from tigon.existing_store import require_store
+from tigon.shown_lists import lists_in_files, stored_lists, with_lists
 from tigon_models.attributes import value_at
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.files import Bundle
@@ -46,6 +47,7 @@ def read_store_dataset(
     model_dir: str | PathLike[str],
     store: str | PathLike[str] | None,
     model_kinds: EventKinds | None = None,
+    shown: TableSource | None = None,
 ) -> tuple[Dataset, ReadingReport, dict[str, Any]]:
     """`store` is by default the one that `tigon serve` would use for `model_dir`.
 
@@ -73,6 +75,10 @@ def read_store_dataset(
             log_column = read.columns["item"]
             reach["files_end"] = min(int(read.microseconds.max()) // 10**6, int(time.time()))
             table = union(with_merges_and_erasures(event_table(read), event_store, findings), table)
+        lists = stored_lists(event_store)
+        if is_given(shown) and len(table):
+            ids = table["user_id"].drop_nulls().unique(), table["item_id"].unique()
+            lists = pl.concat([lists_in_files(shown, *ids, options, event_store, findings), lists])
     if table.is_empty():
         raise InputError(f"the store at {event_store.name} has no events; send some, or give a log")
     with closing(open_store(settings)) as item_store:
@@ -85,15 +91,17 @@ def read_store_dataset(
         sources.append(table_of_records(stored, "the store", reading))
     if bundle is not None:
         options = _with_columns_of(bundle, options, stored)
-    dataset, report = read_dataset(
-        with_pseudonyms(table),
+    users = with_pseudonyms(pl.concat([table.select("user_id"), lists.select("user_id")]))
+    lists = lists.with_columns(users["user_id"][len(table) :]).drop_nulls("user_id")
+    _, report = read_dataset(
+        table.with_columns(users["user_id"][: len(table)]),
         sources,  # type: ignore[arg-type]  # the reader flattens lists
         table_options(options),
         findings=findings,
         log_column=log_column,
         model_kinds=model_kinds,
     )
-    return dataset, report, reach
+    return *with_lists(report, lists), reach
 
 
 def bundled_catalogue(bundle: Bundle, options: InputOptions) -> tuple[TableSource, InputOptions]:

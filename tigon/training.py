@@ -35,6 +35,7 @@ def train(
     items: TableSource | None = None,
     *,
     out: str | PathLike[str],
+    shown: TableSource | None = None,
     store: str | PathLike[str] | None = None,
     recipe: str | None = None,
     size: str | None = None,
@@ -54,7 +55,9 @@ def train(
 ) -> pipeline.TrainingResult | None:
     """Train on paths or data frames, and add a version to the model directory `out`.
 
-    With `store`, a URL or a SQLite file, its events and items are learned from too. Without
+    `shown` holds the lists that the site showed: a user, a time and a list in each row.
+
+    With `store`, a URL or a SQLite file, its events, lists and items are learned from too. Without
     `events`, the store is by default the one that serves `out`. Even with files alone, that
     store's erasures and merges apply.
 
@@ -100,11 +103,11 @@ def train(
         if current and not is_given(items):
             items, options = bundled_catalogue(current, options)
         kinds = current.manifest.events.kinds if current else None
-        dataset, report = read_log(events, items, options, serving, kinds)
+        dataset, report = read_log(events, items, options, serving, kinds, shown=shown)
     else:
         kinds = served.manifest.events.kinds if served else None
         dataset, report, reach = read_store_dataset(
-            events, items, options, model_dir=out, store=store, model_kinds=kinds
+            events, items, options, model_dir=out, store=store, model_kinds=kinds, shown=shown
         )
         if is_whole:  # else the model lacks the held-out events, wherever they are
             trained_on = {"store": reach}

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import modes_of
-from tigon_models.counts.events import CountedEvents
+from tigon_models.catalogue.live import NO_ROW
+from tigon_models.counts.events import CountedEvents, CountedList
 from tigon_models.engines.base import DeviceName, Encoding, EngineName
 from tigon_models.engines.selection import open_engine
 from tigon_models.errors import RequestError
@@ -17,6 +19,7 @@ from tigon_models.ranking.model import Model
 from tigon_models.ranking.modes import MODES, Stages, fallback, similar, together
 from tigon_models.ranking.network_input import network_input
 from tigon_models.ranking.request import Request, read_request, request_about, request_for_cart
+from tigon_models.ranking.shown.given import GivenList
 from tigon_models.ranking.stopwatch import STAGES, Stopwatch
 from tigon_models.ranking.together import cart_query
 
@@ -85,6 +88,24 @@ class Ranker:
         with self.catalogue.lock:
             self.model.counts.update(events)
 
+    def count_shown(self, lists: Sequence[CountedList]) -> None:
+        """Count shown lists, in any order. An item that the catalogue lacks is left out."""
+        if not (lists := sorted(lists, key=lambda each: each.timestamp)):
+            return
+        facts = [(each.person, each.timestamp, each.offset, len(each.item_ids)) for each in lists]
+        people, times, offsets, sizes = np.array(facts, dtype=np.int64).T
+        positions = np.arange(sizes.sum()) + (offsets + sizes - sizes.cumsum()).repeat(sizes)
+        columns = (
+            people.repeat(sizes),
+            times.repeat(sizes),
+            positions,
+            (offsets + sizes).repeat(sizes),
+        )
+        with self.catalogue.lock:
+            rows = self.catalogue.rows_of([item for each in lists for item in each.item_ids])
+            items = self.catalogue.numbers.of_rows(rows[known := rows != NO_ROW])
+            self.model.counts.shows.add(items, *(column[known] for column in columns))
+
     def similar(self, item_id: str, selection: Selection) -> Recommendation:
         """Return the items whose vectors are nearest to one item's.
 
@@ -111,10 +132,35 @@ class Ranker:
         request, query = self._read_cart(item_ids, Selection())
         return self._together.candidates([request], query, Stopwatch({}), scores=False)[0]
 
+    def given_list(self, query: Query) -> GivenList:
+        """Return what the re-ranker of a query's `candidates` would read, for fitting it."""
+        request = read_request(replace(query, mode="hybrid"), self.model)
+        stages, encoding = self._fallback, Encoding(np.zeros((1, 0), dtype=np.float32), None)
+        if len(request.history.rows):
+            stages = self.stages["hybrid"]
+            encoding = self.engine.encode(network_input([request.history], self.model))
+        (table,) = stages.candidates([request], encoding, Stopwatch({}))
+        return stages.list_reranker.read(table, for_fitting=True)
+
     def _add_taste(self, request: Request) -> None:
         user = request.user
         if user is not None and len(user.rows) and self.bundle.manifest.network.dense_head:
             request.taste = self.engine.encode(network_input([user], self.model)).queries[0]
+
+    def popular(
+        self, query: Query, similar_to: str | None = None, cart: Sequence[str] | None = None
+    ) -> Recommendation:
+        """Return bestsellers in place of a list, under its rules and its user's exclusions."""
+        with self.catalogue.lock:
+            if similar_to is not None:
+                request = request_about(similar_to, query, self.model)
+            elif cart is not None:
+                request = request_for_cart(cart, query, self.model)
+            else:
+                request = read_request(query, self.model)
+            answer = self._fall_back(request, Stopwatch({}))
+        answer.fallback = not len(request.history.rows)  # as the other arm would say
+        return answer
 
     def _read_cart(self, item_ids: Sequence[str], selection: Selection) -> tuple[Request, Encoding]:
         request = request_for_cart(item_ids, selection, self.model)

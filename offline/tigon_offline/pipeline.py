@@ -12,11 +12,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.bundle.experiment import ending_experiment, read_experiment
+from tigon_models.bundle.experiment import ending_experiment, model_experiment
 from tigon_models.bundle.files import Bundle, BundleWriter
 from tigon_models.errors import BundleError
 from tigon_offline.config.schema import Config
 from tigon_offline.data.dataset import Dataset
+from tigon_offline.data.shown import all_lists
 from tigon_offline.data.sufficiency import require_trainable
 from tigon_offline.evaluation.gate import GateResult
 from tigon_offline.export.version import Exporter
@@ -111,7 +112,7 @@ def train(
                 budget.resume_at(max(budget.elapsed, prepared_at + trained.state.seconds))
                 with directory.staging() as writer:
                     current = None if plan else _usable_current(directory, reporter)
-                    exporter = Exporter(prepared, threads, budget, current)
+                    exporter = Exporter(prepared, threads, budget, current, all_lists(dataset))
                     gate = _export(exporter, writer, prepared, trained, budget, reporter)
                     version = directory.publish(writer)
                 checkpoints.clear()
@@ -150,11 +151,13 @@ def _activate(
 ) -> str | None:
     """Make a version current, or return why not."""
     with directory.lock("experiment"):
-        if running := read_experiment(directory.path):
+        if running := model_experiment(directory.path):
             return f"{running.variant} is under test; see `tigon experiment stop`"
         replaced = gate.replaced
         if gate.lost_to and not is_update and directory.has_current():
             return f"it lost to a simple count ({gate.lost_to[0]})"
+        if gate.shown and gate.lost_on_lists and not is_update and directory.has_current():
+            return f"it lost on shown lists to a simple count ({gate.shown.best_baseline})"
         if replaced and not replaced.passed:
             return f"it is worse than version {replaced.version}"
         if replaced and (current := directory.current()) != replaced.version:

@@ -18,6 +18,12 @@ def evaluate(
         list[str] | None,
         typer.Option(help="A catalogue. Items that the model lacks are registered as new."),
     ] = None,
+    shown: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", help="Re-rank the lists that the site showed, and score them."
+        ),
+    ] = None,
     version: Annotated[str | None, typer.Option(show_default="the current one")] = None,
     replay: Annotated[
         bool,
@@ -78,6 +84,7 @@ def evaluate(
         model_dir,
         events,
         items,
+        shown=shown,
         version=version,
         against=against,
         against_version=against_version,

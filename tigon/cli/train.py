@@ -32,6 +32,9 @@ def train(
     items: Annotated[
         list[str] | None, typer.Option(help="The catalogue. Repeat it for several; later ones win.")
     ] = None,
+    shown: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="The lists that the site showed.")
+    ] = None,
     recipe: Annotated[str | None, typer.Option(help=_RECIPES)] = None,
     size: Annotated[str | None, typer.Option(help=_SIZES)] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings.")] = None,
@@ -81,6 +84,7 @@ def train(
     arguments: dict[str, Any] = {
         "events": events,
         "items": items,
+        "shown": shown,
         "out": out,
         "store": store,
         "recipe": recipe,

@@ -69,6 +69,15 @@ class Hybrid:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ShownWeights:
+    """What was fitted on shown lists. The defaults serve a model that has had none."""
+
+    discount: float = 1.5  # of an item that the user has ignored
+    click_rate: float = 1.0
+    features: Sequence[str] = ()  # of the re-ranker of given candidates, which is in the arrays
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     recipe: str
     created_at: int
@@ -87,6 +96,7 @@ class Manifest:
     trained_on: dict[str, Any]
     metrics: dict[str, Any]
     together_features: Sequence[str] = ()  # of `/together`'s scorer, if one was fitted
+    shown: ShownWeights = ShownWeights()
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Manifest":
@@ -98,7 +108,9 @@ class Manifest:
             "embedding": EmbeddingSource,
             "defaults": RankingDefaults,
             "hybrid": Hybrid,
+            "shown": ShownWeights,
         }
+        values = {"shown": {}} | values
         return cls(**values | {name: part(**values[name]) for name, part in parts.items()})
 
 

@@ -64,6 +64,7 @@ class LiveCatalogue:
         # As JSON, which takes a third of the room and no time of the garbage collector's.
         self._changes: dict[str, bytes | None] = {}  # None for a deleted item of the bundle's
         self._hidden: set[str] = set()
+        self._deleted: set[str] = set()
         self._moved: dict[str, int] = {}  # the items that are not at a row of the bundle's
         self._free_rows: list[int] = []
         self._visible = GrowingArray(np.ones(count, dtype=np.bool_))
@@ -125,6 +126,10 @@ class LiveCatalogue:
     def cold_count(self) -> int:
         with self.lock:
             return self.eligible().cold
+
+    def has_met(self, item_id: str) -> bool:
+        """Whether an item is in the catalogue, or was deleted from it."""
+        return item_id in self._bundle_rows or item_id in self._changes or item_id in self._deleted
 
     def is_warm(self, item_id: str) -> bool:
         return self._bundle_rows.get(item_id, self.warm_count) < self.warm_count
@@ -233,6 +238,7 @@ class LiveCatalogue:
         if change.attributes is not None or (home != NO_ROW and not change.exists):
             self._changes[item_id] = change.attributes
         (self._hidden.add if change.hidden else self._hidden.discard)(item_id)
+        (self._deleted.discard if change.exists else self._deleted.add)(item_id)
         return old_row, row
 
     def _set_expiries(self, rows: Ints, changes: ItemUpdates) -> None:

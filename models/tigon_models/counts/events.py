@@ -1,10 +1,12 @@
 """Events as the counts take them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.kinds import Kinds
@@ -28,12 +30,23 @@ class CountedEvents:
     people: Ints  # from `person_tag`
     earlier: Ints  # [events, WINDOW]: its user's items before it, newest first, then NO_ITEM
     in_session: Mask  # whether the newest of those is within SESSION_GAP
+    contexts: NDArray[np.object_] | None = None  # a mapping or None for each
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __getitem__(self, chosen: slice | Ints | Mask) -> Self:
-        return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
+        columns: list[Any] = [getattr(self, column.name) for column in fields(self)]
+        return type(self)(*(each if each is None else each[chosen] for each in columns))
+
+
+class CountedList(NamedTuple):
+    """A shown list as the counts take it."""
+
+    person: int  # from `person_tag`
+    timestamp: int
+    item_ids: Sequence[str]
+    offset: int = 0
 
 
 def person_tag(user_id: str | None) -> int:

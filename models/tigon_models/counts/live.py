@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from tigon_models.arrays import Arrays, Ints
+from tigon_models.arrays import Arrays, Floats, Ints
 from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.counts.baskets import BasketPairs
+from tigon_models.counts.contexts import Contexts
 from tigon_models.counts.events import COUNTED_TYPES, CountedEvents
 from tigon_models.counts.pairs import Pairs
 from tigon_models.counts.people import People
+from tigon_models.counts.shows import CLICK, Shows
 from tigon_models.counts.trends import Timeline, Trend, Trends
 from tigon_models.kinds import Kind, is_interest
 from tigon_models.timestamps import LATEST
@@ -34,6 +36,7 @@ class Counts:
         self._type_counts = GrowingArray(items["type_counts"])  # [items, COUNTED_TYPES]
         self._rejections = GrowingArray(items["rejections"])  # [items, DISLIKES and IMPRESSIONS]
         self.people = People()
+        self.shows, self.contexts = Shows(group("shows")), Contexts(group("contexts"))
         # Only training changes these.
         self.pairs = Pairs(group("pairs"))
         self.baskets = BasketPairs(group("baskets"))
@@ -54,6 +57,8 @@ class Counts:
                 "type_counts": np.zeros((0, COUNTED_TYPES), np.float32),
                 "rejections": np.zeros((0, 2), np.float32),
             },
+            "shows": Shows.empty(),
+            "contexts": Contexts.empty(),
             "pairs": Pairs.empty(pair_width, np.inf),
             "baskets": BasketPairs.empty(),
             "timeline": Timeline.empty(),
@@ -67,7 +72,7 @@ class Counts:
         }
 
     def arrays(self) -> dict[str, Arrays]:
-        """Return the parts that `update` changes."""
+        """Return the parts that `add` changes."""
         return {
             "trends": self.trends.arrays(),
             "session_trends": self.session_trends.arrays(),
@@ -76,7 +81,8 @@ class Counts:
         }
 
     def take(self, items: Ints) -> dict[str, Arrays]:
-        """Return a copy of all that `update` may have changed about some items."""
+        """Return a copy of all that `update` may have changed about some items, and of the
+        shows and contexts as a whole."""
         own = {name: values[items] for name, values in self.item_arrays().items()}
         return {
             "trends": self.trends.take(items),
@@ -84,6 +90,8 @@ class Counts:
             "recent_pairs": self.recent_pairs.take(items),
             "items": own | {"numbers": items},
             "people": self.people.take(items),
+            **({"shows": self.shows.take()} if self.shows.latest else {}),
+            **({"contexts": self.contexts.arrays()} if self.contexts.is_changed else {}),
         }
 
     def put(self, taken: Mapping[str, Arrays], renumbered: Ints) -> None:
@@ -96,6 +104,10 @@ class Counts:
             values[items] = taken["items"].get(name, values[items])
         if "people" in taken:  # a snapshot of an earlier release has none
             self.people.put(items, taken["people"])
+        if "shows" in taken:
+            self.shows.put(taken["shows"], renumbered)
+        if "contexts" in taken:
+            self.contexts = Contexts.adopted(taken["contexts"], renumbered)
 
     def grow_to(self, item_count: int) -> None:
         if item_count > self._item_count:
@@ -110,6 +122,11 @@ class Counts:
     def update(self, events: CountedEvents) -> None:
         """Take live events in the order of their arrival, and count those that `People` admits."""
         self.add(events[self.people.admit(events)])
+        self.contexts.update(events)
+        if self.shows.latest:
+            clicks = events[is_interest(events.kinds)]
+            positions = np.full(len(clicks), CLICK)
+            self.shows.add(clicks.items, clicks.people, clicks.timestamps, positions, positions)
 
     def add(self, events: CountedEvents, *, pairs: bool = True) -> None:
         """Count events, in any order. Only interest adds to a trend or a pair.
@@ -132,6 +149,9 @@ class Counts:
             self.session_trends.update(events.items[later], events.timestamps[later])
         if pairs:
             self.recent_pairs.update(events)
+
+    def click_lifts(self, items: Ints) -> Floats:
+        return self.shows.click_lifts(items, self.trends.arrays()["times"])
 
     def trend(self, items: Ints, moment: int) -> Trend:
         """Return the counts as of a moment. After the latest event they stand still."""

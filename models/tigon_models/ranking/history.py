@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress, groupby, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from tigon_models.arrays import NO_INTS, Floats, Ints, Mask
 from tigon_models.catalogue.live import NO_ROW
 from tigon_models.errors import RequestError
 from tigon_models.kinds import EventKinds, Kind, Kinds, is_interest, normal_name
-from tigon_models.query import Query
+from tigon_models.query import Query, ShownList
 from tigon_models.ranking.history_columns import group_lines, recent_items, seen_and_bought
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.standing import Standing, settle
@@ -45,6 +45,7 @@ class History:
     ratings: Floats | None = None
     liked: Mask | None = None  # the events whose interest still stands; None is all of them
     standing: Standing = field(default_factory=Standing)  # after all of the query's events
+    impressions: Sequence[ShownList] = ()
     now: int | None = None
     unknown_items: list[str] = field(default_factory=list)
 
@@ -88,8 +89,9 @@ def read_history(query: Query, model: Model) -> History:
     kinds = scheme.kinds.with_amounts(kinds_of_types(query, scheme.kinds), quantities, ratings)
     types = model.event_types.numbers(query.event_types, kinds)
 
-    liked, stands, ruled_out = None, order, NO_INTS
+    liked, stands, ruled_out, impressions = None, order, NO_INTS, []
     if kinds.tobytes().strip(_INTEREST):  # some event is no interest
+        impressions = _as_lists(query, order[kinds[order] == Kind.IMPRESSION])
         outcomes = settle(rows[order], timestamps[order], kinds[order], _take(quantities, order))
         stands = order[is_interest(kinds[order]) & ~outcomes.cancelled]
         ruled_out = np.unique(rows[order[outcomes.ruled_out]])
@@ -112,6 +114,7 @@ def read_history(query: Query, model: Model) -> History:
         ratings=_take(ratings, order),
         liked=None if liked is None or liked[order].all() else liked[order],
         standing=standing,
+        impressions=impressions,
         now=query.now,
         unknown_items=unknown_items,
     )
@@ -132,6 +135,14 @@ def kinds_of_types(query: Query, table: EventKinds) -> Kinds:
             cells = zip(names or repeat(None), column, strict=False)
             kinds[[cell is not None and name in untyped for name, cell in cells]] = Kind.PURCHASE
     return kinds
+
+
+def _as_lists(query: Query, impressions: Ints) -> list[ShownList]:
+    """The impressions of one second are one list."""
+    return [
+        ShownList(timestamp, [query.item_ids[event] for event in events])
+        for timestamp, events in groupby(impressions.tolist(), query.timestamps.__getitem__)
+    ]
 
 
 def _are_read(rows: Ints, kinds: Kinds, liked: Mask, model: Model) -> Mask:

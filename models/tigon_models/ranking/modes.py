@@ -1,6 +1,7 @@
 """A mode is a choice of candidate sources and a scorer."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from tigon_models.engines.base import Encoding
 from tigon_models.errors import BundleError
@@ -14,7 +15,10 @@ from tigon_models.ranking.reranker import Reranker, Sum
 from tigon_models.ranking.scorers import Generative
 from tigon_models.ranking.select.boosts import boosted_scores, taste_scores
 from tigon_models.ranking.select.listing import Listing
+from tigon_models.ranking.select.merging import with_unknown
 from tigon_models.ranking.select.reasons import Explainer, PairShares, cart_pairs, history_pairs
+from tigon_models.ranking.shown.feedback import Feedback
+from tigon_models.ranking.shown.given import EveryCandidate, ListReranker, reranks
 from tigon_models.ranking.sources.backfill import (
     ColdBackfill,
     DenseBackfill,
@@ -23,6 +27,7 @@ from tigon_models.ranking.sources.backfill import (
 )
 from tigon_models.ranking.sources.baskets import Companions
 from tigon_models.ranking.sources.boosted import Boosted
+from tigon_models.ranking.sources.context import ContextLeaders
 from tigon_models.ranking.sources.popular import Newest, Popular
 from tigon_models.ranking.sources.registry import HYBRID_SOURCES
 from tigon_models.ranking.sources.retrieval import Beam, Cold, Dense, Given, Neighbours, Trending
@@ -30,6 +35,7 @@ from tigon_models.ranking.stopwatch import Stopwatch
 from tigon_models.ranking.together import Complements
 
 HYBRID_MARGIN = 30  # its first tier holds over a hundred candidates, and serves 40 positions
+CONTEXT_WEIGHT = 0.5  # for a re-ranker that was fitted without context
 
 
 class Stages:
@@ -42,9 +48,16 @@ class Stages:
         scorer: Scorer,
         margin: int = 0,
         pairs: PairShares | None = history_pairs,
+        feedback: Feedback | None = None,
     ) -> None:
-        """A tier fills `margin` more positions than it is sized for, if its sources find more."""
-        self._model, self._margin = model, margin
+        """A tier fills `margin` more positions than it is sized for, if its sources find more.
+
+        Only stages with `feedback` heed shown lists, context and a given order.
+        """
+        self._model, self._margin, self._feedback = model, margin, feedback
+        if feedback:
+            kinds = [*kinds, ContextLeaders, EveryCandidate]
+            self.list_reranker = ListReranker(model)
         sources = [*(kind(model) for kind in kinds), Boosted(model)]
         self.pipeline = Pipeline(sources, features_named(scorer.features, model), scorer)
         self._explainer = Explainer(model, scorer, pairs)
@@ -60,11 +73,15 @@ class Stages:
 
     def select(self, table: Candidates) -> list[RankedItem]:
         """Return a request's page. Only one that its first tier can't fill fetches another."""
+        if self._feedback and reranks(table.request, self._model):
+            return self._rerank(table)
         request, constraints, model = table.request, table.request.constraints, self._model
         listing = Listing(request, model.catalogue, self._explainer)
         while True:
             reach = constraints.positions + self._margin
             table.scores = boosted_scores(table, self.pipeline.scorer, reach)
+            if self._feedback:
+                table.scores = self._feedback(table)
             if request.taste is not None:
                 table.scores = table.scores + taste_scores(table, request.taste, model)
             if listing.extend(table, reach):
@@ -75,6 +92,23 @@ class Stages:
             beam, table = table.beam, Candidates(request, table.query, model.snapshot)
             table.beam = beam
             self.pipeline.run([table], Encoding(table.query[None], None), Stopwatch({}))
+
+    def _rerank(self, table: Candidates) -> list[RankedItem]:
+        """The table holds every candidate that the catalogue has."""
+        constraints, given = table.request.constraints, self.list_reranker.read(table)
+        scores, selection, size = (
+            self.list_reranker.scores(given),
+            constraints.selection,
+            len(table),
+        )
+        table.scores = scores[:size]
+        if constraints.rules.boosts:
+            table.scores = table.scores + constraints.rules.lifts(table.rows)
+        if unknown := dict(zip(given.item_ids[size:], scores[size:].tolist(), strict=True)):
+            constraints.selection = replace(selection, offset=0, k=selection.offset + selection.k)
+        listing = Listing(table.request, self._model.catalogue, self._explainer)
+        listing.extend(table, size)
+        return with_unknown(listing.page(), unknown, selection) if unknown else listing.page()
 
 
 def liger(model: Model) -> Stages:
@@ -102,7 +136,9 @@ def hybrid(model: Model) -> Stages:
     if unknown := set(chosen.sources) - known.keys():
         raise BundleError(f"the source {min(unknown)!r} is unknown to this release: upgrade")
     scorer = Reranker(model.bundle)
-    return Stages(model, [known[name] for name in chosen.sources], scorer, HYBRID_MARGIN)
+    feedback = Feedback(model, 0 if "context_lift" in chosen.features else CONTEXT_WEIGHT)
+    kinds = [known[name] for name in chosen.sources]
+    return Stages(model, kinds, scorer, HYBRID_MARGIN, feedback=feedback)
 
 
 def similar(model: Model) -> Stages:
@@ -119,7 +155,8 @@ def together(model: Model) -> Stages:
 
 def fallback(model: Model) -> Stages:
     """For a history with no interest in a known item."""
-    return Stages(model, [Popular, Newest], Sum("live_popularity", "item_approval"))
+    scorer = Sum("live_popularity", "item_approval")
+    return Stages(model, [Popular, Newest], scorer, feedback=Feedback(model, context_weight=1))
 
 
 MODES: dict[Mode, Callable[[Model], Stages]] = {

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from tigon_models.bundle.manifest import modes_of
+from tigon_models.context import MAX_CONTEXT_VALUES
 from tigon_models.engines.base import DeviceName
 from tigon_models.networks.architecture import NetworkConfig
 from tigon_models.query import Mode
@@ -108,6 +109,8 @@ class RankingConfig(Settings):
     """The most lists that the re-ranker is fitted on."""
     gate_visits: PositiveInt = 2000
     """The most visits on which a new model is compared with counting."""
+    context_values: PositiveInt = MAX_CONTEXT_VALUES
+    """The most values of one field of the context that are counted."""
     exact_search_limit: int = Field(40_000, ge=16)  # the index's 4-bit codes need 16 items
     """With more warm items than this, dense search is approximate."""
 

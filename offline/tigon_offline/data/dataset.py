@@ -18,7 +18,10 @@ from tigon_models.counts.visits import Ties
 from tigon_models.kinds import EventKinds, Kind, Kinds, is_interest
 from tigon_models.ranking.standing import settle
 
-EVENT_ARRAYS = "items", "timestamps", "visits", "types", "quantities", "values", "ratings", "kinds"
+EVENT_ARRAYS = (
+    *("items", "timestamps", "visits", "types"),
+    *("quantities", "values", "ratings", "kinds", "contexts"),
+)
 MIDDLING_GAIN = 0.3
 
 
@@ -37,6 +40,8 @@ class Log:
     values: Floats | None = None  # NaN where not given
     ratings: Floats | None = None  # NaN where not given
     kinds: Kinds | None = None  # without them, each event is a view
+    contexts: Ints | None = None  # positions in `context_values`; -1 where not given
+    context_values: tuple[dict[str, str], ...] = ()
     event_kinds: EventKinds = field(default_factory=EventKinds)  # what gave `kinds`
     type_names: tuple[str, ...] = ()  # case-folded, the commonest first
     ties: Ties = "sequence"
@@ -148,6 +153,10 @@ class Log:
             gains[self.scheme.is_middling(self.ratings)] = MIDDLING_GAIN
         return gains
 
+    def context_of(self, event: int) -> dict[str, str] | None:
+        code = -1 if self.contexts is None else self.contexts.item(event)
+        return None if code < 0 else self.context_values[code]
+
     def liked(self, history: slice) -> tuple[Ints, Ints]:
         """Return a history's events whose interest stands at its end, and the items ruled out."""
         items, kinds = self.items[history], self.each_kind[history]
@@ -235,3 +244,4 @@ class Catalogue:
 class Dataset:
     log: Log
     catalogue: Catalogue
+    shown: pl.DataFrame | None = None  # lists, in time order: see `shown.SCHEMA`

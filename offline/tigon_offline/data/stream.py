@@ -42,6 +42,9 @@ class EventStream:
         self._lines, self._times = lines, log.timestamps
         self._items, self._types = indexes[log.items[lines]], types[lines]
         self._kinds = log.each_kind[lines]
+        self._contexts = None
+        if log.contexts is not None:
+            self._contexts = np.array([*log.context_values, None], object)[log.contexts[lines]]
         self._people = np.repeat(np.fromiter(map(person_tag, log.user_ids), np.int64), log.lengths)
         self._windows = Windows(log.users, log.is_interest[lines])
         self._order = log.timestamps.argsort(kind="stable")
@@ -76,4 +79,5 @@ class EventStream:
                 people=self._people[events],
                 earlier=np.where(earlier == NO_EVENT, NO_ITEM, self._items[earlier]),
                 in_session=(earlier[:, 0] != NO_EVENT) & (waits <= SESSION_GAP),
+                contexts=None if self._contexts is None else self._contexts[events],
             )

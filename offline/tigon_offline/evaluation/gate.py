@@ -16,7 +16,7 @@ from tigon_offline.evaluation.replay.questions import WHOLE, sample, whole_visit
 from tigon_offline.evaluation.replay.run import Replay
 from tigon_offline.evaluation.replay.scores import NDCG, RECALL, VisitScores
 from tigon_offline.evaluation.replay.visits import Visits
-from tigon_offline.evaluation.results import Counting, verdict
+from tigon_offline.evaluation.results import Counting, ListScores, verdict
 from tigon_offline.evaluation.scores import MODEL
 
 MIN_VISITS = 256  # scored however late the run is
@@ -27,6 +27,9 @@ NETWORK_MARGIN = 0.03
 # users allows for, and an updated version has learned newer events than the gate's network has.
 FULL_RUN_MARGIN = 0.05
 MIN_COMPARED_VISITS = 20
+# The share of the best count's MRR that a model may lose on shown lists. People click what comes
+# first, so the order as given is hard to beat.
+LISTS_MARGIN, MIN_LISTS = 0.05, 100
 
 
 @dataclass(frozen=True)
@@ -99,10 +102,17 @@ class GateResult:
     ratio: Estimate | None = None  # of the model's NDCG to that baseline's
     summary: str = "The log is too small to spare validation events, so the model is unchecked."
     replaced: Comparison | None = None
+    shown: ListScores | None = None
 
     @property
     def failed(self) -> bool:
-        return bool(self.lost_to) or (self.replaced is not None and not self.replaced.passed)
+        is_worse = self.replaced is not None and not self.replaced.passed
+        return bool(self.lost_to) or self.lost_on_lists or is_worse
+
+    @property
+    def lost_on_lists(self) -> bool:
+        ratio = self.shown.ratio if self.shown and self.shown.lists >= MIN_LISTS else None
+        return ratio is not None and ratio.high < 1 - LISTS_MARGIN
 
     @property
     def lost_to(self) -> list[str]:

@@ -55,6 +55,9 @@ def write_list(file: TextIO, query: Query, answer: Recommendation, **about: obje
         "beam": query.beam,
         "exclude_seen": query.exclude_seen,
         "predict": query.predict,
+        "context": query.context,
+        "candidates": query.candidates,
+        "candidates_ranked": query.candidates_ranked or None,
     }
     line = {
         "format": LISTS_FORMAT,

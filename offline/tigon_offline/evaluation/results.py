@@ -106,9 +106,30 @@ class ReplayScores:
     ratio_to_other: Estimate | None
 
 
-def verdict(ndcg: Mapping[str, float], best: str, ratio: Estimate | None) -> str:
+@dataclass(frozen=True, kw_only=True)
+class ListScores:
+    """Shown lists, re-ranked. Ratios are of the model's MRR, with paired intervals."""
+
+    lists: int
+    users: int
+    systems: dict[str, dict[str, Estimate]]  # by system, then "mrr" or "ndcg"
+    best_baseline: str | None
+    ratio: Estimate | None  # to that baseline
+    ratio_to_other: Estimate | None
+
+    @property
+    def verdict(self) -> str:
+        mrr = {system: metrics["mrr"].value for system, metrics in self.systems.items()}
+        if self.best_baseline is None:
+            return f"MRR is {mrr[MODEL]:.4f}."
+        return verdict(mrr, self.best_baseline, self.ratio, "MRR")
+
+
+def verdict(
+    ndcg: Mapping[str, float], best: str, ratio: Estimate | None, metric: str = "NDCG@10"
+) -> str:
     """State the model's NDCG beside the best baseline's, and which of them wins."""
-    figures = f"NDCG@10 is {ndcg[MODEL]:.4f}, against {ndcg[best]:.4f} for the best count ({best})"
+    figures = f"{metric} is {ndcg[MODEL]:.4f}, against {ndcg[best]:.4f} for the best count ({best})"
     if ratio:
         figures += f", or {ratio.value:.2f} times as much [{ratio.low:.2f}, {ratio.high:.2f}]"
     if ndcg[MODEL] == ndcg[best]:
@@ -148,6 +169,7 @@ class Evaluation:
     analyses: Analyses | None = field(repr=False)
     replay: dict[Counting, dict[str, ReplayScores]] | None = None  # then `scores` is empty
     as_served: ReplayScores | None = None  # whole visits with live counts, if no protocol was named
+    shown: ListScores | None = None  # then `scores` is empty
 
     def metric(
         self,
@@ -159,6 +181,8 @@ class Evaluation:
         counts: Counting = "live",
     ) -> Estimate:
         """Look up one figure; by default with seen items removed, or a replay's whole visits."""
+        if self.shown:
+            return self.shown.systems[system][name]
         if self.replay:
             return self.replay[counts]["whole" if group == "all" else group].systems[system][name]
         return self.scores[seen or next(iter(self.scores))][group].systems[system][name]

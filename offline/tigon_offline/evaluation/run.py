@@ -28,6 +28,7 @@ from tigon_offline.evaluation.replay.evaluate import evaluate_by_replay
 from tigon_offline.evaluation.results import Evaluation
 from tigon_offline.evaluation.scores import MODEL, OTHER, score_groups
 from tigon_offline.evaluation.serving import served_lists
+from tigon_offline.evaluation.shown.evaluate import evaluate_on_lists
 from tigon_offline.evaluation.verdict import opening_sentence, replay_verdict
 from tigon_offline.runtime.progress import Reporter
 
@@ -49,6 +50,8 @@ def evaluate(
     """
     reporter = reporter or Reporter(quiet=True)
     bundles = {MODEL: bundle} | ({OTHER: against} if against else {})
+    if dataset.shown is not None:
+        return evaluate_on_lists(bundles, dataset, options, listed_items, lists, reporter)
     if options.replay:
         return evaluate_by_replay(bundles, dataset, options, lists, reporter)
     bundles = {name: scorable(each, dataset) for name, each in bundles.items()}

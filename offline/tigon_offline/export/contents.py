@@ -101,7 +101,10 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
             exclude_seen=prepared.exclude_seen,
         ),
         hybrid=unfitted_hybrid(
-            config.ranking.without, trained.state.cold_offset or 0.0, prepared.gaps.resolution
+            config.ranking.without,
+            trained.state.cold_offset or 0.0,
+            prepared.gaps.resolution,
+            has_context=prepared.log.contexts is not None,
         ),
         trained_on=prepared.trained_on,
         metrics={},

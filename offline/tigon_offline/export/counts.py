@@ -7,6 +7,7 @@ import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.bundle.files import BundleWriter
+from tigon_models.context import MAX_CONTEXT_VALUES
 from tigon_models.counts.live import IMPRESSIONS, Counts
 from tigon_models.counts.people import People
 from tigon_models.counts.trends import HALF_LIVES, Timeline
@@ -16,6 +17,7 @@ from tigon_offline.data.baskets import count_basket_pairs, find_baskets
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_popularity
 from tigon_offline.data.stream import EventStream
+from tigon_offline.export.contexts import count_contexts
 from tigon_offline.export.timeline import build_timeline
 
 PAIR_WIDTH, RECENT_WIDTH = 128, 48  # neighbours kept for each item
@@ -54,7 +56,13 @@ class LogCounts:
         """Count the chosen visits that are not counted yet. The half-lives stay as they were."""
         self._count(self._move_to(chosen | self._counted))
 
-    def write(self, writer: BundleWriter, warm_count: int, impressions: Ints) -> None:
+    def write(
+        self,
+        writer: BundleWriter,
+        warm_count: int,
+        impressions: Ints,
+        context_values: int = MAX_CONTEXT_VALUES,
+    ) -> None:
         """`impressions` has each item's, since the log comes without them."""
         fixed = {"pairs": self._counts.pairs.arrays(), "timeline": self._timeline}
         groups = self._counts.arrays() | fixed
@@ -62,6 +70,7 @@ class LogCounts:
         for name, arrays in groups.items():
             writer.arrays(f"counts/{name}", arrays)
         log, item_count = self._log.keep(self._counted), len(self._item_ids)
+        writer.arrays("counts/contexts", count_contexts(log.interest(), context_values))
         writer.array("habits", _habits(log.interest(), item_count))
         writer.array("ratings", _mean_ratings(log, item_count))
         writer.array("popularity", recent_popularity(self._sold, item_count)[:warm_count])

@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 
 import numpy as np
+import polars as pl
 from threadpoolctl import threadpool_limits
 
 from tigon_models.arrays import Floats, Ints, Mask
@@ -16,6 +17,7 @@ from tigon_offline.evaluation.gate import GateResult, Replaced, run_gate
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.export.contents import write_contents, write_encoder
 from tigon_offline.export.counts import LogCounts, write_baskets
+from tigon_offline.export.shown import ShownExporter
 from tigon_offline.reranking.hybrid import fit_hybrid
 from tigon_offline.reranking.together import fit_together
 from tigon_offline.runtime.progress import Advance
@@ -29,7 +31,12 @@ class Exporter:
     network from before it caught up. The served bundle has the final one, with that re-ranker."""
 
     def __init__(
-        self, prepared: Prepared, threads: int, budget: TimeBudget, current: Bundle | None = None
+        self,
+        prepared: Prepared,
+        threads: int,
+        budget: TimeBudget,
+        current: Bundle | None = None,
+        lists: pl.DataFrame | None = None,
     ) -> None:
         self._current = current  # the version that a full run would replace
         self._prepared, self._threads, self._budget = prepared, threads, budget
@@ -41,6 +48,7 @@ class Exporter:
         )
         self._dataset = Dataset(split.log.keep(self._known), prepared.catalogue)
         self._validation = (self._known.cumsum() - 1)[split.validation]
+        self._shown = ShownExporter(prepared, self._dataset, lists)
         self._update_counts: LogCounts | None = None
 
     def write(self, writer: BundleWriter, trained: Trained, advance: Advance) -> GateResult:
@@ -60,7 +68,7 @@ class Exporter:
             advance(0.85, "writing the final network")
             write_contents(writer, prepared, trained, self._threads)
             manifest = self._write_counts(writer, manifest, self._split.learned)
-            for scorer in ("reranker", "together"):
+            for scorer in ("reranker", "together", "list_reranker"):
                 writer.arrays(scorer, Bundle(checked.path).arrays(scorer))
             if prepared.config.split.kind != "none":  # `evaluate` has test events instead
                 checked.remove()
@@ -96,6 +104,9 @@ class Exporter:
                 features, arrays = self._together(writer, visits, tail.start)
                 writer.arrays("together", arrays)
                 manifest = replace(manifest, together_features=features)
+            writer.manifest(manifest)
+            shown = self._shown.fit(writer, lambda: self._open(writer), self._budget)
+            manifest = replace(manifest, shown=shown)
         writer.manifest(manifest)
         return manifest, unfitted
 
@@ -138,7 +149,7 @@ class Exporter:
             replaced = Replaced(parent, start.since)
         elif self._current:
             replaced = Replaced.by_full_run(self._current, manifest, split, self._threads)
-        return run_gate(
+        gate = run_gate(
             self._open(writer),
             self._dataset,
             unfitted,
@@ -148,6 +159,7 @@ class Exporter:
             replaced=replaced,
             most=self._prepared.config.ranking.gate_visits,
         )
+        return self._shown.checked(gate, lambda: self._open(writer))
 
     def _write_counts(self, writer: BundleWriter, manifest: Manifest, events: Mask) -> Manifest:
         """An update adds its few later events. A full run chooses the half-lives again."""
@@ -156,7 +168,10 @@ class Exporter:
         else:
             counts = LogCounts(self._split.log, events, self._item_ids)
             self._update_counts = counts if self._prepared.start else None
-        counts.write(writer, self._prepared.warm_count, self._prepared.impressions)
+        prepared = self._prepared
+        most = prepared.config.ranking.context_values
+        counts.write(writer, prepared.warm_count, prepared.impressions, most)
+        self._shown.write_counts(writer, int(self._split.log.timestamps[events].max()))
         half_life = counts.best_half_life
         return replace(manifest, hybrid=replace(manifest.hybrid, popular_half_life=half_life))
 

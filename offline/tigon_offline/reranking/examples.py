@@ -22,6 +22,7 @@ OTHER_TYPE_SHARE = 0.12
 # What a user dislikes within so many events of a visit is a hard negative: in the loss, it weighs
 # as much as so many other candidates.
 DISLIKE_HORIZON, DISLIKE_WEIGHT = 20, 30.0
+WITHOUT_CONTEXT = 7  # one visit in so many is asked about without its context
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,7 @@ def collect_examples(
                 exclude_seen=each.exclude_seen,
                 predict=None if each.predict is None else log.type_names[each.predict],
                 mode="hybrid",
+                context=log.context_of(each.visit) if each.visit % WITHOUT_CONTEXT else None,
             )
             if len((request := read_request(query, model)).history.rows):
                 asked.append((each.visit, events, request))

@@ -2,6 +2,7 @@
 
 from tigon_models.bundle.manifest import Hybrid
 from tigon_models.errors import InputError
+from tigon_models.ranking.features.context import ContextCounts
 from tigon_models.ranking.features.items import SessionTrends
 from tigon_models.ranking.features.registry import hybrid_feature_names
 from tigon_models.ranking.sources.registry import HYBRID_SOURCES
@@ -16,6 +17,7 @@ _PRIOR_WEIGHTS = {
     "trend_shift": 1.0,
     "silence": -1.0,
     "predicted_type_rate": 0.5,
+    "context_lift": 0.5,
 }
 
 
@@ -26,12 +28,17 @@ def prior_weights(features: list[str], *, repeats: bool) -> list[float]:
 
 
 def unfitted_hybrid(
-    without: tuple[str, ...], cold_offset: float = 0.0, resolution: int = 1
+    without: tuple[str, ...],
+    cold_offset: float = 0.0,
+    resolution: int = 1,
+    has_context: bool = False,
 ) -> Hybrid:
     """A log whose times have a `resolution` of a day shows no sessions to learn from."""
     features = hybrid_feature_names()
     if unknown := set(without).difference(features, HYBRID_SOURCES.keys() - {"given", "cold"}):
         raise InputError(f"ranking.without: {min(unknown)!r} is no feature or optional source")
+    if has_context:
+        features += ContextCounts.names
     if resolution >= DAY:
         without += SessionTrends.names
     return Hybrid(

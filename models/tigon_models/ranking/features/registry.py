@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tigon_models.errors import BundleError
-from tigon_models.ranking.features import baskets, generator, history, items, likeness
+from tigon_models.ranking.features import baskets, context, generator, history, items, likeness
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.pipeline import Feature, FeatureSet
 
@@ -33,6 +33,7 @@ OTHER_FEATURES: tuple[type[Feature], ...] = (
     likeness.NoEvents,
     items.LivePopularity,
     baskets.Baskets,
+    context.ContextCounts,  # fitted on only where the log has context
 )
 
 

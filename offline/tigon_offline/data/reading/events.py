@@ -36,7 +36,7 @@ from tigon_offline.data.reading.meaning.ratings import (
 )
 from tigon_offline.data.reading.opening.sources import TableSource, read_parts
 from tigon_offline.data.reading.opening.table import Expectation, Table
-from tigon_offline.data.reading.parts.carried import carried_columns, context_columns
+from tigon_offline.data.reading.parts.carried import carried_columns, context_cells, context_columns
 from tigon_offline.data.reading.parts.faults import check_losses, usable_rows
 from tigon_offline.data.reading.parts.log import read_log_part
 from tigon_offline.data.reading.parts.log_part import LogPart
@@ -72,6 +72,7 @@ class Events:
     order_ids: pl.Series | None
     verbatim: pl.DataFrame  # if asked for: `event_type` as written, and the carried columns
     item_fields: Table | None
+    contexts: pl.Series | None = None  # as JSON, unless they are in `verbatim`
 
     def with_guests_as_users(self) -> "Events":
         """Make a user of each guest's order, and of each other event without a user."""
@@ -155,15 +156,16 @@ def read_events(
         kinds = replace(kinds, dislike_below=scale.middle if scale else None)
     if numbers is not None:
         details["types"] = numbers
-    written = pl.DataFrame()
+    written, contexts = pl.DataFrame(), None
     if verbatim:
         if order_ids is not None and not parts[0].is_export:
             seconds = microseconds[rows] // MICROSECONDS
             order_ids = real_order_ids(order_ids, users, seconds, details, options, findings)
         carried = pl.concat([carried_columns(part, options, findings) for part in parts])
         written = carried.with_columns(event_type=types.replace("", None)).filter(keep)
-    else:
-        context_columns(parts[0].table, options)  # a name that is wrong is refused in any case
+    elif any(context_columns(part.table, options) for part in parts):
+        cells = [context_cells(part.table, part.rest.height, options, findings) for part in parts]
+        contexts = pl.concat(cells).filter(keep)
     columns = dict(parts[0].columns)
     for role, name in (*_AMOUNTS, (UNIT_PRICE, "values")):
         if name not in details:
@@ -183,6 +185,7 @@ def read_events(
         _item_fields(parts, np.split(keep, starts[1:-1]), options, findings)
         if item_fields
         else None,
+        contexts,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
+import orjson
 import polars as pl
 from numpy.typing import NDArray
 
@@ -118,7 +119,8 @@ def _ordered_log(
     read: Events, user_ids: pl.Series, users: NDArray[Any], items: NDArray[Any]
 ) -> tuple[Log, Ints]:
     """Sort by user and time. Also return each event's row, if other columns have to follow."""
-    if read.details or read.order_ids is not None:
+    has_context = read.contexts is not None and read.contexts.count() > 0
+    if read.details or read.order_ids is not None or has_context:
         offsets, rows, timestamps = order_events(users, np.arange(len(users)), read.microseconds)
         items = items.take(rows).astype(np.int64)
     else:
@@ -130,6 +132,10 @@ def _ordered_log(
         for name, column in read.details.items()
     }
     details |= {"type_names": read.type_names, "event_kinds": read.event_kinds}
+    if read.contexts is not None and has_context:
+        codes = (read.contexts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)
+        values = map(orjson.loads, read.contexts.drop_nulls().unique().sort())
+        details |= {"contexts": codes.to_numpy().take(rows), "context_values": tuple(values)}
     return Log(user_ids, offsets, items, timestamps, **details), rows
 
 

@@ -60,6 +60,8 @@ class ReadingReport:
         remarks = _first_few([f"Skipped {entry}" for entry in self.findings.skipped])
         remarks += _first_few([f"Warning: {warning}" for warning in self.warnings()])
         opening = [f"Read {self.headline()}", f"Columns: {'; '.join(chosen)}"]
+        if (lists := self.dataset.shown) is not None:
+            opening.append(f"Read {count_of(len(lists), 'shown list')}")
         return "\n".join([*opening, *dict.fromkeys(self.findings.decisions), *remarks])
 
     def warnings(self) -> list[str]:

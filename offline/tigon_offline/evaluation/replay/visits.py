@@ -45,4 +45,5 @@ class Visits:
     def query(self, visit: int, *, gives_now: bool = True, **fields: Any) -> Query:
         log = self.dataset.log
         now = int(log.timestamps[visit]) if gives_now else None
+        fields.setdefault("context", log.context_of(visit))
         return query_of(log, self.item_ids, self.history(visit), now=now, **fields)

@@ -85,7 +85,7 @@ def _findings(evaluation: Evaluation) -> Iterator[tuple[Section, Figure | None]]
     found: dict[str, Any] = vars(evaluation.analyses) if evaluation.analyses else {}
     found = found | {str(seen): groups for seen, groups in evaluation.scores.items()}
     for section in sections(evaluation):
-        if section.key == AS_SERVED:
+        if section.key == AS_SERVED or evaluation.shown:
             yield section, None
             continue
         finding = found[section.key]

@@ -16,6 +16,7 @@ from tigon_offline.evaluation.results import (
     Counting,
     Coverage,
     Evaluation,
+    ListScores,
     ModelSummary,
     NotApplicable,
     RecallByBeam,
@@ -47,7 +48,7 @@ def overview(evaluation: Evaluation) -> list[str]:
     """Say who wins, and then what was scored."""
     scored, available = evaluation.targets, evaluation.available_targets
     sample = f", a fixed random sample of all {available:,}" if scored < available else ""
-    unit = "visits" if evaluation.replay else "events"
+    unit = "lists" if evaluation.shown else "visits" if evaluation.replay else "events"
     return [
         evaluation.verdict,
         _model_line("Model", evaluation.model),
@@ -70,6 +71,8 @@ def sections(evaluation: Evaluation) -> Iterator[Section]:
     if served := evaluation.as_served:
         title = "As served: later visits, with live counts"
         yield replace(_replayed("live", WHOLE, served), key=AS_SERVED, title=title)
+    if evaluation.shown:
+        yield _shown(evaluation.shown)
     for seen, groups in evaluation.scores.items():
         text = f"One event at a time, with frozen counts. {_baseline_wins(groups)}".strip()
         yield Section(seen, f"Seen items {seen}", text, _scores(groups))
@@ -78,6 +81,15 @@ def sections(evaluation: Evaluation) -> Iterator[Section]:
             yield _replayed(counts, name, group)
     if evaluation.analyses:
         yield from _analyses(evaluation.analyses)
+
+
+def _shown(scores: ListScores) -> Section:
+    text = "Each list is re-ranked from what came strictly earlier, and scored by its first click."
+    if OTHER in (systems := scores.systems):
+        text += f" The model's MRR over the other's: {_figure(scores.ratio_to_other, '.3f')}."
+    order = sorted(systems, key=lambda name: (name != MODEL, -systems[name]["mrr"].value))
+    rows = [[name, *(_figure(each, ".3f") for each in systems[name].values())] for name in order]
+    return Section("shown", "Shown lists", text, [["System", "MRR", "NDCG"], *rows])
 
 
 def _replayed(counts: Counting, name: str, group: ReplayScores) -> Section:

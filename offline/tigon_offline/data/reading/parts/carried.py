@@ -1,4 +1,4 @@
-"""The columns that only a store keeps: IDs of events and of lists, and the context."""
+"""The columns that say where an event came from: IDs of events and of lists, and the context."""
 
 import orjson
 import polars as pl
@@ -28,19 +28,26 @@ def carried_columns(part: LogPart, options: InputOptions, findings: Findings) ->
     ids = {
         role: found[0] for role in ("recommendation_id", "event_id") if (found := named(free, role))
     }
-    fields = context_columns(table, options)
-    wanted = list(dict.fromkeys([*ids.values(), *fields.values()]))
-    cells = table.collect(*(id_text(n, schema[n], table.name).alias(n) for n in wanted))
+    cells = table.collect(*(id_text(n, schema[n], table.name).alias(n) for n in ids.values()))
     columns = {role: read_ids(cells[name], table, options) for role, name in ids.items()}
     if "event_id" in ids and not part.is_export and not _identifies(columns["event_id"], part):
         decision = f"{ids['event_id']!r} recurs among users or times, so it is no event's own ID"
         findings.notes.append(f"{table.name}: {decision}")
         del columns["event_id"]
-    if fields:
-        cells = cells.select(**{field: pl.col(name) for field, name in fields.items()})
-        columns[_CONTEXT] = _contexts(cells, table, findings)
+    columns[_CONTEXT] = context_cells(table, part.rest.height, options, findings)
     blank = pl.Series(dtype=pl.String).extend_constant(None, part.rest.height)
     return pl.DataFrame(dict.fromkeys(("recommendation_id", "event_id", _CONTEXT), blank) | columns)
+
+
+def context_cells(
+    table: Table, height: int, options: InputOptions, findings: Findings
+) -> pl.Series:
+    """Return each row's context as JSON, or null."""
+    if not (fields := context_columns(table, options)):
+        return pl.Series(dtype=pl.String).extend_constant(None, height)
+    schema = table.frame.collect_schema()
+    texts = (id_text(name, schema[name], table.name).alias(field) for field, name in fields.items())
+    return _contexts(table.collect(*texts), table, findings)
 
 
 def context_columns(table: Table, options: InputOptions) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""What shown lists add to a score."""

@@ -1,0 +1,48 @@
+"""The terms that shown lists and context add to the score of any list."""
+
+from bisect import bisect_left
+
+from tigon_models.arrays import Floats
+from tigon_models.query import Query
+from tigon_models.ranking.candidates import Candidates
+from tigon_models.ranking.features.context import ContextCounts
+from tigon_models.ranking.model import Model
+from tigon_models.ranking.request import Request
+from tigon_models.ranking.shown.ignored import Ignored
+
+
+class Feedback:
+    """Items that the user has ignored give way, and so do those that everyone ignores.
+
+    The terms stand outside the re-ranker, which is fitted on visits: shown lists hold only what
+    some system chose, and say nothing of how to rank the rest.
+    """
+
+    def __init__(self, model: Model, context_weight: float) -> None:
+        """`context_weight` is zero for a scorer that reads the context itself."""
+        self._model, self._weights = model, model.manifest.shown
+        self._context, self._context_weight = ContextCounts(model), context_weight
+
+    def __call__(self, table: Candidates) -> Floats:
+        """Return the table's scores with the terms."""
+        request, model, weights = table.request, self._model, self._weights
+        counts, scores = model.counts, table.scores
+        if ignored := ignored_by(request, model):
+            discounts = ignored.discounts(table.rows, model.catalogue.item_ids)
+            scores = scores - weights.discount * discounts
+        if counts.shows.latest and request.history.moment >= counts.shows.log_end:
+            scores = scores + weights.click_rate * counts.click_lifts(table.numbers)
+        if self._context_weight and request.constraints.selection.context:
+            scores = scores + self._context_weight * self._context(table)[0]
+        return scores
+
+
+def ignored_by(request: Request, model: Model) -> Ignored | None:
+    query, history = request.constraints.selection, request.history
+    if not isinstance(query, Query) or not (lists := [*query.shown_lists, *history.impressions]):
+        return None
+    times = history.timestamps.tolist()
+    now = history.now if history.now is not None else max([e[0] for e in lists] + times[-1:])
+    first = bisect_left(times, min(each[0] for each in lists))
+    item_ids = map(model.catalogue.item_ids.__getitem__, history.rows[first:].tolist())
+    return Ignored(lists, dict(zip(item_ids, times[first:], strict=True)), now)

@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.query import ShownList
+
+class Ignored:
+    """The showings of each item since the user's last event on it. A reload is no new showing."""
+
+    def __init__(
+        self, shown_lists: Sequence[ShownList], last_events: dict[str, int], now: int
+    ) -> None: ...
+    def discounts(self, rows: Ints, item_ids: list[str]) -> Floats:
+        """Return log(1 + the looks that some rows have had). Time makes a look fade."""
+
+    def read(self, item_ids: list[str]) -> Floats:
+        """Return each item's discount, its showings and the newest one's age: [3, items]."""

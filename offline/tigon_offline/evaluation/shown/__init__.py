@@ -1,0 +1,1 @@
+"""Scores on the lists that a site really showed."""

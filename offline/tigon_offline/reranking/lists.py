@@ -1,0 +1,82 @@
+"""Fits, on shown lists, the re-ranker of given candidates and the weights of the feedback."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from tigon_models.arrays import Floats, Ints
+from tigon_models.bundle.files import Bundle
+from tigon_models.bundle.manifest import ShownWeights
+from tigon_models.ranker import Ranker
+from tigon_models.ranking.shown.given import FEATURES, ORDER_FEATURES, PRIOR_WEIGHTS
+from tigon_offline.data.shown import ShownLog
+from tigon_offline.evaluation.shown.replay import walk_lists
+from tigon_offline.reranking.examples import Example
+from tigon_offline.reranking.fit import fit_reranker, refit_reranker
+
+MIN_LISTS = 100
+# As many lists as the defaults are worth. The weights stay within a factor of them, since a user
+# who clicks nothing is in no example, and must still get fresh lists.
+PRIOR_LISTS, FACTOR = 20, 1.5
+_ORDER = [FEATURES.index(name) for name in ORDER_FEATURES]
+
+
+def collect_lists(
+    ranker: Ranker, shown: ShownLog, chosen: Ints, since: int, out_of_time: Callable[[], bool]
+) -> Iterator[Example]:
+    for run in walk_lists(ranker, shown, chosen, since=since):
+        if out_of_time():
+            return
+        for position in run.tolist():
+            given, clicks = ranker.given_list(shown.query(position)), shown.first_clicks[position]
+            if targets := [i for i, item_id in enumerate(given.item_ids) if item_id in clicks]:
+                yield Example(given.values, np.array(targets), len(targets), position)
+
+
+def fit_lists(
+    examples: Sequence[Example], parent: Bundle | None, seed: int, out_of_time: Callable[[], bool]
+) -> tuple[ShownWeights, dict[str, Floats]]:
+    """An update starts from its `parent`'s, and keeps them if it has too few new lists."""
+    weights = parent.manifest.shown if parent else ShownWeights()
+    arrays = parent.arrays("list_reranker") if parent else {}
+    if len(examples) < MIN_LISTS:
+        return weights, arrays
+    weights = _fit_weights(examples, weights)
+    examples = [*examples, *map(_unranked, examples)]
+    if weights.features:
+        inputs = [FEATURES.index(name) for name in weights.features]
+        examples = [replace(each, features=each.features[inputs]) for each in examples]
+        return weights, refit_reranker(examples, arrays, seed, out_of_time)
+    prior = [PRIOR_WEIGHTS.get(name, 0.0) for name in FEATURES]
+    used, arrays = fit_reranker(examples, prior, seed, out_of_time)
+    return replace(weights, features=[FEATURES[each] for each in used]), arrays
+
+
+def _unranked(example: Example) -> Example:
+    features = example.features.copy()
+    features[_ORDER] = 0
+    return replace(example, features=features)
+
+
+def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeights:
+    """Fit the two terms by a softmax over each list, beside the score and the position."""
+    names = "discount", "click_lift", "score", "popularity", "given_rank", "own_recency"
+    rows = [FEATURES.index(name) for name in names]
+    values = np.concatenate([each.features[rows] for each in examples], axis=1, dtype=np.float64)
+    sizes = np.array([each.features.shape[1] for each in examples])
+    starts = sizes.cumsum() - sizes
+    clicked = values[:, starts + [each.targets[0] for each in examples]].sum(axis=1)
+    prior = np.array([-start.discount, start.click_rate, 1, 1, 0, 0])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds, gap = np.exp(weights @ values), weights - prior
+        totals = np.add.reduceat(odds, starts)
+        value = np.log(totals).sum() - weights @ clicked + PRIOR_LISTS * gap @ gap / 2
+        return value, values @ (odds / totals.repeat(sizes)) - clicked + PRIOR_LISTS * gap
+
+    usual = ShownWeights()
+    bounds = [(-usual.discount * FACTOR, -usual.discount / FACTOR), (0, usual.click_rate * FACTOR)]
+    fitted = minimize(loss, prior, jac=True, bounds=[*bounds, *[(-5, 5)] * 4]).x.tolist()
+    return replace(start, discount=-fitted[0], click_rate=fitted[1])
