@@ -153,8 +153,8 @@ def cuped_on_log(rng: np.random.Generator, path: Path, days: int, splits: int) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tests", type=int, default=300, help="A/A tests, for each share")
-    parser.add_argument("--lifts", type=int, default=60, help="tests with a lift, for each share")
+    parser.add_argument("--tests", type=int, default=200, help="A/A tests, for each share")
+    parser.add_argument("--lifts", type=int, default=40, help="tests with a lift, for each share")
     parser.add_argument("--log", type=Path, help="a CSV with user_id, timestamp (Unix) and value")
     options, rng = parser.parse_args(), np.random.default_rng(0)
     if options.log:

@@ -117,7 +117,7 @@ def read_report(
     outcomes, credited, versions = store.tallies.read(tables)
     sample = store.tallies.sample(experiment.id) if experiment.format == 1 else None
     report = build_report(
-        experiment, _cells(outcomes, SUMS), _cells(credited, MEASURES), lift, sample
+        experiment, cells_of(outcomes, SUMS), cells_of(credited, MEASURES), lift, sample
     )
     later = sorted(versions.keys() - {experiment.control, experiment.variant})
     if later and experiment.kind == "model":
@@ -153,10 +153,18 @@ def build_report(
         name: figures(credited["lists"], credited[measure], None, listed)
         for name, measure in (RATES if experiment.kind != "holdout" else {}).items()
     }
+    summary = wording.finding(experiment, deciding, found, plan, days_left)
+    next_step = wording.next_step(experiment, metrics, deciding)
+    if sample is not None and not plan.users:  # all that is known of it is for each list
+        deciding = next(
+            (it for it in reversed(rates) if credited[RATES[it]].any()), "clicks_per_list"
+        )
+        summary = wording.finding_for_lists(deciding, found := rates[deciding], listed)
+        next_step = "To learn what each user did in all, start a new experiment."
     promotion: Promotion = {"allowed": experiment.can_be_promoted, "effect": experiment.promotion}
     return {
-        "summary": wording.finding(experiment, deciding, found, plan, days_left),
-        "next_step": wording.next_step(experiment, metrics, deciding),
+        "summary": summary,
+        "next_step": next_step,
         "verdict": found["verdict"],
         "deciding_metric": deciding,
         "users_needed": found["users_needed"],
@@ -189,7 +197,7 @@ def _no_report() -> Report:
     )  # fmt: skip
 
 
-def _cells(table: Mapping[str, float], names: Iterable[str]) -> dict[str, Cells]:
+def cells_of(table: Mapping[str, float], names: Iterable[str]) -> dict[str, Cells]:
     cells = {name: np.zeros((2, BUCKETS)) for name in names}
     for field, amount in table.items():
         cell, name = field.split("\t")

@@ -1,7 +1,7 @@
 """Compares a rate between two arms, with an interval that holds however often one looks.
 
 The interval is a normal-mixture confidence sequence (Howard et al. 2021) with an estimated variance
-(Waudby-Smith et al. 2024). Users are the unit, and come summed into random buckets, which are as
+(Waudby-Smith et al.). Users are the unit, and come summed into random buckets, which are as
 independent as they are.
 """
 

@@ -68,6 +68,11 @@ def finding(
     return f"{start} {amount} in {name}{change} ({bounds})."
 
 
+def finding_for_lists(rate: str, found: Figures, plan: Plan) -> str:
+    said = rate_summary(found, plan)
+    return f"Going by {rate.replace('_', ' ')}, {said[0].lower()}{said[1:]}"
+
+
 def rate_summary(found: Figures, plan: Plan) -> str:
     match found["verdict"]:
         case "invalid":

@@ -1,6 +1,7 @@
 """What every store promises of an experiment's participants."""
 
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -14,6 +15,8 @@ from tigon_service.events.stores.participants import (
     enrol,
     outcomes_table,
 )
+from tigon_service.events.stores.urls import open_event_store
+from tigon_service.settings import Settings
 
 CONTROL, VARIANT = (Participant("one", 1, arm, T, 0) for arm in (0, 1))
 BOUGHT = Outcome(buyers=1, orders=1, value=20.5)
@@ -85,6 +88,17 @@ def test_a_login_makes_one_participant_in_the_arm_of_the_first_request(store, ac
     ]
     assert (sums(store)[arm, "users"], sums(store).get((1 - arm, "users"))) == (1, None)
     assert marked_ids(store) == {"ann"}
+
+
+def test_a_history_brings_its_arm_in_one_round_trip(redis_url, monkeypatch):
+    with closing(open_event_store(Settings(model_dir="unused", store=redis_url))) as store:
+        enrol(store.participants, {"cookie": VARIANT})
+        store.merge("ann", "cookie")
+        store.histories(["ann"])  # loads the script
+        trips, exchange = [], store._redis._exchange
+        monkeypatch.setattr(store._redis, "_exchange", lambda *it: trips.append(exchange(*it)))
+        assert store.histories(["cookie"], memberships=True)[0].membership.arm == 1
+        assert len(trips) == 1
 
 
 def test_a_visitor_who_is_enrolled_after_their_login_is_seen_to_be_merged(store):
