@@ -81,3 +81,4 @@ def test_the_results_and_the_experiment_keep_their_figures(shop, monkeypatch):
     assert sum(row["purchases"] for row in results["results"]) > 0
     assert_none(differences(in_order(shop.then["results"]), in_order(results)))
     assert_none(differences(traffic.tallied(shop.then["experiment"]), report))
+    assert report["summary"].startswith("Going by value per list, ")

@@ -18,6 +18,7 @@ from tigon_service.events.stores.tallies import Tallies
 from tigon_service.results.tables import (
     MEASURES,
     OWN_PLACEMENTS,
+    REPORTED,
     Totals,
     day_table,
     today,
@@ -90,7 +91,8 @@ def read_results(
         }
         for (name, version), totals in sorted(_totals(sums, lambda it: it[1:3]).items())
     ]
-    by_day = _totals(sums, lambda it: it.day)
+    # A site's own lists, such as its search results, are not among what Tigon's lists earned.
+    by_day = _totals((it for it in sums if placement or it.version != REPORTED), lambda it: it.day)
     return {
         "days": days,
         "current_version": current,

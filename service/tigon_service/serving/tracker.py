@@ -72,7 +72,8 @@ class Tracker:
         return read_report(self.feed.store, settings.model_dir, self.feed.kinds, lift)
 
     def merge(self, user_id: str, visitor_id: str) -> int:
-        self._store_newcomers()  # so that the account's very next list is of the visitor's arm
+        with suppress(StoreError):  # another newcomer's node may be down
+            self._store_newcomers()  # so that the account's very next list is of the visitor's arm
         self.lists_of(visitor_id)  # those on their way must move too, before a purchase needs them
         return self.feed.store.merge(user_id, visitor_id)
 

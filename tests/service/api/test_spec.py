@@ -39,7 +39,7 @@ def test_every_body_has_an_example_that_is_valid(client):
         for method, operation in operations.items()
         if "requestBody" in operation
     ]
-    assert len(examples) == 11
+    assert len(examples) == 12
     for method, path, content in examples:
         response = client.request(method, path, json=content["application/json"]["example"])
         assert response.is_success, response.text

@@ -122,12 +122,13 @@ def test_a_login_at_another_worker_is_followed_too(site, new_user):
     assert ask(site, account).holdout
 
 
-def test_guests_and_the_dashboard_enter_nothing(site, new_user):
+def test_guests_previews_and_the_dashboard_enter_nothing(site, new_user):
     site.stop_experiment()
     site.start_experiment(holdout=True, share=0.5)
     ann = new_user(0)
     ask(site, ann)
     assert ask(site, new_user(1), placement="tigon-dashboard").holdout
+    assert site.recommend(user_id=new_user(1), shown=False).holdout
     assert not any(ask(site, name).holdout for name in ("null", "undefined", "anonymous"))
     quoted = ask(site, ann, placement="tigon-dashboard").recommendation_id
     site.record([did(ann, 1, name, recommendation_id=quoted) for name in ("view", "purchase")])

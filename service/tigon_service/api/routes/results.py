@@ -24,10 +24,6 @@ _Placement = Annotated[
 ]
 
 
-class CsvResponse(Response):
-    media_type = "text/csv"
-
-
 def add_result_routes(routes: Routes, worker: Worker) -> None:
     settings = worker.settings
     get = partial(routes.add, "GET", tags=["Results"])
@@ -39,13 +35,12 @@ def add_result_routes(routes: Routes, worker: Worker) -> None:
         read = partial(read_results, directory=settings.model_dir, days=days, placement=placement)
         return json_response(await worker.with_results(read))
 
-    @get("/results.csv", errors=(422, 503), response_class=CsvResponse)
+    @get("/results.csv", errors=(422, 503), response_class=Response)
     async def get_results_csv(days: _Days = DAYS, placement: _Placement = None) -> Response:
         """Give the same as a CSV, with a row for each day, placement and version."""
         text = await worker.with_results(lambda it: results_csv(it, days, placement))
-        return CsvResponse(
-            text, headers={"Content-Disposition": "attachment; filename=results.csv"}
-        )
+        headers = {"Content-Disposition": "attachment; filename=results.csv"}
+        return Response(text, headers=headers, media_type="text/csv")
 
     @get("/experiment", answer=Report, errors=(409, 422, 503))
     async def get_experiment(
