@@ -208,7 +208,7 @@ def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:,.2f}" if abs(value) >= 10 else f"{value:.4f}"
+        return f"{value:,.2f}" if abs(value) >= 10 or not value else f"{value:.4f}"
     return f"{value:,}" if isinstance(value, int) else "-" if value is None else str(value)
 
 

@@ -149,8 +149,8 @@ def start_experiment(
             raise InputError(
                 f"{variant} is the current version, which an experiment tests another against"
             )
-        if popular or rules is not None:
-            raise InputError("bestsellers and rules can't be tested yet")
+        if rules is not None:
+            raise InputError("rules can't be tested yet")
         if variant is not None:
             models.open(variant)
         experiment = Experiment(

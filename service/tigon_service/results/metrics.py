@@ -88,7 +88,7 @@ def per_user(outcomes: Mapping[str, Cells], metric: str, plan: Plan) -> Figures:
 
 def deciding_metric(outcomes: Mapping[str, Cells]) -> str:
     """Return the one nearest to money of those that this shop's events have ever told."""
-    for metric in ("value_per_user", "conversion"):
+    for metric in ("value_per_user", "conversion", "clicks_per_user"):
         if any(outcomes[when + METRICS[metric].sum].any() for when in ("", "earlier_")):
             return metric
-    return "clicks_per_user"
+    return "value_per_user"

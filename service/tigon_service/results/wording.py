@@ -136,6 +136,8 @@ def _subject(experiment: Experiment) -> str:
 
 
 def _users_to_go(found: Figures, plan: Plan) -> str:
+    if not plan.users:
+        return "no user has joined"
     if (needed := found["users_needed"]) is None:
         return (
             f"of {plan.users:,} users so far, too few have such events to say how many are needed"

@@ -170,6 +170,12 @@ def test_the_admin_starts_and_stops_each_kind_over_http(model_dir, versions):
         assert [arm["users"] for arm in arms] == [held_out.count(False), held_out.count(True)]
         assert all(answer["items"] for answer in ask_all(client))
 
+        ok(client.post("/experiment", json={"popular": True, "share": 0.5}))
+        ok(client.post("/events", json={"events": [event(each) for each in USERS]}))
+        sources = [answer["items"][0]["source"] for answer in ask_all(client)]
+        assert 70 < sources.count("popular") < 130  # over four standard deviations
+        ok(client.post("/experiment/stop", json={}))
+
         ok(client.post("/experiment", json={"version": variant, "placement": "cart"}))
         assert set(served(client)) == {control}
         ok(client.post("/experiment/stop", json={"promote": True}))

@@ -158,6 +158,24 @@ def test_a_holdout_outlasts_a_new_version_and_cannot_be_promoted(site, model_dir
     assert read_experiment(model_dir).kind == "holdout"
 
 
+def test_bestsellers_are_the_same_for_all_but_keep_a_users_exclusions(site, new_user):
+    def listed(answer):
+        return [item.item_id for item in answer.items]
+
+    site.stop_experiment()
+    site.start_experiment(popular=True, share=0.5)
+    ann, bob, control = new_user(1), new_user(1), new_user(0)
+    site.record([did(ann, -9, "view", PRINTER), did(control, -9, "view", PRINTER)])
+    asked = {"now": START, "exclude": [PRINTER]}
+    first, *rest = best = listed(site.recommend([], k=11, **asked))
+    assert listed(site.recommend(user_id=ann, **asked)) == best[:10]
+    assert listed(site.recommend(user_id=control, **asked)) != best[:10]
+    assert listed(site.similar(first, user_id=ann, **asked)) == rest
+    assert listed(site.together([first], user_id=ann, **asked)) == rest
+    site.record([did(bob, -9, "dislike", first)])
+    assert listed(site.recommend(user_id=bob, **asked)) == rest
+
+
 def test_results_come_by_day_and_as_a_csv_whose_names_stay_text(site, model_dir, store, run_tigon):
     names = ['=HYPERLINK("x")', "a,b", "首页"]
     for name in names:
