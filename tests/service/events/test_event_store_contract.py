@@ -290,6 +290,13 @@ def test_a_merge_is_remembered(connect):
     assert {event.user_id for event in store.events_of("cookie")} == {"ann"}
 
 
+def test_a_call_with_one_event_under_several_ids_can_be_resent_after_their_merges(connect):
+    store, events = connect(), [Event("a", T, each) for each in ("ann", "phone", "laptop")]
+    store.append(events)
+    assert store.merge("ann", "phone") == store.merge("ann", "laptop") == 0
+    assert store.append(events).duplicates == 3
+
+
 def test_merges_chain_and_never_form_a_cycle(connect):
     store = connect()
     store.append([*visit("cookie", "a"), *visit("old", "b", T + 1), *visit("new", "c", T + 2)])

@@ -37,9 +37,16 @@ class Planned(NamedTuple):
 
 
 def plan(
-    events: Sequence[Event], ties: Ties, kinds: EventKinds, settings: Settings
+    events: Sequence[Event],
+    ties: Ties,
+    kinds: EventKinds,
+    settings: Settings,
+    sent_as: Sequence[str | None] | None = None,
 ) -> list[Planned]:
-    """Return the events in the order to store them in."""
+    """Return the events in the order to store them in.
+
+    `sent_as` has their user IDs before merges were followed, so a resend is numbered as it was.
+    """
     checksums = [crc32(event.item_id.encode()) for event in events]
     limits = [_repeat_limit(event, settings) for event in events]
     owners = [
@@ -47,7 +54,8 @@ def plan(
         GUEST_EVENT + event.event_id if owner[0] == GUESTS and event.event_id else owner
         for event, (owner, _, _) in zip(events, limits, strict=True)
     ]
-    copies, event_kinds = _copies(events, owners), _kinds_of(events, kinds)
+    senders = owners if sent_as is None else list(zip(owners, sent_as, strict=True))
+    copies, event_kinds = _copies(events, senders), _kinds_of(events, kinds)
     planned = []
     for place in _storing_order(events, checksums, ties):
         repeater, hour, limit = limits[place]
@@ -64,7 +72,7 @@ def context_json(event: Event) -> bytes:
     return orjson.dumps(event.context or None, option=orjson.OPT_SORT_KEYS)
 
 
-def _copies(events: Sequence[Event], owners: Sequence[str]) -> list[int]:
+def _copies(events: Sequence[Event], owners: Sequence[Hashable]) -> list[int]:
     """Number a call's lines that have one identity, so that only a resend is a duplicate.
 
     Two identical lines are two events. Lines with one `event_id` are one event for each item.

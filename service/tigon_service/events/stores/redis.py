@@ -97,12 +97,13 @@ class RedisEventStore:
                 merged += self._append(events, part, credits or {}, new)
             # The accounts may be on other machines, so these events take a second trip.
             links, places = cache(self._users.links), sorted(each.place for each in merged)
+            sent_as = [events[place].user_id for place in places]
             for each in merged:
                 event = events[each.place]
                 account_id = account_at(links, each.owner[1:], event.timestamp)
                 events[each.place] = event._replace(user_id=account_id, copy=each.copy)
             again = [events[place] for place in places]
-            planned = plan(again, ties, kinds, self._settings) if again else []
+            planned = plan(again, ties, kinds, self._settings, sent_as) if again else []
             planned = [each._replace(place=places[each.place]) for each in planned]
         return new
 

@@ -96,7 +96,8 @@ class SqliteEventStore:
             stamp, sequence = time.time_ns() // 1000, _head(database).sequence
             places, kept = _with_accounts(events, users)
             new.erased = len(events) - len(kept)
-            for planned in plan(kept, ties, kinds, self._settings):
+            sent_as = [events[place].user_id for place in places]
+            for planned in plan(kept, ties, kinds, self._settings, sent_as):
                 place, event = places[planned.place], kept[planned.place]
                 row = Row.of(users.owner(planned), event, planned, sequence + 1, stamp // 10**6)
                 if not users.insert(row):

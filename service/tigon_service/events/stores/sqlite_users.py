@@ -47,7 +47,7 @@ class Row(NamedTuple):
             owner, event.timestamp, sequence, event.item_id, event.folded_type,
             *event[3:8], event.received_at or now, event.event_id, event.rating, context,
             planned.copy, planned.kind, event.joined_id,
-        )  # type: ignore[call-arg,arg-type]  # fmt: skip
+        )  # fmt: skip
 
     @property
     def format_1_fields(self) -> Hashable:
