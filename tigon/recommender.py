@@ -9,10 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from tigon.extras import naming_missing_extras
 from tigon.frames import OPTIONAL, plain, plain_events, plain_lists
+from tigon.placements import PlacementEditor
 from tigon.running_experiment import RunningExperiment
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
@@ -21,8 +22,9 @@ from tigon_models.event_warnings import history_warnings
 from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import show_event
-from tigon_service.api.bodies import first_errors
+from tigon_service.api.bodies import checked
 from tigon_service.api.experiments import start, stop
+from tigon_service.api.placements import build_placement_schemas
 from tigon_service.api.queries import events_of, question_of, treated
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.shown_lists import show_list
@@ -32,6 +34,8 @@ from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.joining import join_history
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.stores.urls import open_store
+from tigon_service.placements.rulebook import NO_RULES, Rulebook
+from tigon_service.placements.store import Placements
 from tigon_service.results.enrolment import assign
 from tigon_service.results.ledger import Ledger
 from tigon_service.results.placements import DAYS, Results, read_results, results_csv
@@ -57,6 +61,7 @@ class Recommender:
         self._follows = follow
         self._ledger = Ledger(settings or Settings.model_construct(model_dir=Path()))
         self._tracker: Tracker | None = None
+        self._placements: Placements | None = None
         self._opening = threading.Lock()
         self._experiment = RunningExperiment(settings)
 
@@ -106,15 +111,29 @@ class Recommender:
     def feed(self) -> EventFeed:
         return self._opened().feed
 
+    @property
+    def placements(self) -> PlacementEditor:
+        """The stored rules and campaigns, which every list of this object follows."""
+        self._opened()
+        assert self._placements is not None
+        schemas = build_placement_schemas(self._schemas, self._loaded())
+        return PlacementEditor(self._placements, schemas, self.ranker, self._answer)
+
+    @property
+    def _rulebook(self) -> Rulebook:
+        return NO_RULES if self._placements is None else self._placements.rulebook
+
     def _opened(self) -> Tracker:
         """A SQLite file that isn't there yet is made on first use."""
         with self._opening:
             settings = self._loaded()
             if self._tracker is None:
+                self._placements = placements = Placements(settings)
                 feed = EventFeed(open_event_store(settings), settings)
                 with feed.switching_to(self.ranker):
                     self._tracker = tracker = Tracker(feed, self._ledger, keeps_house=False)
-                self._background = Background(tracker.steps(settings) if self._follows else [])
+                steps = [*tracker.steps(settings), (placements.sync, settings.store_poll_seconds)]
+                self._background = Background(steps if self._follows else [])
                 # For a program that ends, or drops this object, without `close`.
                 weakref.finalize(self, self._background.stopping.set)
                 self._last_lists = weakref.finalize(self, tracker.store_lists)
@@ -128,6 +147,8 @@ class Recommender:
             self._background.stop()
             self._last_lists.detach()
             self._tracker.close()
+        if self._placements is not None:
+            self._placements.close()
         self._tracker = self._settings = None
 
     def __enter__(self) -> Self:
@@ -141,7 +162,12 @@ class Recommender:
         return self.ranker.bundle.version
 
     def recommend(
-        self, history: Any = None, k: int = 10, *, user_id: str | int | None = None, **fields: Any
+        self,
+        history: Any = None,
+        k: int | None = None,
+        *,
+        user_id: str | int | None = None,
+        **fields: Any,
     ) -> Recommendation:
         """Rank the next items for a history, a stored user, or both joined.
 
@@ -155,18 +181,25 @@ class Recommender:
     def _ask(
         self, schema: TypeAdapter[Any], user_id: str | int | None = None, **fields: Any
     ) -> Recommendation:
-        body = _checked(schema, {"user_id": plain(user_id), **fields})
-        question = question_of(body)
+        return self._answer(checked(schema, {"user_id": plain(user_id), **fields}))
+
+    def _answer(self, body: dict[str, Any], draft: Rulebook | None = None) -> Recommendation:
+        if body.get("user_id") is not None:
+            self._opened()  # another process may have made the store since this object loaded
+        question = question_of(body, draft or self._rulebook)
         warnings = history_warnings(question.query, self.ranker.bundle.manifest.events)
-        if user_id is None:
+        if body.get("user_id") is None:
             answer = self.served(question.ask(self.ranker), question.query)
         else:
-            answer = self._answer_user(body["user_id"], question, warnings)
+            answer = self._answer_user(body, question, warnings, draft)
         answer.warnings += warnings
         return answer
 
-    def _answer_user(self, user_id: str, question: Question, warnings: list[str]) -> Recommendation:
-        feed, experiment = self.feed, self._experiment.get()
+    def _answer_user(
+        self, body: dict[str, Any], question: Question, warnings: list[str], draft: Rulebook | None
+    ) -> Recommendation:
+        user_id, feed = body["user_id"], self.feed
+        experiment = None if draft else self._experiment.get()
         arm = stored = lists = None
         with Pages(feed.recorder) as pages:
             ask = pages.ask(0, user_id, question.query)
@@ -177,7 +210,7 @@ class Recommender:
                 if lists and feed.recorder.is_awaited(lists):
                     lists = feed.recorder.settled({user_id: lists})[user_id]
             if experiment and (arm := assign(experiment, user_id, question.query, stored)):
-                question = treated(question, arm)
+                question = treated(question, arm, body, self._rulebook)
             warnings += join_history(question.query, stored)
             pages.join(0, question, lists)
             answer = question.ask(self.ranker)
@@ -192,10 +225,13 @@ class Recommender:
         self._ledger.serve(answer, selection)
         return answer
 
-    def query(self, history: Any, **fields: Any) -> Query:
-        """Check a request as the service does."""
-        body = {"history": self._events(history), **fields}
-        return question_of(_checked(self._schemas.recommend, body)).query
+    def query(self, history: Any, *, about_items: bool = False, **fields: Any) -> Query:
+        """Check a request as the service does, and add the stored rules.
+
+        `about_items` leaves out the stored rules that `similar` and `together` don't take.
+        """
+        body = checked(self._schemas.recommend, {"history": self._events(history), **fields})
+        return question_of(body | {"item_ids": [""] * about_items}, self._rulebook).query
 
     def _events(self, history: Any) -> Any:
         """A frame may have any other columns, so an optional one that doesn't fit is left out."""
@@ -205,18 +241,20 @@ class Recommender:
         for name in EVENT_COLUMNS.keys() & (events[0] if events else ()):
             probe = [{"item_id": 0, "timestamp": 0, name: event[name]} for event in events]
             try:
-                _checked(self._schemas.recommend, {"history": probe})
+                checked(self._schemas.recommend, {"history": probe})
             except RequestError as error:
                 logger.warning("the frame's column %r is left out: %s", name, error)
                 for event in events:
                     del event[name]
         return events
 
-    def similar(self, item_id: str | int, k: int = 10, **fields: Any) -> Recommendation:
+    def similar(self, item_id: str | int, k: int | None = None, **fields: Any) -> Recommendation:
         """Rank the items nearest to one item."""
         return self._ask(self._schemas.similar, item_id=plain(item_id), k=k, **fields)
 
-    def together(self, item_ids: Iterable[str | int], k: int = 10, **fields: Any) -> Recommendation:
+    def together(
+        self, item_ids: Iterable[str | int], k: int | None = None, **fields: Any
+    ) -> Recommendation:
         """Rank what is bought with a product or a cart."""
         cart = item_ids
         if isinstance(cart, Iterable) and not isinstance(cart, str):
@@ -225,13 +263,13 @@ class Recommender:
 
     def record(self, events: Any) -> Receipt:
         """Store and count mappings, or a data frame's rows, with the fields of `POST /events`."""
-        body = _checked(self._schemas.events, {"events": plain_events(events, OPTIONAL)})
-        checked = events_of(body)
-        return self._opened().record(checked, self.ranker)
+        body = checked(self._schemas.events, {"events": plain_events(events, OPTIONAL)})
+        sent = events_of(body)
+        return self._opened().record(sent, self.ranker)
 
     def record_shown(self, lists: Any) -> Receipt:
         """Remember mappings, or a data frame's rows, with the fields of `POST /shown`."""
-        body = _checked(self._schemas.shown, {"lists": plain_lists(lists)})
+        body = checked(self._schemas.shown, {"lists": plain_lists(lists)})
         return self._opened().record_lists(body["lists"])
 
     def shown_lists(self, user_id: str | int) -> list[dict[str, Any]]:
@@ -280,7 +318,7 @@ class Recommender:
 
     def take_back(self, user_id: str | int, item_id: str | int) -> int:
         """Remove a user's events of one item, such as a gift, and return how many there were."""
-        item = _checked(self._schemas.similar, {"item_id": plain(item_id)})["item_id"]
+        item = checked(self._schemas.similar, {"item_id": plain(item_id)})["item_id"]
         return self.feed.store.take_back(self._user(user_id), item)
 
     def erase_user(self, user_id: str | int) -> int:
@@ -289,11 +327,4 @@ class Recommender:
         return self._opened().erase(user_id)
 
     def _user(self, user_id: str | int) -> str:
-        return str(_checked(self._schemas.user, {"user_id": plain(user_id)})["user_id"])
-
-
-def _checked(schema: TypeAdapter[Any], body: dict[str, Any]) -> Any:
-    try:
-        return schema.validate_python(body)
-    except ValidationError as error:
-        raise first_errors(error) from None
+        return str(checked(self._schemas.user, {"user_id": plain(user_id)})["user_id"])

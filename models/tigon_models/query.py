@@ -46,12 +46,14 @@ EVENT_COLUMNS = {
 class Boost:
     filter: Mapping[str, object]
     factor: float  # of the matching items' odds
+    origin: str = ""  # what warnings call a stored one
 
 
 @dataclass(frozen=True, slots=True)
 class Pin:
     item_id: str
     position: int  # in the whole list, from 1
+    origin: str = ""
 
 
 class ShownList(NamedTuple):

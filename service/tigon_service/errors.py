@@ -39,6 +39,14 @@ class Overloaded(ApiError):
         super().__init__(503, "overloaded", f"the {queue} queue is full; retry, or add workers")
 
 
+class RateLimited(ApiError):
+    """One caller asks too often."""
+
+    def __init__(self, message: str, retry_seconds: int) -> None:
+        super().__init__(429, "rate_limited", message)
+        self.retry_seconds = retry_seconds
+
+
 class ClientGone(ApiError):
     """The client hung up. Only logs and metrics see the status, which is nginx's."""
 

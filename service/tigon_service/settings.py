@@ -39,6 +39,9 @@ class RequestLimits(BaseSettings):
     max_events: PositiveInt = 1_000
     max_shown_lists: PositiveInt = 200  # in a call
     max_shown_items: PositiveInt = 200  # in each of them
+    max_stored_placements: PositiveInt = 200
+    max_campaigns: PositiveInt = 32  # in each of them
+    max_placement_bytes: PositiveInt = 256 * 2**10
     max_id_length: PositiveInt = 256
     max_item_bytes: PositiveInt = 32 * 2**10
     max_depth: int = Field(16, ge=5, le=128)
@@ -85,6 +88,13 @@ class Settings(RequestLimits):
     allow_open_writes: bool = False
     allowed_hosts: str = ""  # separated by commas
 
+    browser_origins: str = ""  # separated by commas
+    token_seconds: int = Field(6 * 3600, ge=1, le=365 * 86400)
+    # In each worker: one user's lists and events, and one address's new or renewed visitors.
+    token_calls_per_minute: PositiveInt = 240
+    visitors_per_minute: PositiveInt = 60
+    trusted_proxies: int = Field(0, ge=0)  # how many in a row add to X-Forwarded-For
+
     max_header_bytes: int = Field(64 * 2**10, ge=1024)
     header_timeout_seconds: PositiveFloat = 10.0
     body_timeout_seconds: PositiveFloat = 10.0
@@ -102,6 +112,11 @@ class Settings(RequestLimits):
     @classmethod
     def _ignore_service_link(cls, port: object) -> object:
         return DEFAULT_PORT if is_service_link(port) else port
+
+    @field_validator("browser_origins")
+    @classmethod
+    def _spell_as_browsers_do(cls, origins: str) -> str:
+        return ",".join(_origin(each.strip()) for each in origins.split(",") if each.strip())
 
     @property
     def event_kinds(self) -> dict[str, str]:
@@ -140,6 +155,11 @@ class Settings(RequestLimits):
                 f"anyone who reaches {self.host} could change the catalogue: "
                 "set TIGON_ADMIN_KEY, or pass --allow-open-writes"
             )
+        if self.browser_origins and not (self.api_key or _is_loopback(self.host)):
+            raise InputError(
+                f"with TIGON_BROWSER_ORIGINS, every visitor reaches {self.host}, and could read "
+                "all attributes and rules without a token: set TIGON_API_KEY"
+            )
 
 
 def read_settings(**given: Any) -> Settings:
@@ -155,6 +175,15 @@ def read_settings(**given: Any) -> Settings:
 def is_service_link(value: object) -> bool:
     """Kubernetes, and Docker's links, set NAME_PORT to the address of a service called NAME."""
     return isinstance(value, str) and re.match(r"(tcp|udp|sctp)://", value) is not None
+
+
+def _origin(text: str) -> str:
+    parts = re.fullmatch(r"(https?)://([^/?#@*:\s]+|\[[0-9a-f:]+\])(?::(\d+))?/?", text.lower())
+    if parts is None:
+        raise ValueError(f"{text!r} is no origin; name each site as in https://shop.example")
+    scheme, host, port = parts.groups()
+    is_usual = port in (None, {"http": "80", "https": "443"}[scheme])
+    return f"{scheme}://{host.encode('idna').decode()}" + ("" if is_usual else f":{port}")
 
 
 def _is_loopback(host: str) -> bool:

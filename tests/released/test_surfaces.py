@@ -10,6 +10,11 @@ from tests.support.processes import Service
 
 # Changes that CHANGELOG.md announces.
 ANNOUNCED = ("settings.service.click_types: default", "settings.service.purchase_types: default")
+# `k` is still 10, unless a stored placement says otherwise.
+ANNOUNCED += ("commands.recommend.--k: default",)
+ANNOUNCED += tuple(
+    f"python_names.Recommender.{name}.k: default" for name in ("recommend", "similar", "together")
+)
 
 
 @pytest.mark.parametrize("name", surfaces.IN_PROCESS)

@@ -10,7 +10,7 @@ import typer
 
 from tigon.cli.input_options import with_input_options
 from tigon.cli.serve import ModelDir, StoreUrl
-from tigon.cli.stores import event_store, store_settings
+from tigon.cli.stores import event_store, placement_store, store_settings
 from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def export_items(
     """Back up the store, or write its items. `tigon train` takes the file as a last --items."""
     from tigon.exports import replacing
     from tigon_service.backups.file import write_backup
-    from tigon_service.backups.sections import read_blocks
+    from tigon_service.backups.sections import Source, read_blocks
 
     if out.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
         raise InputError(f"--out {out}: the name must end in .jsonl, .csv or .parquet")
@@ -46,8 +46,12 @@ def export_items(
     deletions = len(records) - len(live)
     with replacing(out) as draft:
         if out.suffix.lower() == ".jsonl":
-            with event_store(model_dir, store) as source:
-                blocks = () if no_events else read_blocks(source, replica.position.epoch)
+            with (
+                event_store(model_dir, store) as source,
+                placement_store(model_dir, store) as rules,
+            ):
+                whole = Source(source, replica.position.epoch, rules)
+                blocks = () if no_events else read_blocks(whole)
                 totals = write_backup(draft, records, blocks)
             if not (totals.total() or no_events) and _is_larger(out, draft):
                 raise InputError(
@@ -121,8 +125,8 @@ def import_items(
         typer.echo(warning, err=True)
     events = 0
     if backup:
-        with event_store(model_dir, store) as opened:
-            target = Target(opened, replica.position.epoch, ranker.bundle.manifest.events)
+        with event_store(model_dir, store) as opened, placement_store(model_dir, store) as rules:
+            target = Target(opened, replica.position.epoch, rules, ranker.bundle.manifest.events)
             events = restore_sections(backup, target)["events"]
         if not backup.has_total:
             typer.echo(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tigon.cli import data, events, items, models, results
+from tigon.cli import data, events, items, models, placements, results
 from tigon.cli.demo import demo
 from tigon.cli.errors import exiting_on_errors
 from tigon.cli.evaluate import evaluate
@@ -22,6 +22,7 @@ for command in (demo, train, evaluate, inspect, serve, recommend, results.result
 app.add_typer(models.app, name="models")
 app.add_typer(results.app, name="experiment")
 app.add_typer(items.app, name="items")
+app.add_typer(placements.app, name="placements")
 app.add_typer(events.app, name="events")
 app.add_typer(data.app, name="data")
 

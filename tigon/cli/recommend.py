@@ -39,7 +39,12 @@ def recommend(
             "--user", "--user-id", metavar="ID", help="Only this stored user. Repeatable."
         ),
     ] = None,
-    k: Annotated[int, typer.Option("--k", "-k", help="Items for each user.")] = 10,
+    k: Annotated[
+        int | None,
+        typer.Option(
+            "--k", "-k", show_default="the placement's, or 10", help="Items for each user."
+        ),
+    ] = None,
     now: Annotated[
         str | None,
         typer.Option(show_default="the clock", help="When the lists are shown, or `unknown`."),
@@ -79,7 +84,8 @@ def recommend(
     placement: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Count the lists as served there, and add their recommendation_id."
+            metavar="NAME",
+            help="Follow its stored rules, count the lists there, and add their recommendation_id.",
         ),
     ] = None,
     together: Annotated[
@@ -116,16 +122,17 @@ def recommend(
         )
     if together and shown:
         raise InputError("--shown: needs a list for each user; leave out --together")
-    shape = {"k": k, "offset": offset, "explain": explain, "placement": placement, "now": now}
+    shape = {"k": k, "offset": offset or None, "placement": placement, "now": now}
+    flags = {"explain": explain, "only_seen": only_seen, "candidates_ranked": candidates_ranked}
+    given = dict.fromkeys(filter(flags.get, flags), True)  # one that is off leaves a stored rule on
     refuse_overwriting("--out", out, events)
     reporter, settings = Reporter(), read_settings(model_dir=model_dir, store=store)
     if settings.store:
         require_store(settings)
     with Recommender.load(model_dir, store=store, follow=False) as recommender:
         template = recommender.query(
-            [], only_seen=only_seen, candidates_ranked=candidates_ranked, **shape, **rules,
-            **personal, **limits,
-        )  # fmt: skip
+            [], about_items=together, **given, **shape, **rules, **personal, **limits
+        )
         ranker, key = recommender.ranker, "for_item_id" if together else "user_id"
         if together:
             keys = ranker.catalogue.listed_ids()

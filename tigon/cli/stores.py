@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tigon_service.events.stores.base import EventStore
+    from tigon_service.placements.store import Placements
     from tigon_service.settings import Settings
 
 
@@ -27,3 +28,9 @@ def event_store(model_dir: Path, url: str | None, *, create: bool = False) -> "c
     from tigon_service.events.stores.urls import open_event_store
 
     return closing(open_event_store(store_settings(model_dir, url, create=create)))
+
+
+def placement_store(model_dir: Path, url: str | None) -> "closing[Placements]":
+    from tigon_service.placements.store import Placements
+
+    return closing(Placements(store_settings(model_dir, url, create=True)))

@@ -25,10 +25,22 @@ class Condition:
     negated: bool = False
 
 
+class Filters(dict[str, Mapping[str, object]]):
+    """A filter made of several that must all hold, each under the name that errors give it."""
+
+
+def parts_of(conditions: Mapping[str, object], field: str) -> Mapping[str, Mapping[str, object]]:
+    return conditions if isinstance(conditions, Filters) else {field: conditions}
+
+
 def parse_filter(
     conditions: Mapping[str, object], kinds: AttributeKinds, now: int, field: str = "filter"
 ) -> tuple[Condition, ...]:
     parsed: list[Condition] = []
+    if isinstance(conditions, Filters):
+        for origin, part in conditions.items():
+            parsed += parse_filter(part, kinds, now, origin)
+        return tuple(parsed)
     for name, wanted in conditions.items():
         place = f"{field}.{name[:80]}"
         if not isinstance(wanted, Mapping):

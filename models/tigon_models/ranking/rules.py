@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tigon_models.arrays import Floats, Ints, Mask
-from tigon_models.catalogue.filters import parse_filter
+from tigon_models.catalogue.filters import parse_filter, parts_of
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
 from tigon_models.errors import RequestError
 from tigon_models.query import Selection
@@ -41,11 +41,13 @@ def read_rules(
     rules, kinds = Rules([], {}, []), catalogue.kinds
     if not (selection.filter or selection.boost or selection.pin or selection.max_per):
         return rules
-    warnings = [kinds.name_warnings(selection.filter or {}, "filter")]
+    filters = parts_of(selection.filter or {}, "filter")
+    warnings = [kinds.name_warnings(part, field) for field, part in filters.items()]
     for index, boost in enumerate(selection.boost):
         if not 0 < boost.factor < math.inf:
             raise RequestError(f"boost[{index}].factor: must be above 0")
-        conditions = parse_filter(boost.filter, kinds, now, field := f"boost[{index}].filter")
+        field = f"{boost.origin or f'boost[{index}]'}.filter"
+        conditions = parse_filter(boost.filter, kinds, now, field)
         warnings.append(kinds.name_warnings(boost.filter, field))
         if boost.factor != 1:
             rules.boosts.append(RowBoost(catalogue.matching(conditions), math.log(boost.factor)))
@@ -76,4 +78,5 @@ def _read_pins(
             eligible.exclude(np.array([row]))
         else:
             cause = "unknown" if row == NO_ROW else "hidden, or ruled out by the request"
-            rules.warnings.append(f"pin[{index}]: {pin.item_id!r} is left out, as it is {cause}")
+            named = pin.origin or f"pin[{index}]"
+            rules.warnings.append(f"{named}: {pin.item_id!r} is left out, as it is {cause}")

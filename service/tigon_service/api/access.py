@@ -16,10 +16,10 @@ from tigon_service.settings import Settings
 Need = Literal["nothing", "read", "user", "write"]
 
 _PUBLIC = frozenset(
-    {"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard", "/"}
+    {"/healthz", "/readyz", "/metrics", "/docs", "/openapi.json", "/dashboard", "/", "/client.js"}
 )
 _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar", "/together"})
-_RECORDING_POSTS = frozenset({"/events", "/shown"})
+_RECORDING_POSTS = frozenset({"/events", "/shown", "/tokens"})
 _ABOUT_USERS = ("/users/", "/shown")
 
 

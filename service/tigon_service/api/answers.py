@@ -15,7 +15,7 @@ from tigon_models.catalogue.items import Item
 from tigon_models.errors import BundleError, RequestError
 from tigon_models.query import ReasonKind, Recommendation, Source
 from tigon_models.ranker import Ranker
-from tigon_service.errors import RETRY_SECONDS, ApiError, ClientGone
+from tigon_service.errors import RETRY_SECONDS, ApiError, ClientGone, RateLimited
 from tigon_service.events.event import Event
 from tigon_service.items.editing import item_warning
 
@@ -187,5 +187,7 @@ def error_response(error: ApiError, headers: dict[str, str]) -> Response:
         headers["WWW-Authenticate"] = "Bearer"
     if error.status == 503:
         headers["Retry-After"] = str(RETRY_SECONDS)
+    if isinstance(error, RateLimited):
+        headers["Retry-After"] = str(error.retry_seconds)
     body: Error = {"error": {"code": error.code, "message": str(error)}}
     return json_response(body, error.status, headers)

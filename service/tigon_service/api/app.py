@@ -13,14 +13,17 @@ from starlette.types import ASGIApp
 
 from tigon_service.api.access import Access
 from tigon_service.api.bodies import invalid
+from tigon_service.api.browser.gate import Gate
 from tigon_service.api.middleware import RequestMiddleware
 from tigon_service.api.reference import add_reference_routes
 from tigon_service.api.routes.events import add_event_routes
 from tigon_service.api.routes.items import add_item_routes
 from tigon_service.api.routes.operations import add_operation_routes
+from tigon_service.api.routes.placements import add_placement_routes
 from tigon_service.api.routes.ranking import add_ranking_routes
 from tigon_service.api.routes.results import add_result_routes
 from tigon_service.api.routes.shown import add_shown_routes
+from tigon_service.api.routes.tokens import add_token_routes
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.spec import Routes
 from tigon_service.dashboard.routes import add_dashboard_routes
@@ -52,17 +55,19 @@ def create_app(worker: Worker, on_started: Callable[[], None] = lambda: None) ->
         exception_handlers={HTTPException: _pass_on, RequestValidationError: _pass_on},
     )
     routes, schemas = Routes(app), build_schemas(worker.settings)
-    access = Access(worker.settings)
-    direct = add_ranking_routes(routes, worker, schemas, access)
-    direct |= add_event_routes(routes, worker, schemas)
+    access, gate = Access(worker.settings), Gate(worker.settings, worker.placements)
+    direct, preview = add_ranking_routes(routes, worker, schemas, access, gate)
+    direct |= add_event_routes(routes, worker, schemas, gate)
     direct |= add_shown_routes(routes, worker, schemas)
     add_item_routes(routes, worker, schemas)
+    add_placement_routes(routes, worker, schemas, preview)
+    add_token_routes(routes, worker, schemas, gate)
     add_result_routes(routes, worker)
     add_operation_routes(routes, worker)
     add_dashboard_routes(app)
     add_reference_routes(app)
     routes.complete_spec(lambda: worker.ranker.catalogue)
-    return RequestMiddleware(app, worker, access, direct)
+    return RequestMiddleware(app, worker, access, gate, direct)
 
 
 async def _pass_on(request: Request, error: Exception) -> NoReturn:

@@ -48,6 +48,7 @@ async def read_body(
     *,
     closed: bool = True,
     on_loop: int = _PARSED_ON_THE_LOOP,
+    if_empty: bytes = b"",
 ) -> Any:
     """Read JSON, whatever the content type says. A chunked body is cut off at the limit too.
 
@@ -66,7 +67,7 @@ async def read_body(
         size += len(chunks[-1])
         _check_size(size, max_bytes)
         more = message.get("more_body", False)
-    body = b"".join(chunks)
+    body = b"".join(chunks) or if_empty
     if size <= _PARSED_ON_THE_LOOP:
         return _parse(schema, body)
     if size <= on_loop:
@@ -155,6 +156,14 @@ def _is_excess(problem: ErrorDetails) -> bool:
     """Whether the rest of a body can't mend this."""
     cause = problem.get("ctx", {}).get("error")
     return problem["type"] in ("extra_forbidden", "too_long") or isinstance(cause, PastLimit)
+
+
+def checked(schema: TypeAdapter[Any], body: object, *, strict: bool | None = None) -> Any:
+    """Check a body that is parsed already."""
+    try:
+        return schema.validate_python(body, strict=strict)
+    except ValidationError as error:
+        raise first_errors(error) from None
 
 
 def first_errors(error: ValidationError) -> RequestError:

@@ -16,6 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from tigon_service.api.access import Access, need
 from tigon_service.api.answers import as_api_error, error_response
+from tigon_service.api.browser.gate import Gate
 from tigon_service.api.hold_back import HoldBack
 from tigon_service.errors import ApiError, Overloaded
 from tigon_service.monitoring.metrics import DASHBOARD_HEADER
@@ -34,11 +35,17 @@ class RequestMiddleware:
     """An ASGI app around FastAPI's. Plain POSTs to the `direct` paths skip its router."""
 
     def __init__(
-        self, app: FastAPI, worker: Worker, access: Access, direct: Mapping[str, Handler]
+        self,
+        app: FastAPI,
+        worker: Worker,
+        access: Access,
+        gate: Gate,
+        direct: Mapping[str, Handler],
     ) -> None:
         self._app = app
         self._direct = direct
         self._access = access
+        self._gate = gate
         self._metrics = worker.metrics
         self._hold_back = HoldBack(lambda: worker.settings.queue_size // 2 + 1 - worker.arms.depth)
         self._log_reads = worker.settings.access_log
@@ -57,13 +64,15 @@ class RequestMiddleware:
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _USABLE_REQUEST_ID.fullmatch(request_id):
             request_id = b"%b-%d" % (self._id_prefix, next(self._numbers))
-        status = 0
+        status, added = 0, [(b"x-request-id", request_id)]
+        if cors := b"origin" in headers and self._gate.cors_headers(method, path, headers):
+            added += cors
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message.get("headers", ()), (b"x-request-id", request_id)]
+                message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
         needed = need(method, path)
@@ -73,7 +82,12 @@ class RequestMiddleware:
             await hold_back.wait(client)
         api_error = bug = None
         try:
-            self._access.check(needed, headers, path)
+            if cors and method == "OPTIONS":
+                handler, needed = _preflight, "nothing"
+            elif needed != "nothing":
+                may_be_page = cors or b"authorization" in headers
+                if not (may_be_page and await self._gate.admit(scope, headers)):
+                    self._access.check(needed, headers, path)
             if handler is None:
                 await self._app(scope, receive, send_with_id)
             else:
@@ -124,3 +138,7 @@ class RequestMiddleware:
 
     def _allowed(self, scope: Scope) -> str:
         return ", ".join(method for method in _METHODS if self._match(scope, method))
+
+
+async def _preflight(_: Request) -> Response:
+    return Response(status_code=204)

@@ -4,40 +4,41 @@ import time
 from typing import Any
 
 from tigon_models.errors import RequestError
-from tigon_models.query import EVENT_COLUMNS, Boost, Pin, Query
+from tigon_models.query import EVENT_COLUMNS, Query
 from tigon_models.ranking.history import CLOCK_SKEW
 from tigon_service.events.event import Event
+from tigon_service.placements.rulebook import Rulebook
+from tigon_service.placements.rules import Fields, combine, fields_of
 from tigon_service.results.enrolment import Assignment
 from tigon_service.serving.questions import Question
 
-# The fields that a query doesn't take as they are.
-_TRANSLATED = frozenset(
-    {"history", "user_id", "item_id", "item_ids", "now", "boost", "pin", "new_item_share"}
-)
+
+def question_of(body: dict[str, Any], rulebook: Rulebook) -> Question:
+    """Return what to rank for a body, under the stored rules."""
+    similar_to, together_with = body.get("item_id"), body.get("item_ids")
+    now = int(time.time()) if (asked := body.get("now")) is None or asked == "unknown" else asked
+    fields = fields_of(body)
+    if stored := rulebook.fields(body.get("placement"), now, bool(similar_to or together_with)):
+        fields = combine(fields, stored)
+    query = _query_of(body.get("history") or [], None if asked == "unknown" else now, fields)
+    return Question(query, similar_to, together_with)
 
 
-def question_of(body: dict[str, Any]) -> Question:
-    return Question(query_of(body), body.get("item_id"), body.get("item_ids"))
-
-
-def treated(question: Question, assignment: Assignment) -> Question:
+def treated(
+    question: Question, assignment: Assignment, body: dict[str, Any], rulebook: Rulebook
+) -> Question:
     """Return what to rank for a user's arm.
 
     A holdout's list is ranked too, and emptied later, so that both arms refuse the same requests.
     """
+    if assignment.treatment == "rules":
+        variant = question_of(body, rulebook.for_variant(assignment.experiment))
+        variant.query.parses_attributes = question.query.parses_attributes
+        return variant
     return question._replace(is_popular=assignment.treatment == "popular")
 
 
-def query_of(body: dict[str, Any]) -> Query:
-    """A null is a field that wasn't given. The items of `/similar` and `/together` are left out."""
-    fields = {name: it for name, it in body.items() if it is not None and name not in _TRANSLATED}
-    if boosts := body.get("boost"):
-        fields["boost"] = [Boost(**each) for each in boosts]
-    if pins := body.get("pin"):
-        fields["pin"] = [Pin(**each) for each in pins]
-    if shares := body.get("new_item_share"):
-        fields |= {f"{end}_new_share": it for end, it in shares.items() if it is not None}
-    history, now = body.get("history") or [], body.get("now")
+def _query_of(history: list[dict[str, Any]], now: int | None, fields: Fields) -> Query:
     if sum(map(len, history)) > 2 * len(history):  # more than items and times
         for name in EVENT_COLUMNS.keys() & set().union(*history):
             cells = [event.get(name) for event in history]
@@ -46,7 +47,7 @@ def query_of(body: dict[str, Any]) -> Query:
     return Query(
         item_ids=[event["item_id"] for event in history],
         timestamps=[event["timestamp"] for event in history],
-        now=int(time.time()) if now is None else None if now == "unknown" else now,
+        now=now,
         **fields,
     )
 

@@ -37,6 +37,7 @@ _FILTER = (
     'or on `_added`, takes ISO 8601 or `"now-30d"`.'
 )
 _EVENT_TYPE = "By default a purchase if there is an `order_id` or a `value`, and else a view."
+_NOT_STORED = ("user_id", "history", "now", "placement")
 MAX_PLACEMENT_LENGTH = 64
 
 
@@ -80,6 +81,8 @@ class Schemas:
     shown: TypeAdapter[Any]
     merge: TypeAdapter[Any]
     user: TypeAdapter[Any]
+    token: TypeAdapter[Any]
+    rules: Any  # the type of a placement's rules
 
 
 def build_schemas(limits: RequestLimits) -> Schemas:
@@ -221,7 +224,7 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         include_attributes: Annotated[bool | None, _optional("Return attributes too.", False)]
         placement: Annotated[
             Placement | None,
-            Field(description="Where the list is shown, such as `home` or `cart`, for metrics."),
+            Field(description="Where the list is shown, such as `home`. Its stored rules apply."),
         ]
 
     @with_config(_CLOSED)
@@ -243,6 +246,14 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         only_seen: Annotated[
             bool | None, _optional("Buy again: what the user bought and kept.", False)
         ]
+
+    storable = {n: it for n, it in RecommendRequest.__annotations__.items() if n not in _NOT_STORED}
+    Rules = with_config(_CLOSED)(TypedDict("Rules", storable, total=False))  # type: ignore[operator]
+
+    @with_config(_CLOSED)
+    class TokenRequest(TypedDict, total=False):
+        user_id: ItemId | None
+        renew: Annotated[str | None, Field(description="A visitor's last token, to keep their ID.")]
 
     Checked = Annotated[RecommendRequest, AfterValidator(_check_subject)]
 
@@ -300,4 +311,6 @@ def build_schemas(limits: RequestLimits) -> Schemas:
         shown=TypeAdapter(ShownRequest),
         merge=TypeAdapter(MergeRequest),
         user=TypeAdapter(UserName),
+        token=TypeAdapter(TokenRequest),
+        rules=Rules,
     )

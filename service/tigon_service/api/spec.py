@@ -17,18 +17,20 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 _ERRORS = {
     401: "The key is missing or wrong.",
     403: "The key can only read, or the request came from another site's page or name.",
-    404: "No such item.",
+    404: "No such item or placement.",
     408: "The body stopped coming.",
     409: "What is stored stands in the way, such as a damaged version or a running experiment.",
     413: "The body is too large.",
     422: "A field is invalid, or past a limit.",
+    429: "Too many calls. Retry after `Retry-After` seconds.",
     503: "Overloaded, or the store is unavailable. Retry after `Retry-After` seconds.",
 }
 _EXAMPLE_ITEMS = 8
 _KEYS = {
     "type": "http",
     "scheme": "bearer",
-    "description": "TIGON_API_KEY for reads and events, and TIGON_ADMIN_KEY for all, if set.",
+    "description": "TIGON_API_KEY for reads and events, and TIGON_ADMIN_KEY for all, if set. "
+    "A page sends a token from `/tokens`.",
 }
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from tigon_models.bundle.manifest import EventScheme
 from tigon_service.backups.file import Backup, Block, read_backup
@@ -22,16 +22,25 @@ from tigon_service.events.stores.merges import Link
 from tigon_service.events.stores.participants import Participant, enrol
 from tigon_service.events.stores.shown import Added, Write, add_durably
 from tigon_service.events.stores.tallies import Exposure, TallyBatch
+from tigon_service.placements.placement import Placement
+from tigon_service.placements.store import Placements
 
 _ROWS_A_LINE = 1_000
 
 
 @dataclass
-class Target:
-    """The store that a backup is restored into."""
+class Source:
+    """The store that is backed up."""
 
     store: EventStore
     store_id: str
+    placements: Placements
+
+
+@dataclass
+class Target(Source):
+    """The store that a backup is restored into."""
+
     scheme: EventScheme
     erased_hashes: set[int] = field(default_factory=set)  # as experiments' samples name users
 
@@ -42,13 +51,13 @@ class Target:
 
 class Section(NamedTuple):
     row_type: Any
-    read: Callable[[EventStore, str], Iterable[Any]]  # takes the store and its ID
+    read: Callable[[Source], Iterable[Any]]
     restore: Callable[[Target, Sequence[Any]], int | None]  # safe to repeat; how many were new
     rows_a_line: int = _ROWS_A_LINE
 
 
-def _read_events(store: EventStore, _: str) -> Iterator[dict[str, Any]]:
-    for block in store.scan():
+def _read_events(source: Source) -> Iterator[dict[str, Any]]:
+    for block in source.store.scan():
         for event in block:
             fields = event._asdict().items()
             yield {
@@ -74,10 +83,10 @@ def _restore_lists(target: Target, showings: Sequence[Showing]) -> int:
     return add_durably(target.store.shown, writes).count(Added.NEW)
 
 
-def _read_exposures(store: EventStore, _: str) -> Iterator[tuple[str, int, int, int]]:
-    for experiment in store.tallies.experiments():
-        level = store.tallies.sample(experiment).level
-        yield from ((*each, level) for each in store.tallies.exposures(experiment))
+def _read_exposures(source: Source) -> Iterator[tuple[str, int, int, int]]:
+    for experiment in source.store.tallies.experiments():
+        level = source.store.tallies.sample(experiment).level
+        yield from ((*each, level) for each in source.store.tallies.exposures(experiment))
 
 
 def _restore_exposures(target: Target, rows: Sequence[tuple[str, int, int, int]]) -> None:
@@ -93,24 +102,30 @@ def _restore_exposures(target: Target, rows: Sequence[tuple[str, int, int, int]]
 SECTIONS = {
     "erasures": Section(
         tuple[str, int],
-        lambda store, _: store.erasures().items(),
+        lambda source: source.store.erasures().items(),
         lambda target, rows: target.store.add_erasures(dict(rows)),
         rows_a_line=100_000,  # each line takes a pass over the store's users
     ),
     "merges": Section(
         tuple[str, list[Link]],
-        lambda store, _: store.merges().items(),
+        lambda source: source.store.merges().items(),
         lambda target, rows: target.store.add_merges(dict(rows)),
+    ),
+    "placements": Section(
+        Annotated[list[Placement], Field(min_length=1)],
+        lambda source: source.placements.histories(),
+        lambda target, rows: target.placements.restore(rows),
+        rows_a_line=1,
     ),
     "events": Section(Event, _read_events, _restore_events),
     "shown": Section(
         Showing,
-        lambda store, _: (each._asdict() for block in store.shown.scan() for each in block),
+        lambda source: (each._asdict() for block in source.store.shown.scan() for each in block),
         _restore_lists,
     ),
     "results": Section(
         Table,
-        lambda store, store_id: read_tables(store.tallies, store_id),
+        lambda source: read_tables(source.store.tallies, source.store_id),
         lambda target, rows: restore_tables(target.store.tallies, target.store_id, rows),
         rows_a_line=1,
     ),
@@ -118,15 +133,15 @@ SECTIONS = {
     # They bring their sums with them, so those are not among the results.
     "participants": Section(
         tuple[str, Participant],
-        lambda store, _: store.participants.scan(),
+        lambda source: source.store.participants.scan(),
         lambda target, rows: enrol(target.store.participants, dict(rows)),
     ),
 }
 
 
-def read_blocks(store: EventStore, store_id: str) -> Iterator[Block]:
+def read_blocks(source: Source) -> Iterator[Block]:
     for name, section in SECTIONS.items():
-        rows = iter(section.read(store, store_id))
+        rows = iter(section.read(source))
         while block := list(islice(rows, section.rows_a_line)):
             yield name, block
 

@@ -24,6 +24,7 @@ from tigon_service.events.stores.tallies import Tallies
 from tigon_service.items.editing import Editor, Records
 from tigon_service.items.replica import Replica
 from tigon_service.monitoring.metrics import Metrics
+from tigon_service.placements.store import Placements
 from tigon_service.results.ledger import Ledger
 from tigon_service.results.report import Report
 from tigon_service.serving.arms import Arms
@@ -48,6 +49,7 @@ class Worker:
         self.metrics = Metrics()
         self.replica = replica
         replica.on_resync = lambda reason: self.metrics.resyncs.labels(reason).inc()
+        self.placements = Placements(settings)
         self.feed = EventFeed(events, settings)
         self.feed.on_gap = lambda reason: self.metrics.stream_gaps.labels(reason).inc()
         self.feed.on_left_out = lambda why, n: self.metrics.left_out_events.labels(why).inc(n)
@@ -93,6 +95,7 @@ class Worker:
     async def running(self) -> AsyncIterator[None]:
         """Follow the store and the model directory for as long as the server is up."""
         self._sync()  # loading the model took a while
+        self.placements.sync()
         self.feed.poll()
         self._writability.probe()
         self.refresh_gauges()
@@ -100,6 +103,7 @@ class Worker:
             *self._tracker.steps(self.settings),
             (self._writability.probe, PROBE_SECONDS),
             (self._sync, self.settings.store_poll_seconds),
+            (self.placements.sync, self.settings.store_poll_seconds),
             (self._swap_if_outdated, self.settings.model_poll_seconds),
             # A scrape reaches one worker, which reads what the others last wrote.
             (self.refresh_gauges, _GAUGE_SECONDS),
@@ -111,6 +115,7 @@ class Worker:
             background.stop()
             self._tracker.close()
             self.replica.store.close()
+            self.placements.close()
 
     async def write(
         self,
@@ -132,6 +137,10 @@ class Worker:
             self.metrics.stage("store").observe(storing)
 
         await self._queue(self._registering if registers else self._editing, commit)
+
+    async def edit(self, work: Callable[[], T]) -> T:
+        """Change a placement, off the event loop."""
+        return await self._queue(self._editing, work)
 
     async def record(self, events: Sequence[Event]) -> Receipt:
         """Store events. On return, this worker's ranker has counted them."""

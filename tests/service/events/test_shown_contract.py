@@ -17,7 +17,13 @@ from tigon_models.query import ShownList
 from tigon_models.shown import RELOAD_WINDOW
 from tigon_models.timestamps import DAY, HOUR
 from tigon_service.backups.file import write_backup
-from tigon_service.backups.sections import Target, open_backup, read_blocks, restore_sections
+from tigon_service.backups.sections import (
+    Source,
+    Target,
+    open_backup,
+    read_blocks,
+    restore_sections,
+)
 from tigon_service.errors import StoreError
 from tigon_service.events import recorder as recording
 from tigon_service.events.event import Event
@@ -161,8 +167,9 @@ def test_a_backup_restores_lists_once_and_an_erasure_in_it_removes_them(connect,
     scheme = SimpleNamespace(ties="basket", kinds=EventKinds())
 
     def restore():
-        write_backup(path := tmp_path / "backup", [], read_blocks(store, "first"))
-        return restore_sections(open_backup(path), Target(target, "second", scheme))["shown"]
+        rules = SimpleNamespace(histories=list)  # no placements
+        write_backup(path := tmp_path / "backup", [], read_blocks(Source(store, "first", rules)))
+        return restore_sections(open_backup(path), Target(target, "second", rules, scheme))["shown"]
 
     assert (restore(), restore()) == (3, 0)
     assert target.shown.of(["ann", "bo"]) == store.shown.of(["ann", "bo"])

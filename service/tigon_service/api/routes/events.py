@@ -16,6 +16,8 @@ from tigon_service.api.answers import (
     show_event,
 )
 from tigon_service.api.bodies import read_body
+from tigon_service.api.browser.confinement import ANY_JSON, MAX_BODY_BYTES, own_events
+from tigon_service.api.browser.gate import TOKEN_USER, Gate
 from tigon_service.api.middleware import Handler
 from tigon_service.api.paths import id_in_path
 from tigon_service.api.queries import events_of
@@ -27,7 +29,9 @@ _ONE_USER = "/users/{user_id:anything}"
 _EVENT = {"user_id": "u1", "item_id": "B004756YJA", "timestamp": "2025-03-01T09:30:00Z"}
 
 
-def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[str, Handler]:
+def add_event_routes(
+    routes: Routes, worker: Worker, schemas: Schemas, gate: Gate
+) -> dict[str, Handler]:
     """Return the handlers by path, for the middleware to call directly."""
     max_bytes = worker.settings.max_body_bytes
     add = partial(routes.add, tags=["Events"], errors=(422,))
@@ -47,8 +51,14 @@ def add_event_routes(routes: Routes, worker: Worker, schemas: Schemas) -> dict[s
     @add("POST", "/events", answer=EventsReceipt, body=schemas.events, example={"events": [_EVENT]})
     async def record_events(request: Request) -> Response:
         """Store what users did, and count it. One invalid event refuses all. Safe to retry."""
-        events = events_of(await read_body(request, schemas.events, max_bytes))
-        return json_response(await worker.record(events))
+        if (user_id := request.scope.get(TOKEN_USER)) is None:
+            body = await read_body(request, schemas.events, max_bytes)
+        else:
+            sent = await read_body(request, ANY_JSON, MAX_BODY_BYTES)
+            readings = [each.bundle.manifest.events.kinds for each in worker.model.served.rankers]
+            body = own_events(sent, user_id, schemas.events, readings)
+            gate.calls.spend(user_id, max(len(body["events"]) - 1, 0))
+        return json_response(await worker.record(events_of(body)))
 
     @add("POST", f"{_ONE_USER}/merge", answer=Merger, body=schemas.merge, example={"from": "c17"})
     async def merge_user(

@@ -3,13 +3,15 @@
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from tigon_models.catalogue.items import ItemRecord
 from tigon_service.errors import StoreError
 from tigon_service.items.stores.encoding import decode, revision
 
 STORE_FORMAT = 1
+
+Collection = Literal["items", "placements"]  # each has its own records, log and position
 
 
 class StorePosition(NamedTuple):

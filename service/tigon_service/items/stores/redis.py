@@ -7,6 +7,7 @@ from tigon_service.connections.redis import DESPITE_MAXMEMORY, Call, RedisConnec
 from tigon_service.errors import StoreError
 from tigon_service.items.stores.base import (
     STORE_FORMAT,
+    Collection,
     Delta,
     HistoryLost,
     LogTrimmed,
@@ -83,11 +84,14 @@ _BEFORE_ANY_STORE = StorePosition("", 0, "")
 
 
 class RedisStore:
-    def __init__(self, url: str, *, timeout: float, log_length: int) -> None:
+    def __init__(
+        self, url: str, collection: Collection = "items", *, timeout: float, log_length: int
+    ) -> None:
         self._redis = RedisConnection(url, timeout)
         self.name = self._redis.name
         # Every worker holds all the items, so one node of a Cluster can too.
         prefix = self._redis.prefix + (":{items}" if self._redis.is_cluster else "")
+        prefix += "" if collection == "items" else f":{collection}"
         self._prefix = f"{prefix}:"
         self._keys = [f"{prefix}:records", f"{prefix}:log"]
         self._log_length = log_length

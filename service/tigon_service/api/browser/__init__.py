@@ -1,0 +1,1 @@
+"""What lets a shop's page call Tigon itself: tokens, their limits, CORS and `/client.js`."""
