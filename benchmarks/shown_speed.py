@@ -24,8 +24,8 @@ from tests.support.shop import ok, record
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.timestamps import DAY, HOUR
 
-USERS, EVENTS, ROUNDS = 300, 20, 5
-EARLIER_LISTS = (0, 32)  # of each user at the start; every round adds three
+USERS, EVENTS, ROUNDS = 300, 20, 4
+EARLIER_LISTS = (0, 20)  # of each user at the start; every round adds three
 SERVE = """
 import sys
 sys.path[:0] = [sys.argv[1] + part for part in ("", "/models", "/offline", "/service")]

@@ -19,6 +19,7 @@ from tigon_models.ranking.model import Model
 from tigon_models.ranking.modes import MODES, Stages, fallback, similar, together
 from tigon_models.ranking.network_input import network_input
 from tigon_models.ranking.request import Request, read_request, request_about, request_for_cart
+from tigon_models.ranking.select.listing import finish_page
 from tigon_models.ranking.shown.given import GivenList
 from tigon_models.ranking.stopwatch import STAGES, Stopwatch
 from tigon_models.ranking.together import cart_query
@@ -204,7 +205,7 @@ class Ranker:
         version = self.bundle.version
         answers = [
             Recommendation(
-                stages.select(table),
+                finish_page(stages.select(table), table.request.constraints, self.catalogue),
                 version,
                 table.request.history.unknown_items,
                 warnings=table.request.constraints.rules.warnings,

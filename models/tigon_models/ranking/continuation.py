@@ -12,7 +12,7 @@ import numpy as np
 
 from tigon_models.arrays import Ints
 from tigon_models.catalogue.live import NO_ROW, LiveCatalogue
-from tigon_models.query import RankedItem, Reason, Selection
+from tigon_models.query import Pin, RankedItem, Reason, Selection
 from tigon_models.search.eligible import Eligible
 
 S = TypeVar("S", bound=Selection)
@@ -28,7 +28,7 @@ class Continuation:
         self.rows: Ints = rows[rows != NO_ROW]
         stays = allowed[rows]
         if selection.candidates_ranked:  # such a list may hold items that the catalogue never had
-            stays |= catalogue.numbers.find(item_ids) < 0
+            stays |= [not catalogue.has_met(item_id) for item_id in item_ids]
         staying = {item_id for item_id, it in zip(item_ids, stays.tolist(), strict=True) if it}
         self._unlisted = [item_ids[each] for each in np.flatnonzero(rows == NO_ROW)]
         self._items = {
@@ -44,7 +44,8 @@ class Continuation:
         """Return the request for the page's open positions."""
         start, stop = self._open_before(self._page.start), self._open_before(self._page.stop)
         exclude = [*selection.exclude, *self._unlisted]
-        return replace(selection, offset=start, k=max(stop - start, 1), exclude=exclude)
+        pins = [Pin(it.item_id, self._open_before(it.position - 1) + 1) for it in selection.pin]
+        return replace(selection, offset=start, k=max(stop - start, 1), exclude=exclude, pin=pins)
 
     def open_pins(self, pins: dict[int, int]) -> dict[int, int]:
         """Return the pins that are still to be placed, by their open positions."""

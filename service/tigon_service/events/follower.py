@@ -4,6 +4,7 @@ import logging
 import math
 import time
 import zlib
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ import numpy as np
 from tigon_models.catalogue.growing import GrowingArray
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.ranker import Ranker
+from tigon_service.events.list_follower import ListFollower
 from tigon_service.events.snapshots import (
     MARKS_NAME,
     CountsSnapshot,
@@ -56,7 +58,7 @@ class Follower:
         self.on_gap: Callable[[str], None] = lambda reason: None  # "lost" or "trimmed"
         self.on_left_out: Callable[[str, int], None] = lambda reason, events: None
         self.unreachable = 0  # partitions of the stream, at the last read
-        self._store = store
+        self._store, self._lists = store, ListFollower(store.shown, ranker)
         self._since = ranker.model.counts.log_end  # the model has the events up to this time
         self._mark: Mark | None = None  # until the store has answered
         self._waiting: deque[StreamEntry] = deque(maxlen=max_waiting)
@@ -68,6 +70,10 @@ class Follower:
         """How far into the stream the counts are."""
         return mark.sequence if (mark := self._mark) else 0
 
+    @property
+    def _slice_size(self) -> int:
+        return (_WHILE_SERVING if self.is_serving else _BEFORE_SERVING)[1]
+
     def catch_up(self, seconds: float = math.inf) -> bool:
         """Count what is new, and return whether the end was reached in time. Raises StoreError."""
         deadline = time.monotonic() + seconds
@@ -75,13 +81,17 @@ class Follower:
             mark, batch = self._read()
             self.unreachable = batch.unreachable
             self._count_registered()
+            stamps = (entry.stamp for entry in batch.entries)
+            until = max(stamps, default=1) if batch.remaining else None
+            has_more = self._lists.read(until, at_once=not self.is_serving) or batch.remaining
             newest = max((entry.timestamp for entry in batch.entries), default=-1)
             self._mark = Mark(batch.position, max(mark.newest, newest))
             self._count([entry for entry in batch.entries if entry.timestamp > self._since])
+            self._lists.count_until(math.inf, self._slice_size)
             if self.sequence >= (self.marks[-1].sequence if self.marks else 0) + _MARK_SPACING:
                 self.marks = [*self.marks[1 - _MARKS_KEPT :], self._mark]
-            if not batch.remaining or time.monotonic() > deadline:
-                return not batch.remaining
+            if not has_more or time.monotonic() > deadline:
+                return not has_more
 
     def snapshot(self) -> CountsSnapshot:
         assert self._mark is not None
@@ -93,6 +103,7 @@ class Follower:
             counted=self.counted,
             added_items=added,
             waiting=list(self._waiting),
+            list_position=self._lists.position,
             arrays=counts.take(np.flatnonzero(self._changed.values)),
         )
 
@@ -149,8 +160,9 @@ class Follower:
             snapshot.mark if snapshot else trained_until or skippable[-1],
         )
         self.saved_sequence = self.sequence
-        if snapshot or self.counted:
+        if snapshot or self.counted or self._lists.counted:
             self._restore(snapshot)
+        self._lists.start(snapshot.list_position if snapshot else ())
         self._waiting = deque(snapshot.waiting if snapshot else (), self._waiting.maxlen)
         self.counted, self._items_tried = snapshot.counted if snapshot else 0, 0
         return self._mark
@@ -213,11 +225,13 @@ class Follower:
                 self._count(ready)
 
     def _count(self, entries: Sequence[StreamEntry]) -> None:
-        _, size = _WHILE_SERVING if self.is_serving else _BEFORE_SERVING
         # Which events count depends on their order, and a batch comes partition by partition.
         entries = sorted(entries, key=lambda entry: entry.timestamp)
-        for start in range(0, len(entries), size):
-            part = entries[start : start + size]
+        times, size, stop = [entry.timestamp for entry in entries], self._slice_size, 0
+        while (start := stop) < len(entries):
+            next_lists = self._lists.count_until(times[start], size)
+            stop = min(bisect_left(times, next_lists, start), start + size)
+            part = entries[start:stop]
             events = self._numbered(part)
             if (unknown := events.items == NO_ITEM).any():
                 room = (self._waiting.maxlen or 0) - len(self._waiting)
@@ -235,7 +249,7 @@ class Follower:
         _, negative, timestamps, item_ids, types, windows, in_session, *rest = zip(
             *entries, strict=True
         )
-        people, is_order, ratings, _ = rest
+        people, is_order, ratings, contexts = rest
         table, named = (
             self.ranker.bundle.manifest.events.kinds,
             list(zip(types, is_order, strict=True)),
@@ -255,4 +269,5 @@ class Follower:
             people=np.array(people, dtype=np.int64),
             earlier=earlier,
             in_session=np.array(in_session, dtype=np.bool_),
+            contexts=np.array(contexts, dtype=object) if any(contexts) else None,
         )

@@ -3,6 +3,7 @@
 import io
 import zlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -37,10 +38,13 @@ class CountsSnapshot:
     counted: int
     added_items: list[str]  # `ItemNumbers.added`, which the arrays' numbers refer to
     waiting: list[StreamEntry]
+    list_position: Sequence[int] = ()  # in the stream of shown lists
     arrays: dict[str, Arrays]
 
     def encode(self) -> bytes:
-        header = _dump([self.mark, self.counted, self.added_items, self.waiting])
+        header = _dump(
+            [self.mark, self.counted, self.added_items, self.waiting, self.list_position]
+        )
         arrays: dict[str, Any] = {
             f"{group}.{name}": values
             for group, members in self.arrays.items()
@@ -53,7 +57,7 @@ class CountsSnapshot:
     def decode(cls, blob: bytes) -> Self:
         """Raises zlib.error if the bytes are not as they were written."""
         files = dict(np.load(io.BytesIO(zlib.decompress(blob))))
-        mark, counted, added_items, waiting = orjson.loads(files.pop("header").tobytes())
+        mark, counted, added_items, waiting, *later = orjson.loads(files.pop("header").tobytes())
         arrays: dict[str, Any] = defaultdict(dict)
         for path, values in files.items():
             group, name = path.split(".")
@@ -63,6 +67,7 @@ class CountsSnapshot:
             counted=counted,
             added_items=added_items,
             waiting=[StreamEntry(*entry) for entry in waiting],
+            list_position=later[0] if later else (),  # an earlier release had no lists
             arrays=arrays,
         )
 

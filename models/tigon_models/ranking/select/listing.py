@@ -72,8 +72,7 @@ class Listing:
         # Where the list ends before a pin's position, the pin ends the list.
         for position in sorted(self._pins)[: self._length - len(self._items)]:
             self._append_pin(position, self._items[-1].score if self._items else 0.0)
-        items = self._items[self._selection.offset :]
-        return finish_page(items, self._constraints, self._catalogue)
+        return self._items[self._selection.offset :]
 
     def _admit(self, row: int) -> bool:
         """Count an item in, if every cap has room for it."""

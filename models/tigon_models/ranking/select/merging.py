@@ -22,16 +22,6 @@ def with_unknown(
         elif known and not (unknown and scores[unknown[0]] > known[0].score):
             merged.append(known.popleft())
         else:
-            merged.append(_item(unknown[0], scores[unknown.popleft()], selection))
+            reason = Reason("suggested") if selection.explain else None
+            merged.append(RankedItem(unknown[0], scores[unknown.popleft()], "new", reason=reason))
     return merged[selection.offset :]
-
-
-def _item(item_id: str, score: float, selection: Selection) -> RankedItem:
-    item = RankedItem(
-        item_id, score, "new", reason=Reason("suggested") if selection.explain else None
-    )
-    if selection.include_attributes and selection.parses_attributes:
-        item.attributes = {}
-    elif selection.include_attributes:
-        item.attribute_json = b"{}"
-    return item

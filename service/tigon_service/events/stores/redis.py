@@ -36,7 +36,6 @@ from tigon_service.events.stores.base import (
 )
 from tigon_service.events.stores.merges import Link, Merges, account_at, user_digest
 from tigon_service.events.stores.redis_partitions import Partitions
-from tigon_service.events.stores.redis_shown import stored_lists
 from tigon_service.events.stores.redis_tallies import RedisTallies
 from tigon_service.events.stores.redis_users import Record, RedisUsers
 from tigon_service.events.stores.tallies import Credits
@@ -125,7 +124,7 @@ class RedisEventStore:
                     raise records
                 histories[place] = None
                 continue
-            lists = stored_lists(records.pop(), user_ids[place]) if asks else None
+            lists = self.shown.stored_lists(records.pop(), user_ids[place]) if asks else None
             membership = members.get(USER + user_ids[place]) if members else None
             histories[place] = StoredHistory._make((*_history(records)[:-2], membership, lists))
         return histories

@@ -250,7 +250,7 @@ return {{table.concat(said), dropped}}
 # that is under these keys; 1 if any key is within reach, as it isn't on a Cluster. Returns a JSON
 # array with each one's records, or else the owner that it was merged into. If the participants are
 # the last key, the array goes on with each one's account and that one's record as a participant.
-# With `RedisShown.arguments` after those, each one's records end with their `asked_lists`.
+# With `RedisShown.arguments` after those, each one's `asked_lists` follow that array.
 HISTORIES = f"""{_START}{_RECORDS}{LISTS_OF}
 local is_lasting = {_flags(Kind.PURCHASE, Kind.RETURN, Kind.DISLIKE, format_1="01")}
 local is_interest = {_flags(Kind.VIEW, Kind.INTENT)}
@@ -270,7 +270,7 @@ local function shortened(records)
 end
 
 local histories, owners = {{}}, cjson.decode(ARGV[1])
-local asks = ARGV[4] and cjson.decode(ARGV[4])
+local asks, answer = ARGV[4] and cjson.decode(ARGV[4]), {{}}
 for i, owner in ipairs(owners) do
     local key, merge, hops = KEYS[i + 2], ARGV[2] == '1' and call('HGET', KEYS[2], owner), 0
     while merge and ARGV[3] == '1' and hops < 16 do
@@ -281,17 +281,16 @@ for i, owner in ipairs(owners) do
         histories[#owners + i] = cjson.encode({{owner, call('HGET', KEYS[#KEYS], owner)}})
     end
     if merge then
-        histories[i] = cjson.encode(cjson.decode(merge)[2])
+        histories[i], answer[i + 1] = cjson.encode(cjson.decode(merge)[2]), asks and ''
     else
         local records = call('ZRANGE', key, '0', '-1')
         if ARGV[2] == '1' and #records > {NEWEST_EVENTS} then records = shortened(records) end
-        if asks then
-            records[#records + 1] = asked_lists(key, asks[i][1], asks[i][2], ARGV[5], ARGV[6])
-        end
+        if asks then answer[i + 1] = asked_lists(key, asks[i][1], asks[i][2], ARGV[5], ARGV[6]) end
         histories[i] = '[' .. table.concat(records, ',') .. ']'
     end
 end
-return '[' .. table.concat(histories, ',') .. ']'
+answer[1] = '[' .. table.concat(histories, ',') .. ']'
+return answer
 """
 
 # KEYS: head. A write that changes nothing, so that WAIT covers all that came before it.

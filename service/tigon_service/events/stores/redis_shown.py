@@ -8,7 +8,6 @@ from typing import Any
 
 import orjson
 
-from tigon_models.query import ShownList
 from tigon_service.connections.redis import Call, RedisConnection
 from tigon_service.errors import StoreError
 from tigon_service.events.showing import MICROSECONDS, NUMBER_END, Ask, Showing, StoredLists
@@ -18,10 +17,12 @@ from tigon_service.events.stores.merges import Link, MergesCrossed, link_at, use
 from tigon_service.events.stores.redis_partitions import CLUSTER_PARTITIONS, Partitions
 from tigon_service.events.stores.shown import (
     LISTS_AT_ONCE,
+    RANKED_LISTS,
     RELOAD_SEARCH,
     Added,
     ListBatch,
     Write,
+    newest_lists,
     take_entries,
 )
 from tigon_service.settings import Settings
@@ -43,6 +44,14 @@ class RedisShown:
         """Return what the script that reads histories needs for `asked_lists`."""
         texts = orjson.dumps([(str(token), whole) for token, whole in asks])
         return texts, self._settings.shown_cutoff() + 1, int(1000 * self._settings.shown_patience)
+
+    def stored_lists(self, texts: list[Any], user_id: str) -> StoredLists:
+        """Read what `asked_lists` gives."""
+        count = min(RANKED_LISTS, self._settings.max_user_lists)
+        newest = newest_lists(texts[0].split(b"\t")[-count - 1 : -1])
+        if len(texts) == 1:
+            return StoredLists(newest)
+        return _whole_lists(orjson.loads(texts[1]), user_id)._replace(newest=newest)
 
     def add(self, writes: Sequence[Write], *, durably: bool) -> list[Added | StoreError]:
         outcomes: list[Added | StoreError] = []
@@ -175,7 +184,7 @@ class RedisShown:
                 if isinstance(cells, str):
                     merged[place] = cells, wanted[place][1]
                 else:
-                    found[place] = stored_lists([(), *cells], wanted[place][0][1:])
+                    found[place] = _whole_lists(cells, wanted[place][0][1:])
         if merged and not hops:
             raise MergesCrossed
         if merged and hops:
@@ -220,12 +229,8 @@ class RedisShown:
         self._redis.write([Call(scripts.REMOVE, self._own_keys(owner), (owner, *records))])
 
 
-def stored_lists(cells: list[Any], user_id: str) -> StoredLists:
-    """Read what `asked_lists` gives."""
-    newest = list(map(ShownList._make, cells[0]))
-    if len(cells) == 1:
-        return StoredLists(newest)
-    return StoredLists(newest, [Showing.of(each, user_id) for each in cells[2]], cells[1])
+def _whole_lists(cells: list[Any], user_id: str) -> StoredLists:
+    return StoredLists((), [Showing.of(each, user_id) for each in cells[1]], cells[0])
 
 
 def _followed(write: Write, links: list[Any]) -> Write:

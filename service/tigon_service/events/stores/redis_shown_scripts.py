@@ -1,7 +1,10 @@
 """The Lua for shown lists. `showing.py` describes their records.
 
 Beside a user's history, `KEY:shown` is a sorted set of records by their stamps, and `KEY:pending`
-one of tokens by their deadlines. A partition has `shown-head`, with the stream's length and the
+one of tokens by their deadlines. `KEY:shown:newest` repeats what ranking reads of the newest
+records, in one string, which is appended to, and cut back now and then.
+
+A partition has `shown-head`, with the stream's length and the
 records' bytes, `shown-stream`, and `shown-owners`, each scored no later than their oldest list.
 A record's number is its place in the stream, times CLUSTER_PARTITIONS, plus its partition.
 """
@@ -38,20 +41,14 @@ local function whole_lists(key, cutoff, items)
         records = kept
     end
     local pending = redis.call('ZRANGEBYSCORE', key .. ':pending', milliseconds(), '+inf')
-    return '[' .. table.concat(pending, ',') .. '],[' .. table.concat(records, ',') .. ']'
+    return '[[' .. table.concat(pending, ',') .. '],[' .. table.concat(records, ',') .. ']]'
 end
 
+-- Return what `stored_lists` reads. Lua copies and hashes each string that it makes, so these are
+-- not joined to the histories.
 local function asked_lists(key, token, is_whole, cutoff, patience)
-    local newest, size = {{}}, 0
-    for i, record in ipairs(redis.call(
-        'ZREVRANGEBYSCORE', key .. ':shown', '+inf', cutoff, 'LIMIT', '0', '{RANKED_LISTS}'
-    )) do
-        local stop = string.find(record, '\\t', {TIMESTAMP_END}, true)
-        newest[i], size = string.sub(record, {TIMESTAMP_START + 1}, stop), size + stop
-        if size > {RANKED_BYTES} then break end
-    end
-    local text = newest[1] and '[[[' .. table.concat(newest, '],[') .. ']]' or '[[]'
-    if is_whole then text = text .. ',' .. whole_lists(key, cutoff) end
+    local lists = {{redis.call('GET', key .. ':shown:newest') or ''}}
+    if is_whole then lists[2] = whole_lists(key, cutoff) end
     if token ~= '0' then
         -- A token lives for a moment, so it goes to no disk and no replica, and no read waits for
         -- either. A store that refuses it would refuse the list too.
@@ -62,12 +59,12 @@ local function asked_lists(key, token, is_whole, cutoff, patience)
             redis.call('ZREMRANGEBYSCORE', pending, '-inf', clock)
         end
     end
-    return text .. ']'
+    return lists
 end
 """
 
 # In all that follow, KEYS[1] is `shown-head`, KEYS[2] `shown-owners` and KEYS[3] `shown-stream`.
-_KEEPING = """
+_KEEPING = f"""
 local call, sub, grown = redis.call, string.sub, 0
 local function trim(key, limit)
     local excess = call('ZCARD', key) - limit
@@ -76,7 +73,21 @@ local function trim(key, limit)
         for i = 1, #oldest, 2 do grown = grown - #oldest[i] end
     end
 end
+local function ranked_part(record)
+    return sub(record, {TIMESTAMP_START + 1}, string.find(record, '\\t', {TIMESTAMP_END}, true))
+end
+local function rewrite_newest(key)
+    local parts, size, records = {{}}, 0, call('ZREVRANGE', key, 0, {RANKED_LISTS - 1})
+    while records[#parts + 1] and size <= {RANKED_BYTES} do
+        table.insert(parts, 1, ranked_part(records[#parts + 1]))
+        size = size + #parts[1]
+    end
+    call('DEL', key .. ':newest')
+    if parts[1] then call('SET', key .. ':newest', table.concat(parts)) end
+end
+-- Call it once records have gone or come from elsewhere.
 local function index(key, owner)
+    rewrite_newest(key)
     local oldest = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
     if oldest then call('ZADD', KEYS[2], oldest, owner) else call('ZREM', KEYS[2], owner) end
 end
@@ -121,6 +132,11 @@ for i, write in ipairs(cjson.decode(ARGV[5])) do
             call('ZADD', KEYS[2], 'LT', stamp, owner)
             grown = grown + #record
             trim(key, limit)
+            local part = ranked_part(record)
+            local size = call('APPEND', key .. ':newest', part)
+            if size > math.min({2 * RANKED_LISTS} * #part, {2 * RANKED_BYTES}) then
+                rewrite_newest(key)
+            end
         elseif is_later and call('ZSCORE', key, first) - stamp < 0 then
             call('ZREM', key, first)
             call('ZADD', key, stamp,
@@ -144,7 +160,7 @@ local found = {{}}
 for i, asked in ipairs(cjson.decode(ARGV[3])) do
     local merge = ARGV[2] == '1' and redis.call('HGET', KEYS[4], asked[1])
     found[i] = merge and cjson.encode(cjson.decode(merge)[2])
-        or '[' .. whole_lists(asked[2], ARGV[1], asked[3]) .. ']'
+        or whole_lists(asked[2], ARGV[1], asked[3])
 end
 return '[' .. table.concat(found, ',') .. ']'
 """

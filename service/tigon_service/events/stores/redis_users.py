@@ -75,18 +75,17 @@ class RedisUsers:
             if isinstance(answer, StoreError):
                 found |= dict.fromkeys(own, answer)
                 continue
-            cells = orjson.loads(answer)
+            cells = orjson.loads(answer[0])
             if memberships is not None:
                 for place, (account, text) in zip(own, cells[len(own) :], strict=True):
                     participant = Participant.decode(text) if text else None
                     memberships[owners[place]] = membership(account[1:], participant)
-            for place, records in zip(own, cells, strict=False):
+            for number, (place, records) in enumerate(zip(own, cells, strict=False), start=1):
                 if isinstance(records, str):
                     found[place], accounts[place] = MergesCrossed(), records
                 else:
-                    lists = [records.pop()] if asks else []
                     found[place] = [each for each in records if each[scripts.RECEIVED_AT] > cutoff]
-                    found[place] += lists
+                    found[place] += answer[number : number + 1]
         if accounts and hops < _MOST_HOPS:
             further = self.records(
                 list(accounts.values()),

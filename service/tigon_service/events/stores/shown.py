@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
+import orjson
+
+from tigon_models.query import ShownList
 from tigon_service.errors import StoreError
 from tigon_service.events.showing import ListEntry, Showing, StoredLists
 
-RANKED_LISTS, RANKED_BYTES = 32, 16 * 2**10  # of a user's newest, which each request reads
-RELOAD_SEARCH = 12  # how many of a user's newest lists a served one may be a reload of
+RANKED_LISTS, RANKED_BYTES = 20, 16 * 2**10  # of a user's newest, which each request reads
+RELOAD_SEARCH = 8  # how many of a user's newest lists a served one may be a reload of
 LISTS_AT_ONCE = 200  # a write blocks the store
 
 
@@ -78,6 +81,13 @@ def add_durably(lists: ShownLists, writes: Sequence[Write]) -> list[Added]:
             raise outcome
         outcomes.append(outcome)
     return outcomes
+
+
+def newest_lists(parts: list[bytes]) -> list[ShownList]:
+    """Read the parts of records that ranking needs, given oldest first, without their tabs."""
+    while len(text := b"],[".join(parts)) > RANKED_BYTES and len(parts) > 1:
+        parts = parts[1:]
+    return [tuple.__new__(ShownList, each) for each in orjson.loads(b"[[%b]]" % text) if each]
 
 
 def take_entries(rows: list[list[Any]], until: int | None) -> tuple[list[ListEntry], int]:

@@ -14,7 +14,7 @@ from tigon_service.events.showing import (
     TIMESTAMP_START,
     Showing,
 )
-from tigon_service.events.stores.shown import RANKED_BYTES, RANKED_LISTS, Added
+from tigon_service.events.stores.shown import RANKED_LISTS, Added, newest_lists
 from tigon_service.events.stores.sqlite_names import Names
 
 # Triggers keep the bytes, so no way of deleting can forget them.
@@ -63,16 +63,9 @@ class SqliteUserLists:
         return Added.NEW
 
     def newest(self, account_id: str, cutoff: int) -> list[ShownList]:
-        parts, size = [], 0
         statement = f"SELECT record {_NEWEST_FIRST} LIMIT {RANKED_LISTS}"
-        for (record,) in self._execute(statement, (self._names.find(account_id), cutoff)):
-            size += (stop := record.index(b"\t")) + 1
-            parts.append(record[TIMESTAMP_START:stop])
-            if size > RANKED_BYTES:
-                break
-        return list(
-            map(ShownList._make, orjson.loads(b"[[%b]]" % b"],[".join(parts)) * bool(parts))
-        )
+        rows = self._execute(statement, (self._names.find(account_id), cutoff)).fetchall()
+        return newest_lists([it[TIMESTAMP_START : it.index(b"\t")] for (it,) in reversed(rows)])
 
     def whole(self, account_id: str, cutoff: int) -> list[Showing]:
         rows = self._execute(
