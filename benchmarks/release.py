@@ -129,7 +129,9 @@ def updating(sides: Sequence[Side], data: Path, work: Path) -> Figures:
     def cpu_seconds(side: Side) -> float:
         parent = side.model(data.name, before)
         with tempfile.TemporaryDirectory() as folder, side.running():
-            out = Path(folder, "model")
+            out = Path(folder, parent.name)
+            for store in side.folder.glob(f"{parent.name}.store.sqlite"):
+                shutil.copy(store, folder)
             shutil.copytree(parent, out, ignore=shutil.ignore_patterns("cost.json"))
             return train_once(after, out, "--update", threads=1).cpu_seconds
 

@@ -50,6 +50,8 @@ def store_users(
     table, added, dropped = table.filter(pl.col("user_id").is_in(users)), 0, 0
     try:
         with closing(SqliteEventStore(path, settings)) as store:
+            if manifest.trained_on.get("update"):  # an earlier run stored the rest
+                table = table.filter(pl.col("timestamp").dt.epoch("s") >= store.log_end())
             for batch in user_batches(table, _EVENTS_AT_ONCE):
                 acts = [it for it in batch if kinds.of_type(it.event_type) != Kind.IMPRESSION]
                 new = store.add_log(acts, manifest.events.ties, kinds)

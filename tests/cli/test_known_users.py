@@ -29,7 +29,7 @@ cookie,b,{T + 1},C,1
 gone,c,{T},D,1
 guest,d,{T},E,1
 """
-MANIFEST = SimpleNamespace(events=SimpleNamespace(kinds=EventKinds(), ties="basket"))
+MANIFEST = SimpleNamespace(events=SimpleNamespace(kinds=EventKinds(), ties="basket"), trained_on={})
 
 
 @pytest.fixture
@@ -52,6 +52,14 @@ def test_a_log_fills_histories_and_is_never_counted(shop):
     assert (shop.store.count_histories(), shop.store.position()) == (1, position)
     assert sum(map(len, shop.store.scan(position))) == 5
     assert shop.store.erase("ann") == 5
+
+
+def test_an_update_adds_what_follows_the_stored_log(shop):
+    updated = SimpleNamespace(events=MANIFEST.events, trained_on={"update": {"updates": 1}})
+    shop.store.append([Event("z", T + 9, "bob")])  # no part of a log
+    assert store_users(shop.log, InputOptions(), shop.model, updated).startswith("Added 4 events")
+    shop.log.write_text(f"{LOG}bob,b,{T + 1},F,1\nbob,c,{T + 2},G,1\n")
+    assert store_users(shop.log, InputOptions(), shop.model, updated).startswith("Added 2 events")
 
 
 def test_a_shared_store_is_filled_only_on_request(shop, monkeypatch):

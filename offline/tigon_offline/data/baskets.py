@@ -1,14 +1,16 @@
 """A log's baskets, or its sessions where it has too few of them, and their pairs."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import NO_INTS, Ints, Mask
 from tigon_models.counts.events import SESSION_GAP
+from tigon_models.kernels.containers import best_first
 from tigon_models.kinds import Kind
 from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Log
@@ -96,17 +98,17 @@ def count_basket_pairs(baskets: Baskets, width: int) -> dict[str, NDArray[Any]]:
     cuts = np.unique(work.searchsorted(np.arange(PAIRS_AT_ONCE, work[-1], PAIRS_AT_ONCE)))
     owners, neighbours, counts = [], [], []
     for items in np.split(np.arange(item_count), cuts):
-        # The products have the same cells, since every weight is above zero.
-        products = [(by_item[items] @ each).sorted_indices().tocoo() for each in weighted]
-        values = np.stack([each.data for each in products], axis=1)
-        owner, neighbour = items[products[0].row], products[0].col
-        strengths = np.where(owner == neighbour, 0, values.sum(axis=1))
-        order = np.lexsort([-strengths, owner])
-        order = order[(np.arange(len(order)) - owner.searchsorted(owner) < width)]
+        # The products have the same cells in the same order, since every weight is above zero.
+        products = [by_item[items] @ each for each in weighted]
+        starts, neighbour = products[0].indptr, products[0].indices
+        owner = items.repeat(np.diff(starts))
+        strengths = np.where(owner == neighbour, 0, sum(each.data for each in products))
+        rows = (a + best_first(strengths[a:b], width) for a, b in pairwise(starts.tolist()))
+        order = np.concatenate([NO_INTS, *rows])
         order = order[strengths[order] > 0]
         owners.append(owner[order])
         neighbours.append(neighbour[order])
-        counts.append(values[order])
+        counts.append(np.stack([each.data[order] for each in products], axis=1))
     return {
         "offsets": np.concatenate(owners).searchsorted(np.arange(item_count + 1)),
         "neighbours": np.concatenate(neighbours).astype(np.int32),

@@ -1,5 +1,5 @@
 from collections import Counter
-from itertools import permutations
+from itertools import chain, permutations
 
 import numpy as np
 import polars as pl
@@ -59,3 +59,9 @@ def test_pairs_counted_in_parts_equal_a_plain_count(monkeypatch):
     pairs = list(zip(owners, np.take(item_ids, arrays["neighbours"]), strict=True))
     assert sorted(pairs) == sorted(expected)
     np.testing.assert_allclose(arrays["counts"][:, 0], [expected[p] for p in pairs], rtol=1e-5)
+
+    strongest = count_basket_pairs(found, width=3)
+    rows = np.split(arrays["counts"].sum(axis=1), arrays["offsets"][1:-1])
+    np.testing.assert_allclose(
+        strongest["counts"].sum(axis=1), [*chain(*(np.sort(each)[:-4:-1] for each in rows))]
+    )

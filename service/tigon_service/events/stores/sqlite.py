@@ -122,6 +122,12 @@ class SqliteEventStore:
                 self._advance(database, sequence, stamp)
         return new
 
+    def log_end(self) -> int:
+        """Return the time of the newest event that `add_log` stored, or else zero."""
+        with self._reader.reading() as database:
+            query = "SELECT max(timestamp) FROM events WHERE sequence < ?"
+            return database.execute(query, [_FIRST_LOG_SEQUENCE // 2]).fetchone()[0] or 0
+
     def add_log(self, events: Sequence[Event], ties: Ties, kinds: EventKinds) -> Appended:
         """Add users' events that a model has counted: to their histories, and not to the stream.
 
