@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from itertools import chain, compress, islice, repeat
+from itertools import chain, compress, islice
 
 import numpy as np
 import orjson
@@ -25,6 +25,7 @@ from tigon_models.catalogue.index_entries import index_entries
 from tigon_models.catalogue.items import Item, ItemRecord
 from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.catalogue.variants import NO_GROUP, group_key
+from tigon_models.kernels.containers import look_up
 from tigon_models.search.approximate import ApproximateIndex
 from tigon_models.search.eligible import Eligible, count_rows
 from tigon_models.search.registered_index import RegisteredIndex
@@ -87,9 +88,7 @@ class LiveCatalogue:
 
     def rows_of(self, item_ids: Sequence[str]) -> Ints:
         """Return each item's row; NO_ROW if it is unknown, deleted or can't be placed."""
-        bundled, moved = self._bundle_rows.get, self._moved.get
-        rows = map(moved, item_ids, map(bundled, item_ids, repeat(NO_ROW)))
-        return np.fromiter(rows, np.int64, len(item_ids))
+        return look_up(item_ids, self._moved, self._bundle_rows)
 
     def eligible(self, conditions: tuple[Condition, ...] = ()) -> Eligible:
         """Return the rows that may be recommended, for one request to narrow further."""

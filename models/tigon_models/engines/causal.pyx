@@ -254,9 +254,13 @@ cdef class Level:
         if self.above is not None:
             self.above.add_prefix(hidden, node)
         relu(hidden, self.width)
+        if count == self.outer.shape[0]:
+            dots(hidden, &self.outer[0, 0], count, self.width, self.width, out)
         for i in range(count):
             code = self.code[first + i]
-            out[i] = dot(hidden, &self.outer[code, 0], self.width) + self.bias[code]
+            if count != self.outer.shape[0]:
+                out[i] = dot(hidden, &self.outer[code, 0], self.width)
+            out[i] += self.bias[code]
         log_softmax(out, count)
         return 0
 

@@ -147,6 +147,18 @@ def best_first(const float[:] scores not None, Py_ssize_t count):
     return int_array(positions, top.size)
 
 
+def look_up(keys, dict first not None, dict second not None):
+    """Return each key's number in the first dictionary that has it, or else -1."""
+    keys = tuple(keys)
+    cdef Arena arena = Arena()
+    cdef int64_t* numbers = arena.ints(len(keys))
+    cdef Py_ssize_t i
+    for i, key in enumerate(<tuple>keys):
+        number = first.get(key) if first else None
+        numbers[i] = second.get(key, -1) if number is None else number
+    return int_array(numbers, len(keys))
+
+
 def positions_in(const int64_t[:] keys not None, const int64_t[:] among not None):
     """Return where each key first is among some others, or else -1."""
     cdef Arena arena = Arena()

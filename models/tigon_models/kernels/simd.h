@@ -75,12 +75,17 @@ KERNEL(multiply,
 INLINE void dot_tile(const int rows, const float *vector, const float *matrix, ptrdiff_t step,
                      ptrdiff_t width, float *out) {
     floats sums[8] = {0};
-    ptrdiff_t whole = width & ~7;
-    for (ptrdiff_t k = 0; k < whole; k += 8)
+    ptrdiff_t whole = width & ~7, k = 0;
+    if (rows == 1) { /* one chain of sums would wait for itself */
+        for (; k + 32 <= whole; k += 32)
+            UNROLLED EACH(i, 4) sums[i] += AT(vector + k + 8 * i) * AT(matrix + k + 8 * i);
+        sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    for (; k < whole; k += 8)
         UNROLLED EACH(r, rows) sums[r] += AT(vector + k) * AT(matrix + r * step + k);
     UNROLLED EACH(r, rows) {
         float sum = SUM(sums[r]);
-        for (ptrdiff_t k = whole; k < width; k++) sum += vector[k] * matrix[r * step + k];
+        for (k = whole; k < width; k++) sum += vector[k] * matrix[r * step + k];
         out[r] = sum;
     }
 }

@@ -79,7 +79,7 @@ def read_history(query: Query, model: Model) -> History:
                 'correct one of them, or send "unknown"'
             )
     unknown_items = []
-    if NO_ROW in rows.tolist():
+    if np.count_nonzero(rows == NO_ROW):
         unknown_items = list(dict.fromkeys(compress(query.item_ids, rows == NO_ROW)))
         order = order[rows[order] != NO_ROW]
 
