@@ -29,7 +29,8 @@ class Counts:
     def __init__(self, group: Callable[[str], Arrays]) -> None:
         """`group` returns the arrays of a name that `arrays` or `empty` gives."""
         self.trends = Trends(group("trends"))
-        self.session_trends = Trends(group("session_trends"))  # without sessions' first events
+        # These are without sessions' first events.
+        self.session_trends = Trends(group("session_trends"), keeps_leaders=False)
         self.recent_pairs = Pairs(group("recent_pairs"))
         items = group("items")
         self._first_times = GrowingArray(items["first_times"])

@@ -62,11 +62,11 @@ cdef class TrendReader:
 cdef class Trends(TrendReader):
     """The live counts. Each slot is as of its last event, and can't be read as of before it."""
 
-    def __init__(self, arrays):
+    def __init__(self, arrays, *, keeps_leaders=True):
         self._counts = GrowingArray(arrays["counts"])  # [slots, half-lives]
         self._times = GrowingArray(arrays["times"])
-        self.leading = np.zeros((SPANS, LEADERS), dtype=np.int64)
-        self._leading_levels = np.zeros((SPANS, LEADERS))
+        self.leading = np.zeros((SPANS, LEADERS * keeps_leaders), dtype=np.int64)
+        self._leading_levels = np.zeros((SPANS, LEADERS * keeps_leaders))
         self.grow_to(0)
         for item in np.flatnonzero(arrays["counts"][1:, ALL_TIME]):
             self._promote(item)
@@ -156,12 +156,14 @@ cdef class Trends(TrendReader):
         """All counts fade alike, so only an item with a new event can overtake another."""
         cdef Py_ssize_t held = self.leader_count, room = self.leading.shape[1], at
         cdef double level, above
+        cdef const int64_t* leading
         cdef int span
-        for span in range(SPANS):
+        for span in range(SPANS if room else 0):
             level, at = self._level(item, span), 0
             if held == room and level < self._leading_levels[span, held - 1] - 1e-3:
                 continue
-            while at < held and self.leading[span, at] != item:
+            leading = &self.leading[span, 0]
+            while at < held and leading[at] != item:
                 at += 1
             self.leader_count = max(self.leader_count, min(at + 1, room))
             while at:
