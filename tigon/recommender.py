@@ -114,10 +114,13 @@ class Recommender:
     @property
     def placements(self) -> PlacementEditor:
         """The stored rules and campaigns, which every list of this object follows."""
+        schemas = build_placement_schemas(self._schemas, self._loaded())
+        return PlacementEditor(self._stored_placements(), schemas, self.ranker, self._answer)
+
+    def _stored_placements(self) -> Placements:
         self._opened()
         assert self._placements is not None
-        schemas = build_placement_schemas(self._schemas, self._loaded())
-        return PlacementEditor(self._placements, schemas, self.ranker, self._answer)
+        return self._placements
 
     @property
     def _rulebook(self) -> Rulebook:
@@ -287,13 +290,15 @@ class Recommender:
 
     def start_experiment(self, version: str | None = None, **fields: Any) -> Report:
         """Start an experiment, with the fields of `POST /experiment`."""
-        start(self._loaded(), {"version": version, **fields})
+        _, warnings = start(self._loaded(), {"version": version, **fields}, lambda: self.ranker)
         self._experiment.forget()
-        return self.experiment_report()
+        report = self.experiment_report()
+        report["warnings"] += warnings
+        return report
 
     def stop_experiment(self, *, promote: bool = False) -> Report:
         """End the running experiment. After a version's promotion, load the directory again."""
-        stop(self._loaded(), promote=promote)
+        stop(self._loaded(), self._stored_placements, promote=promote)
         self._experiment.forget()
         return self.experiment_report()
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from tigon.cli.serve import ModelDir, StoreUrl
-from tigon.cli.stores import event_store
+from tigon.cli.stores import event_store, placement_store
 from tigon_models.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,17 +76,25 @@ def start(
         typer.Option(help="Test on this placement alone.", show_default="the whole site"),
     ] = None,
     share: Annotated[float, typer.Option(help="The variant's share of users.")] = 0.1,
+    store: StoreUrl = None,
 ) -> None:
     """Give a share of users something else. Requests without a user_id take no part."""
+    from tigon.recommender import Recommender
     from tigon_service.api import experiments
     from tigon_service.settings import read_settings
 
     arm = {"version": version, "holdout": holdout, "popular": popular, "rules": _read_rules(rules)}
-    settings = read_settings(model_dir=model_dir)
-    experiment = experiments.start(settings, arm | {"placement": placement, "share": share})
+    with ExitStack() as opened:
+        experiment, warnings = experiments.start(
+            read_settings(model_dir=model_dir, store=store),
+            arm | {"placement": placement, "share": share},
+            lambda: (
+                opened.enter_context(Recommender.load(model_dir, store=store, follow=False)).ranker
+            ),
+        )
     against = "the usual lists" if version is None else experiment.control
     typer.echo(f"Testing {experiment.label} with {100 * share:g}% of users, against {against}.")
-    for warning in experiments.refusals(settings, experiment):
+    for warning in warnings:
         typer.echo(f"warning: {warning}", err=True)
 
 
@@ -139,10 +148,16 @@ def stop(
     from tigon_service.api import experiments
     from tigon_service.settings import read_settings
 
-    stopped = experiments.stop(read_settings(model_dir=model_dir, store=store), promote=promote)
+    with ExitStack() as opened:
+        stopped = experiments.stop(
+            read_settings(model_dir=model_dir, store=store),
+            lambda: opened.enter_context(placement_store(model_dir, store)),
+            promote=promote,
+        )
     outcome = f"Version {ModelDirectory(model_dir).current()} is current."
     if promote and stopped.kind == "rules":
-        outcome = f"They are now the stored rules of {stopped.placement or 'all'!r}."
+        with event_store(model_dir, store, create=True) as kept:
+            outcome = f"They are now the rules of {stopped.placement or 'all'!r} in {kept.name}."
     typer.echo(f"Stopped testing {stopped.label}. {outcome}")
 
 

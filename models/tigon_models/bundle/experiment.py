@@ -149,8 +149,6 @@ def start_experiment(
             raise InputError(
                 f"{variant} is the current version, which an experiment tests another against"
             )
-        if rules is not None:
-            raise InputError("rules can't be tested yet")
         if variant is not None:
             models.open(variant)
         experiment = Experiment(
@@ -172,9 +170,9 @@ def stop_experiment(
     *,
     promote: bool = False,
     only: str | None = None,
-    keep_rules: Callable[[Experiment], None] | None = None,
+    keep_rules: Callable[[str, dict[str, Any]], object] | None = None,
 ) -> Experiment:
-    """`only` is the ID that the running one must have. `keep_rules` stores promoted rules."""
+    """`only` is the ID that the running one must have. `keep_rules` stores a placement's."""
     models = ModelDirectory(directory)
     models.current()
     with models.lock("experiment"):
@@ -186,7 +184,7 @@ def stop_experiment(
             if running.variant is not None:
                 models.activate(running.variant)
             elif running.rules is not None and keep_rules is not None:
-                keep_rules(running)
+                keep_rules(running.placement or "all", running.rules)
             else:
                 raise ExperimentConflict(running.promotion)
         stopped = replace(running, stopped_at=time.time(), promoted=promote)

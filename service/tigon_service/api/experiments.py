@@ -1,6 +1,6 @@
 """Starts and stops experiments, for the routes, the commands and `tigon.Recommender` alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -17,8 +17,12 @@ from tigon_models.bundle.experiment import (
 )
 from tigon_models.bundle.manifest import modes_of
 from tigon_models.errors import BundleError, RequestError
+from tigon_models.ranker import Ranker
 from tigon_service.api.bodies import first_errors
-from tigon_service.api.schemas import MAX_PLACEMENT_LENGTH
+from tigon_service.api.placements import build_placement_schemas, check_name, check_rules
+from tigon_service.api.schemas import MAX_PLACEMENT_LENGTH, build_schemas
+from tigon_service.placements.placement import ALL
+from tigon_service.placements.store import Placements
 from tigon_service.results.tables import OWN_PLACEMENTS
 from tigon_service.settings import Settings
 
@@ -60,7 +64,10 @@ class Versions(TypedDict):
     versions: Annotated[list[Version], Field(description="The others, newest first.")]
 
 
-def start(settings: Settings, fields: Mapping[str, object]) -> Experiment:
+def start(
+    settings: Settings, fields: Mapping[str, object], ranker: Callable[[], Ranker]
+) -> tuple[Experiment, list[str]]:
+    """Return the experiment, and warnings. Only rules need the ranker, to be checked by it."""
     try:
         body = START.validate_python(fields)
     except ValidationError as error:
@@ -68,21 +75,38 @@ def start(settings: Settings, fields: Mapping[str, object]) -> Experiment:
     placement, rules, share = body.get("placement"), body.get("rules"), body.get("share")
     if placement in OWN_PLACEMENTS:
         raise RequestError("placement: the dashboard's own lists take no part in an experiment")
+    warnings: list[str] = []
+    if rules is not None:
+        check_name(placement or ALL, "placement")
+        schemas = build_placement_schemas(build_schemas(settings), settings)
+        rules, warnings = check_rules(rules, schemas, ranker())
     with _writing(settings):
-        return start_experiment(
+        experiment = start_experiment(
             settings.model_dir,
             body.get("version"),
             SHARE if share is None else share,
             holdout=bool(body.get("holdout")),
             popular=bool(body.get("popular")),
             rules=rules,
-            placement=None if placement == "all" else placement,
+            placement=None if placement == ALL else placement,
         )
+    return experiment, warnings + _refusals(settings, experiment)
 
 
-def stop(settings: Settings, *, promote: bool, only: str | None = None) -> Experiment:
+def stop(
+    settings: Settings,
+    placements: Callable[[], Placements],
+    *,
+    promote: bool,
+    only: str | None = None,
+) -> Experiment:
     with _writing(settings):
-        return stop_experiment(settings.model_dir, promote=promote, only=only)
+        return stop_experiment(
+            settings.model_dir,
+            promote=promote,
+            only=only,
+            keep_rules=lambda name, rules: placements().set_rules(name, rules),
+        )
 
 
 def testable_versions(settings: Settings) -> Versions:
@@ -98,7 +122,7 @@ def testable_versions(settings: Settings) -> Versions:
     return found
 
 
-def refusals(settings: Settings, experiment: Experiment) -> list[str]:
+def _refusals(settings: Settings, experiment: Experiment) -> list[str]:
     """Warn of requests that only a tested version would refuse, which skews the split."""
     if experiment.variant is None:
         return []

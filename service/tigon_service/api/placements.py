@@ -127,21 +127,22 @@ def build_placement_schemas(schemas: Schemas, limits: RequestLimits) -> Placemen
     return PlacementSchemas(schemas, *adapters)
 
 
-def check_name(name: str) -> str:
+def check_name(name: str, field: str = "name") -> str:
     is_plain = isinstance(name, str) and name.isprintable() and name == name.strip()
     if not is_plain or "/" in name or not name.strip(".") or len(name) > MAX_PLACEMENT_LENGTH:
         raise RequestError(
-            f"name: must have 1 to {MAX_PLACEMENT_LENGTH} printable characters, with no slash, "
-            "and no space at either end"
+            f"{field}: must have 1 to {MAX_PLACEMENT_LENGTH} printable characters, with no "
+            "slash, and no space at either end"
         )
     return name
 
 
-def check_rules(rules: object, schemas: PlacementSchemas, ranker: Ranker) -> dict[str, Any]:
-    """Return one set of rules as it is stored, if a request could have them."""
+def check_rules(
+    rules: object, schemas: PlacementSchemas, ranker: Ranker
+) -> tuple[dict[str, Any], list[str]]:
+    """Return one set of rules as it is stored, and its warnings, if a request could have it."""
     content = content_of({"rules": _prefixing("rules.", schemas.rules.validate_python, rules)})
-    _warnings(content, ranker)
-    return content["rules"]
+    return content["rules"], _warnings(content, ranker)
 
 
 def save(

@@ -22,8 +22,8 @@ def versions(model_dir):
     return add_version(model_dir), ModelDirectory(model_dir).current()
 
 
-def ask_all(client):
-    requests = [{"user_id": user_id, "k": 1} for user_id in USERS]
+def ask_all(client, **fields):
+    requests = [{"user_id": user_id, "k": 1} | fields for user_id in USERS]
     return ok(client.post("/recommend/batch", json={"requests": requests}))["results"]
 
 
@@ -175,6 +175,12 @@ def test_the_admin_starts_and_stops_each_kind_over_http(model_dir, versions):
         sources = [answer["items"][0]["source"] for answer in ask_all(client)]
         assert 70 < sources.count("popular") < 130  # over four standard deviations
         ok(client.post("/experiment/stop", json={}))
+
+        assert "rules.k" in refused(client.post("/experiment", json={"rules": {"k": 0}}), 422)
+        ok(client.post("/experiment", json={"rules": {"exclude": [INK]}, "share": 0.5}))
+        assert 70 < sum(bool(each["items"]) for each in ask_all(client, candidates=[INK])) < 130
+        ok(client.post("/experiment/stop", json={"promote": True}))
+        assert not any(each["items"] for each in ask_all(client, candidates=[INK]))
 
         ok(client.post("/experiment", json={"version": variant, "placement": "cart"}))
         assert set(served(client)) == {control}

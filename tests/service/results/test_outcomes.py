@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 import tigon
+from tests.support.processes import wait_until
 from tests.support.shop import INK, PRINTER, add_version
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import read_experiment
@@ -113,6 +114,27 @@ def test_a_user_keeps_their_arm_through_a_login(site, new_user):
     assert arms(site) == [(0, NOTHING)] * 2
 
 
+def test_a_following_process_adds_up_events_without_a_report(site, model_dir, store):
+    with tigon.Recommender.load(model_dir, store=store) as worker:
+        ask(worker, "ann")
+        site.record([did("ann", 1, "purchase", value=9)])  # as another process
+        participants = site.feed.store.participants
+        wait_until(lambda: any(it.outcome.value == 9 for _, it in participants.scan()))
+
+
+def test_a_report_says_when_it_is_behind(site, monkeypatch):
+    monkeypatch.setattr("tigon_service.results.report.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("tigon_service.results.outcomes.AT_ONCE", 1)
+    for user_id in ("ann", "bob"):
+        ask(site, user_id)
+        site.record([did(user_id, 1, "view")])
+    report = site.experiment_report()
+    assert sum(arm["outcomes"]["clicks"] for arm in report["arms"]) == 1
+    assert "not in these figures yet" in report["warnings"][0]
+    assert sum(outcomes["clicks"] for _, outcomes in arms(site)) == 2
+    assert not site.experiment_report()["warnings"]
+
+
 def test_a_login_at_another_worker_is_followed_too(site, new_user):
     cookie, account = new_user(1), new_user(0)
     ask(site, cookie)
@@ -174,6 +196,35 @@ def test_bestsellers_are_the_same_for_all_but_keep_a_users_exclusions(site, new_
     assert listed(site.together([first], user_id=ann, **asked)) == rest
     site.record([did(bob, -9, "dislike", first)])
     assert listed(site.recommend(user_id=bob, **asked)) == rest
+
+
+@pytest.mark.parametrize("placement", ["home", None])
+def test_rules_on_test_replace_the_stored_ones_until_they_are_promoted(
+    site, new_user, model_dir, store, tmp_path, run_tigon, placement
+):
+    def sizes(where="home"):
+        return [len(ask(site, each, placement=where).items) for each in users]
+
+    site.stop_experiment()
+    campaign = {"name": "always", "rules": {"pin": [{"item_id": INK, "position": 1}]}}
+    site.placements.save(name := placement or "all", {"rules": {"k": 5}, "campaigns": [campaign]})
+    command = ["experiment", "start", model_dir, "--store", store, "--share", 0.5, "--rules"]
+    command += [file := tmp_path / "rules.json", *(["--placement", placement] if placement else [])]
+    for text, cause in (('{"k": 0}', "rules.k"), ('{"user_id": "u"}', "user_id"), ("[", "JSON")):
+        file.write_text(text)
+        assert cause in run_tigon(*command).err
+    assert read_experiment(model_dir) is None
+    file.write_text('{"k": 3, "max_per": {"brnad": 3}}', encoding="utf-8-sig")
+    assert "brnad" in run_tigon(*command).err
+    site._experiment.forget()
+    users = [new_user(0), new_user(1)]
+    assert (sizes(), sizes("cart")) == ([5, 3], [10, 10] if placement else [5, 3])
+    assert ask(site, users[1]).items[0].item_id == INK
+    assert [count for count, _ in arms(site)] == [1, 1]
+    assert run_tigon("experiment", "stop", model_dir, "--promote", "--store", store).status == 0
+    saved = site.placements.revisions(name)[0]
+    assert (saved["revision"], saved["rules"]["k"], len(saved["campaigns"])) == (2, 3, 1)
+    assert site.experiment_report()["experiment"]["promoted"]
 
 
 def test_results_come_by_day_and_as_a_csv_whose_names_stay_text(site, model_dir, store, run_tigon):

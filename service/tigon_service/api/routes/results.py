@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Query, Request, Response
 
-from tigon_models.bundle.experiment import Experiment, ExperimentConflict
+from tigon_models.bundle.experiment import ExperimentConflict
 from tigon_models.errors import InputError, RequestError
 from tigon_service.api import experiments
 from tigon_service.api.answers import json_response
@@ -17,6 +17,8 @@ from tigon_service.api.spec import Routes
 from tigon_service.results.placements import DAYS, MAX_DAYS, Results, read_results, results_csv
 from tigon_service.results.report import LIFT, MAX_LIFT, MIN_LIFT, Report
 from tigon_service.serving.worker import Worker
+
+T = TypeVar("T")
 
 _Days = Annotated[int, Query(ge=1, le=MAX_DAYS, description="In UTC, with today.")]
 _Placement = Annotated[
@@ -56,23 +58,24 @@ def add_result_routes(routes: Routes, worker: Worker) -> None:
         """List the versions that can be tested against the current one."""
         return json_response(await asyncio.to_thread(experiments.testable_versions, settings))
 
-    async def change(action: Callable[[], Experiment]) -> tuple[Experiment, Report]:
+    async def change(action: Callable[[], T]) -> tuple[T, Report]:
         worker.feed.check()  # or the change would be made, and its report then fail
         try:
-            experiment = await asyncio.to_thread(action)
+            outcome = await asyncio.to_thread(action)
         except ExperimentConflict:
             raise
         except InputError as error:
             raise RequestError(str(error)) from None
         await asyncio.to_thread(worker.model.reload)
-        return experiment, await worker.report(LIFT)
+        return outcome, await worker.report(LIFT)
 
     @post("/experiment", body=experiments.START, example={"holdout": True, "placement": "example"})
     async def start_experiment(request: Request) -> Response:
         """Give a share of users another version, no lists, bestsellers or other rules."""
         body = await read_body(request, experiments.START, settings.max_body_bytes)
-        experiment, report = await change(lambda: experiments.start(settings, body))
-        report["warnings"] += await asyncio.to_thread(experiments.refusals, settings, experiment)
+        start = partial(experiments.start, settings, body, lambda: worker.ranker)
+        (_, warnings), report = await change(start)
+        report["warnings"] += warnings
         return json_response(report)
 
     @post("/experiment/stop", body=experiments.STOP, example={"promote": False})
@@ -80,5 +83,6 @@ def add_result_routes(routes: Routes, worker: Worker) -> None:
         """End the running experiment. If it can't be promoted as asked, it goes on."""
         body = await read_body(request, experiments.STOP, settings.max_body_bytes)
         promote, only = bool(body.get("promote")), body.get("id")
-        _, report = await change(lambda: experiments.stop(settings, promote=promote, only=only))
+        stop = partial(experiments.stop, settings, lambda: worker.placements)
+        _, report = await change(lambda: stop(promote=promote, only=only))
         return json_response(report)
