@@ -6,7 +6,7 @@ ranks in large batches, with seen items kept. A test holds the ranks to those of
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from tigon_models.arrays import Ints
+from tigon_models.arrays import Floats, Ints
 from tigon_models.engines.base import LOWEST_LOG_PROBABILITY
-from tigon_models.networks.base import MASKED
+from tigon_models.networks.base import MASKED, Encoded
 from tigon_models.networks.gaps import UNKNOWN
 from tigon_models.semantic_ids.trie import fit_widths
 from tigon_offline.config.schema import Config
@@ -52,28 +52,51 @@ def train(dataset: Dataset, config: Config) -> tuple[Prepared, Trainer]:
     return prepared, trainer
 
 
+def encode(
+    prepared: Prepared, trainer: Trainer, events: Ints, vectors: Tensor
+) -> Iterator[tuple[Encoded, Tensor]]:
+    """Yield batches of the events' encoded histories, with their items: [batch, 1]."""
+    network, rows = trainer.generator.eval().network, np.arange(len(vectors))
+    examples = Examples(prepared.log, prepared.gaps, prepared.dimensions, prepared.warm_count)
+    for part in np.array_split(events, -(-len(events) // BATCH_SIZES[vectors.device.type])):
+        batch = examples.batch(part)
+        batch = replace(batch, request=np.full_like(batch.request, UNKNOWN))
+        targets = torch.from_numpy(batch.targets).to(vectors.device)[:, None]
+        yield encode_batch(network, trainer.items, batch, rows, vectors), targets
+
+
+def item_vectors(trainer: Trainer) -> Tensor:
+    trainer.generator.eval()
+    codes = trainer.items.codes
+    return trainer.items.current_vectors(torch.arange(len(codes), device=codes.device))
+
+
+@torch.no_grad()
+def log_likelihoods(prepared: Prepared, trainer: Trainer, events: Ints) -> Floats:
+    """Return the log-probability of generating each event's item, or NaN for a cold one."""
+    warm = prepared.log.items[events] < prepared.warm_count
+    found = np.full(len(events), np.nan, dtype=np.float32)
+    batches = encode(prepared, trainer, events[warm], item_vectors(trainer))
+    scores = [trainer.generator.score(*encoded[1:], targets)[:, 0] for encoded, targets in batches]
+    found[warm] = torch.cat(scores).cpu().numpy()
+    return found
+
+
 @torch.no_grad()
 def rank(
     prepared: Prepared, trainer: Trainer, events: Ints, beams: Sequence[int] = BEAMS
 ) -> dict[str, Ints]:
     """Return each event's place in each mode's list. `liger 20` is Algorithm 1 with K = 20."""
-    generator, items, warm = trainer.generator.eval(), trainer.items, prepared.warm_count
-    device, usual = items.codes.device, prepared.config.ranking.beam
-    rows = np.arange(len(items.codes))
-    vectors = items.current_vectors(torch.from_numpy(rows).to(device))
-    examples = Examples(prepared.log, prepared.gaps, prepared.dimensions, warm)
+    generator, vectors, warm = trainer.generator, item_vectors(trainer), prepared.warm_count
+    usual = prepared.config.ranking.beam
     dense = generator.network.config.dense_head
     nodes, fanouts = zip(*((len(each.code), each.fanout) for each in generator.levels), strict=True)
 
     ranks = defaultdict(list)
     order = prepared.log.positions[events].argsort(kind="stable")  # for less padding
-    for part in np.array_split(events[order], -(-len(events) // BATCH_SIZES[device.type])):
-        batch = examples.batch(part)
-        batch = replace(batch, request=np.full_like(batch.request, UNKNOWN))
-        query, *memory = encode_batch(generator.network, items, batch, rows, vectors)
-        targets = torch.from_numpy(batch.targets).to(device)[:, None]
+    for (query, *memory), targets in encode(prepared, trainer, events[order], vectors):
         cosines = query @ normalize(vectors, dim=1).T
-        cold = torch.arange(warm, len(rows), device=device).expand(len(part), -1)
+        cold = torch.arange(warm, len(vectors), device=vectors.device).expand(len(query), -1)
         for beam in {usual, *beams} if dense else {usual}:
             found, scores = generator.generate(
                 *memory, fit_widths([beam] * len(nodes), nodes, fanouts)

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 from benchmarks.paper_runs import BEAMS
 from benchmarks.runs import print_table
 from tigon_offline.evaluation.evaluation_set import K
-from tigon_offline.evaluation.intervals import Values, mean_interval, paired_bootstrap
+from tigon_offline.evaluation.intervals import Values, Z, mean_interval, paired_bootstrap
 from tigon_offline.evaluation.metrics import ndcg, recall
+
+WITH_TIME = ("resid+time-loss", "resid+gap-tokens", "chronosid")
 
 
 class Runs:
@@ -27,6 +30,12 @@ class Runs:
         """[seeds, events]"""
         return np.array([metric(saved[f"{self._events}/{mode}"], K) for saved in self._saved])
 
+    def log_likelihoods(self) -> Values:
+        """[seeds, warm events]"""
+        return np.array(
+            [each[f"{self._events}/log-likelihood"][~self.cold] for each in self._saved]
+        )
+
     def scores(self, mode: str, *, cold: bool = False) -> str:
         chosen = self.cold == cold
         return " / ".join(f"{self.values(mode, m)[:, chosen].mean():.4f}" for m in (recall, ndcg))
@@ -39,6 +48,9 @@ class Runs:
             return ["too few hits", ""]
         each = ", ".join(f"{ratio - 1:+.1%}" for ratio in ours.mean(1) / theirs.mean(1))
         return [f"{found.value:+.1%} ({found.low:+.1%} to {found.high:+.1%})", each]
+
+
+Results = dict[tuple[str, str], Runs]  # by log and variant
 
 
 def print_modes(name: str, runs: Runs) -> None:
@@ -54,20 +66,60 @@ def print_modes(name: str, runs: Runs) -> None:
     print_table([name, "Warm", "Against the row above", "Each seed", *cold], rows)
 
 
-def print_all(results: dict[str, Runs]) -> None:
+def gains_over(pairs: list[tuple[Runs, Runs]]) -> list[str]:
+    """Pool each log's pair of a variant and its baseline. A user has one event of either kind.
+
+    The interval over users takes the trained models as given. The one over runs includes the luck
+    of the seed.
+    """
+    gains = [ours.log_likelihoods() - theirs.log_likelihoods() for ours, theirs in pairs]
+    by_user = np.concatenate([each.mean(axis=0) for each in gains])
+    by_run = np.concatenate([each.mean(axis=1) for each in gains])
+    hits = [
+        np.concatenate([runs.values(runs.mode)[:, ~runs.cold].mean(axis=0) for runs in side])
+        for side in zip(*pairs, strict=True)
+    ]
+    found = paired_bootstrap(*hits, np.arange(len(by_user))).relative
+    over_runs = ""
+    if len(by_run) > 1:
+        half = stats.t.ppf(0.975, len(by_run) - 1) * stats.sem(by_run)
+        over_runs = f"{by_run.mean():+.3f} ± {half:.3f}"
+    return [
+        f"{by_user.mean():+.3f} ± {Z * stats.sem(by_user):.3f}",
+        over_runs,
+        ", ".join(f"{gain:+.3f}" for gain in by_run),
+        f"{found.value:+.1%} ({found.low:+.1%} to {found.high:+.1%})" if found else "too few hits",
+    ]
+
+
+def gain_rows(results: Results, names: tuple[str, ...], base: str) -> list[list[str]]:
     rows = []
-    for name, runs in results.items():
+    for name in names:
+        pairs = {
+            log: (runs, results[log, base])
+            for (log, variant), runs in results.items()
+            if variant == name and (log, base) in results
+        }
+        rows += [[name, log, *gains_over([pair])] for log, pair in pairs.items()]
+        if len(pairs) > 1:
+            rows.append([name, "pooled", *gains_over(list(pairs.values()))])
+    return rows
+
+
+def print_all(results: Results) -> None:
+    rows = []
+    for key, runs in results.items():
         cost = f"{runs.mean('passes'):.1f}", f"{runs.mean('seconds'):.0f}"
         each = ", ".join(f"{mean:.4f}" for mean in runs.values(runs.mode)[:, ~runs.cold].mean(1))
-        rows.append([name, *cost, runs.scores(runs.mode), each, runs.scores("most popular")])
-    print_table(["Run", "Passes", "CPU s", "Warm", "Each seed's recall", "Most popular"], rows)
-    for name, runs in results.items():
+        rows.append([*key, *cost, runs.scores(runs.mode), each, runs.scores("most popular")])
+    header = ["Log", "Run", "Passes", "Seconds", "Warm", "Each seed's recall", "Most popular"]
+    print_table(header, rows)
+    for (log, name), runs in results.items():
         if runs.mode != "generative":
-            print_modes(name, runs)
-    if resid := results.get("resid"):
-        rows = [
-            [name, *results[name].gain("generative", resid.values("generative"))]
-            for name in ("resid+time-loss", "resid+gap-tokens", "chronosid")
-            if name in results
-        ]
-        print_table(["Against resid", "Gain in recall (95%)", "Each seed"], rows)
+            print_modes(f"{name} on {log}", runs)
+    # `tiger` spends probability on codes that no item has, so only its recall compares.
+    rows = [[*row[:2], row[-1]] for row in gain_rows(results, ("resid", "chronosid"), "tiger")]
+    print_table(["Against tiger", "Log", "Recall (95%, users)"], rows)
+    likelihood = "Log-likelihood (95%, users)", "The same (95%, runs)", "Each run"
+    header = ["Against resid", "Log", *likelihood, "Recall (95%, users)"]
+    print_table(header, gain_rows(results, WITH_TIME, "resid"))

@@ -5,10 +5,8 @@ WORK keeps each finished run's ranks, so a repeated command trains only what is 
 
 import argparse
 import multiprocessing
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,41 +17,41 @@ from tigon_offline.evaluation.baselines import baseline_lists
 from tigon_offline.evaluation.cases import Cases
 from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.metrics import target_ranks
+from tigon_offline.training.preparation import Prepared
+from tigon_offline.training.trainer import Trainer
 
-
-class Variant(NamedTuple):
-    log: str
-    recipe: str
-    settings: dict[str, object]
-
-
+VARIANTS: dict[str, dict[str, object]] = {
+    **{name: {"recipe": name} for name in ("liger", "tiger", "resid", "chronosid", "liger-chrono")},
+    "resid+time-loss": {"recipe": "chronosid", "network.gap_tokens": False},
+    "resid+gap-tokens": {"recipe": "chronosid", "tokenizer.time_loss_weight": 0.0},
+}
 LIGERS_CUT = {"split.last_events": 20}
-VARIANTS = {
-    "liger": Variant("beauty", "liger", LIGERS_CUT),
-    "tiger": Variant("beauty", "tiger", LIGERS_CUT),
-    "resid": Variant("electronics", "resid", {}),
-    "resid+time-loss": Variant("electronics", "chronosid", {"network.gap_tokens": False}),
-    "resid+gap-tokens": Variant("electronics", "chronosid", {"tokenizer.time_loss_weight": 0.0}),
-    "chronosid": Variant("electronics", "chronosid", {}),
-    "liger-chrono": Variant("electronics", "liger-chrono", {}),
+# Each log's settings, and its variants. Only the last two have times finer than a day.
+LOGS = {
+    "beauty": (LIGERS_CUT, ("liger", "tiger", "resid", "chronosid")),
+    "sports": (LIGERS_CUT, ("tiger", "resid", "chronosid")),
+    "electronics": ({}, ("resid", *paper_tables.WITH_TIME)),
+    "movietweetings": ({}, ("resid", *paper_tables.WITH_TIME)),
 }
 
 
-def run(data: Path, out: Path, variant: Variant, settings: dict[str, object]) -> None:
-    """Train once, and save each mode's ranks of the validation and the test events."""
-    files = (next((data / variant.log).glob(f"{name}.*")) for name in ("events", "items"))
-    dataset, _ = read_dataset(*files)
-    shape = {"recipe": variant.recipe, "size": "small", "split.kind": "leave-one-out"}
-    started = time.process_time()
-    prepared, trainer = paper_runs.train(dataset, build_config(shape | variant.settings | settings))
+def run(folder: Path, out: Path, settings: dict[str, object]) -> None:
+    dataset, _ = read_dataset(*(next(folder.glob(f"{name}.*")) for name in ("events", "items")))
+    config = build_config({"size": "small", "split.kind": "leave-one-out"} | settings)
+    save(out, *paper_runs.train(dataset, config))
+
+
+def save(out: Path, prepared: Prepared, trainer: Trainer) -> None:
+    """Write each mode's ranks of the validation and the test events, and their likelihoods."""
     passes = trainer.state.examples / prepared.training_log.has_history.sum()
-    saved = {"passes": passes, "seconds": time.process_time() - started}
+    saved = {"passes": passes, "seconds": trainer.state.seconds}
     for part in ("validation", "test"):
         cases = Cases(prepared.dataset, events := getattr(prepared.split, part))
         popular = baseline_lists(
             "most popular", prepared.training_log, cases, k=K, exclude_seen=False
         )
         arrays = paper_runs.rank(prepared, trainer, events) | {
+            "log-likelihood": paper_runs.log_likelihoods(prepared, trainer, events),
             "most popular": target_ranks(popular, cases.target_ids),
             "users": cases.users,
             "cold": prepared.log.items[events] >= prepared.warm_count,
@@ -64,35 +62,40 @@ def run(data: Path, out: Path, variant: Variant, settings: dict[str, object]) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with beauty/ and electronics/")
+    parser.add_argument("data", type=Path, help=f"a folder with {', '.join(LOGS)}")
     parser.add_argument("work", type=Path)
-    parser.add_argument("--only", nargs="+", choices=list(VARIANTS), default=list(VARIANTS))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--logs", nargs="+", choices=list(LOGS), default=list(LOGS))
+    parser.add_argument("--only", nargs="+", choices=list(VARIANTS), help="else, each log's own")
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, with a thread each")
     parser.add_argument("--events", choices=["validation", "test"], default="test")
     parser.add_argument("--set", action="append", default=[], help="as for `tigon train`")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
 
-    settings = dict(map(parse_setting, options.set))
+    given = dict(map(parse_setting, options.set))
     paths = {
-        (name, seed): options.work / f"{name}-{seed}.npz"
-        for seed in range(options.seeds)
-        for name in options.only
+        (log, name): [options.work / f"{log}-{name}-{seed}.npz" for seed in range(options.seeds)]
+        for log in options.logs
+        for name in options.only or LOGS[log][1]
     }
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         jobs = [
-            pool.submit(run, options.data, path, VARIANTS[name], settings | {"seed": seed})
-            for (name, seed), path in paths.items()
+            pool.submit(
+                run,
+                options.data / log,
+                path,
+                LOGS[log][0] | VARIANTS[name] | given | {"seed": seed},
+            )
+            for (log, name), seeds in paths.items()
+            for seed, path in enumerate(seeds)
             if not path.exists()
         ]
         for job in jobs:
             job.result()
-    results = {
-        name: paper_tables.Runs([paths[name, s] for s in range(options.seeds)], options.events)
-        for name in options.only
-    }
-    paper_tables.print_all(results)
+    paper_tables.print_all(
+        {key: paper_tables.Runs(each, options.events) for key, each in paths.items()}
+    )
 
 
 if __name__ == "__main__":

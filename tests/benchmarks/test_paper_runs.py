@@ -32,3 +32,9 @@ def test_its_ranks_are_those_of_the_served_lists(shop, tmp_path, monkeypatch):
         theirs = served.ranks(QuerySettings(exclude_seen=False, mode=mode, beam=int(beam or 20)))
         assert (ours < K).any()
         assert ours.tolist() == theirs.tolist(), name
+
+    likelihoods = paper_runs.log_likelihoods(prepared, trainer, prepared.split.test[:count])
+    assert np.isnan(likelihoods).tolist() == served.groups["cold"].tolist()
+    listed = ranks["generative"] < K
+    assert likelihoods[listed].mean() > np.nanmean(likelihoods[~listed])
+    assert np.nanmax(likelihoods) < 0
