@@ -52,12 +52,17 @@ _RESID = _T5 | {
     "tokenizer.kind": "gaoq",
     "tokenizer.source": "famae",
     "tokenizer.time_loss_weight": 0.0,
+    "tokenizer.famae_batch_size": 2048,
+    "tokenizer.famae_negatives": 128,
     "network.layers": 4,
     "network.heads": 4,
     "network.head_width": 32,
     "network.feed_forward": 512,
     "network.dropout": 0.1,
-    "training.learning_rate": 1e-3,
+    "training.batch_size": 2048,
+    "training.steps": 25_000,  # as many examples as LIGER's schedule has
+    "training.learning_rate": 5e-3,
+    "training.weight_decay": 1e-5,
     "training.sid_weight": 1.0,
     "ranking.beam": 50,
 }
@@ -105,6 +110,8 @@ _SMALL_RESID = _SMALL_T5 | {
     "tokenizer.balance_second_level": True,
     "tokenizer.gaoq_prefix_items": 2,  # finer codes tell a shallow encoder more about an item
     "tokenizer.famae_steps": 1500,
+    "tokenizer.famae_batch_size": 256,
+    "tokenizer.famae_negatives": 8192,
     "network.dropout": 0.05,
     "training.epochs": 14,
 }
