@@ -51,6 +51,14 @@ def test_the_stored_edits_hold_in_lists(release, model, store):
     assert_none(replay_in_process(recommender, release.rankings(MAIN_MODEL, "edited")))
 
 
+def test_a_released_store_takes_shown_lists(model, store):
+    with tigon.Recommender.load(model, store=store, follow=False) as recommender:
+        given = [item.item_id for item in recommender.recommend(user_id="u", now=LATER).items]
+        recommender.record([event("u", given[0])])
+        assert [each["item_ids"] for each in recommender.shown_lists("u")] == [given]
+        assert sum(row["clicks"] for row in recommender.results()["results"]) == 1
+
+
 def test_every_record_outlasts_a_further_change(release, model, store, tmp_path, run_tigon):
     options = ["--store", store] if store else []
     (tmp_path / "more.csv").write_text("item_id,title\nlater,Oak Tent\n")

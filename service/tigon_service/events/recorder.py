@@ -73,17 +73,17 @@ class Recorder:
             was_failing = bool(self._failed)
             if retry:
                 writes, self._failed = self._failed + writes, []
-            try:
-                outcomes = self._store.add(writes, durably=False)
-            except StoreError as error:
-                outcomes = [error] * len(writes)
+            outcomes, done = self._add(writes), []
             for write, outcome in zip(writes, outcomes, strict=True):
-                if isinstance(outcome, StoreError):
-                    if not (was_failing or self._failed):
-                        logger.warning("Shown lists wait for the store: %s", outcome)
-                    self._failed.append(write)
-                    self._failed_at = time.monotonic() if retry else self._failed_at
-            self._forget(w for w, it in zip(writes, outcomes) if not isinstance(it, StoreError))  # noqa: B905
+                if not isinstance(outcome, StoreError):
+                    done.append(write)
+                    continue
+                if not (was_failing or self._failed):
+                    logger.warning("Shown lists wait for the store: %s", outcome)
+                if retry or not self._failed:
+                    self._failed_at = time.monotonic()
+                self._failed.append(write)
+            self._forget(done)
 
     def is_awaited(self, lists: StoredLists) -> bool:
         """Whether another process has a list of this user's that the store lacks."""
@@ -104,7 +104,8 @@ class Recorder:
             self.flush(retry=False)
         deadline = time.monotonic() + self._patience
         while awaited:
-            for user_id, now in zip(list(awaited), self._store.of(list(awaited), item_ids)):  # noqa: B905
+            user_ids = list(awaited)
+            for user_id, now in zip(user_ids, self._store.of(user_ids, item_ids), strict=True):
                 lists[user_id] = now._replace(newest=found[user_id].newest)
                 left = StoredLists(pending=list(awaited[user_id].intersection(now.pending)))
                 if not self.is_awaited(left) or time.monotonic() > deadline:
@@ -121,6 +122,16 @@ class Recorder:
 
     def close(self) -> None:
         self._stopping.set()
+
+    def _add(self, writes: Sequence[Write]) -> Sequence[object]:
+        try:
+            return self._store.add(writes, durably=False)
+        except StoreError as error:
+            return [error] * len(writes)
+        except Exception:  # they would block all that follow
+            logger.exception("Some shown lists can't be stored, and are left out")
+            self.on_left_out(sum(write.showing is not None for write in writes))
+            return [None] * len(writes)
 
     def _forget(self, stored: Iterable[Write]) -> None:
         with self._noting:

@@ -119,7 +119,10 @@ def rules_checksum(question: Question) -> int:
         it.predict, it.exclude_seen, it.only_seen, it.max_seen, it.exclude_bought_days,
         question.is_popular,
     )  # fmt: skip
-    return crc32(orjson.dumps(rules, repr, _ANY_ORDER))
+    try:
+        return crc32(orjson.dumps(rules, repr, _ANY_ORDER))
+    except TypeError:  # a cap or a position of over 64 bits
+        return crc32(ascii(rules).encode())
 
 
 def _last_list(showings: Sequence[Showing], rules: int, now: int) -> list[Showing]:

@@ -4,9 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+import tigon
 from tests.support.planted import listed
+from tests.support.processes import RedisServer
 from tests.support.shop import INK, LATER, PRINTER, event
 from tigon_models.timestamps import DAY, HOUR
+from tigon_service.connections.redis import RedisConnection
 
 
 def shows_and_clicks(worker):
@@ -105,3 +108,27 @@ def test_a_search_page_continues_with_candidates_that_the_catalogue_lacks(open_w
     assert sorted(item_id for page in pages for item_id in page) == sorted(found)
     assert pages[2][1] == known[0]
     assert listed(worker.recommend(k=4, offset=4, **fields)) == pages[1]
+
+
+@pytest.fixture
+def own_redis(needs_redis, tmp_path):
+    with RedisServer(tmp_path / "redis") as redis:
+        yield redis
+
+
+def test_a_list_makes_one_round_trip_and_waits_for_no_disk(shop_model, own_redis, monkeypatch):
+    worker, trips = tigon.Recommender.load(shop_model, store=own_redis.url, follow=False), []
+    worker.record([event("cookie")])
+    worker.merge_user("ann", "cookie")
+    worker.recommend(user_id="cookie", now=LATER)
+    worker.feed.recorder.close()  # so that nothing is written behind the requests
+    worker.feed.recorder.flush()
+    exchange = RedisConnection._exchange
+    monkeypatch.setattr(RedisConnection, "_exchange", lambda *it: trips.append(exchange(*it)))
+    logged = own_redis.client.info("persistence")["aof_current_size"]
+    for offset in (0, 10):
+        assert len(worker.recommend(user_id="cookie", now=LATER, offset=offset).items) == 10
+    assert len(trips) == 2
+    assert own_redis.client.info("persistence")["aof_current_size"] == logged
+    assert len(worker.feed.store.shown.of(["ann"])[0].pending) == 2
+    worker.close()

@@ -45,7 +45,7 @@ def test_every_route_remembers_its_list_unless_it_is_not_shown(client):
 
 
 def test_two_pages_of_one_batch_are_of_one_list(client):
-    fields = {"user_id": "one-batch", "now": LATER + 60, "k": 5}
+    fields = {"user_id": "one-batch", "now": LATER + 60, "k": 5, "max_seen": 2**70}
     ok(client.post("/recommend", json=fields))
     record(client, event("one-batch"))
     requests = [fields, fields | {"offset": 5}, fields | {"k": 10, "shown": False}]

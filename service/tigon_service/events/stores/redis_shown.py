@@ -96,7 +96,7 @@ class RedisShown:
     def move(self, visitor_id: str, account_id: str) -> None:
         visitor, account = USER + visitor_id, USER + account_id
         for cells in self._oldest(visitor):  # copying first makes a broken merge safe to retry
-            arguments = account, self._settings.max_user_lists, *cells
+            arguments: list[str | int | bytes] = [account, self._settings.max_user_lists, *cells]
             self._redis.write([Call(scripts.ADOPT, self._own_keys(account), arguments)])
             self._remove(visitor, cells[::2])
 

@@ -9,7 +9,8 @@ import os
 import random
 import struct
 import time
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from zlib import crc32
 
@@ -33,11 +34,16 @@ class PendingTokens:
         cell = self._choose(free) if free else token % _CELLS_A_ROW
         self._write(checksum, cell, _CELL.pack(token, checksum, now + self._patience))
 
-    def remove(self, user_id: str, token: int) -> None:
-        checksum = crc32(user_id.encode())
-        for cell, (own, *_) in enumerate(self._row(checksum)):
-            if own == token:
-                self._write(checksum, cell, bytes(_CELL.size))
+    @contextmanager
+    def removing(self, tokens: Collection[tuple[str, int]]) -> Iterator[None]:
+        """Remove users' tokens at the end of a block, which may add to them."""
+        try:
+            yield
+        finally:
+            for checksum, token in ((crc32(id_.encode()), it) for id_, it in tokens if it):
+                for cell, (own, *_) in enumerate(self._row(checksum)):
+                    if own == token:
+                        self._write(checksum, cell, bytes(_CELL.size))
 
     def of(self, user_id: str) -> list[int]:
         checksum, now = crc32(user_id.encode()), time.time()

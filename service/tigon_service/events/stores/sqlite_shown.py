@@ -125,14 +125,15 @@ class SqliteShown:
         return self._writer.deleting(expire)
 
     def _add(self, writes: Sequence[Write], durably: bool) -> list[Added]:
-        outcomes, tokens = [], []
-        with self._writer.writing(durably=durably) as database:
+        outcomes, tokens = [], {(each.user_id, each.token) for each in writes}
+        # After a failure too, or others would wait for lists that a full disk doesn't take.
+        with self.pending.removing(tokens), self._writer.writing(durably=durably) as database:
             users, now = self._users(database), time.time_ns() // 1000
             links, erased_until = cache(users.links), cache(users.erased_until)
             for write in writes:
                 user_id, showing, token = write
                 account_id = account_at(links, user_id, write.timestamp)
-                tokens += [(each, token) for each in {user_id, account_id} if token]
+                tokens.add((account_id, token))
                 if showing is None:
                     outcomes.append(Added.REPEATED)
                 elif showing.erased_with <= max(erased_until(user_id), erased_until(account_id)):
@@ -140,8 +141,6 @@ class SqliteShown:
                 else:
                     outcomes.append(users.shown.add(account_id, showing, now))
             self._keep_limits(database, users)
-        for user_id, token in tokens:
-            self.pending.remove(user_id, token)
         return outcomes
 
     def _keep_limits(self, database: Connection, users: SqliteUsers) -> None:
