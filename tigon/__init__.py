@@ -4,15 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tigon.client.calls import Client
+    from tigon.client.event_queue import EventsNotSent
+    from tigon.client.transport import ServiceError
     from tigon.evaluation import evaluate
     from tigon.recommender import Recommender
     from tigon.training import train
     from tigon_models.errors import TigonError
 
-__all__ = ["Recommender", "TigonError", "evaluate", "train"]
+__all__ = [
+    "Client",
+    "EventsNotSent",
+    "Recommender",
+    "ServiceError",
+    "TigonError",
+    "evaluate",
+    "train",
+]
 
 # Imported on first use, so that `tigon --help` is instant and serving needs no torch.
 _HOMES = {
+    "Client": "tigon.client.calls",
+    "EventsNotSent": "tigon.client.event_queue",
+    "ServiceError": "tigon.client.transport",
     "Recommender": "tigon.recommender",
     "TigonError": "tigon_models.errors",
     "evaluate": "tigon.evaluation",
