@@ -7,7 +7,16 @@ from importlib.util import find_spec
 from tigon_models.errors import TigonError
 
 RUNTIME_PACKAGES = ("onnxruntime", "faiss")
-TRAINING_PACKAGES = ("torch", "polars", "scipy", "onnx", "matplotlib", "fastexcel", "xopen")
+TRAINING_PACKAGES = (
+    "torch",
+    "polars",
+    "scipy",
+    "onnx",
+    "matplotlib",
+    "fastexcel",
+    "xlsxwriter",
+    "xopen",
+)
 
 
 class MissingExtraError(TigonError, ImportError):

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import weakref
 from collections.abc import Iterable
 from contextlib import closing, suppress
@@ -15,6 +16,8 @@ from tigon.extras import naming_missing_extras
 from tigon.frames import OPTIONAL, plain, plain_events, plain_lists
 from tigon.placements import PlacementEditor
 from tigon.running_experiment import RunningExperiment
+from tigon.stored_users import stored_queries
+from tigon_models.audience import Prospect, audiences
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.engines.base import DeviceName, EngineName
 from tigon_models.errors import InputError, RequestError
@@ -23,6 +26,7 @@ from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_service.api.answers import show_event
 from tigon_service.api.bodies import checked
+from tigon_service.api.browser.tokens import Signer, Token
 from tigon_service.api.experiments import start, stop
 from tigon_service.api.placements import build_placement_schemas
 from tigon_service.api.queries import events_of, question_of, treated
@@ -263,6 +267,18 @@ class Recommender:
         if isinstance(cart, Iterable) and not isinstance(cart, str):
             cart = list(map(plain, cart))
         return self._ask(self._schemas.together, item_ids=cart, k=k, **fields)
+
+    def audience(self, item_id: str | int, k: int = 100, *, now: Any = None) -> list[Prospect]:
+        """Return the stored users most likely to want an item, but not its buyers or dislikers."""
+        body = checked(self._schemas.similar, {"item_id": plain(item_id), "now": plain(now)})
+        moment = body["now"] if isinstance(body["now"], int) else int(time.time())
+        users = stored_queries(self.feed.store, moment)
+        return audiences(self.ranker.model, users, [body["item_id"]], k)[0]
+
+    def token(self, user_id: str | int | None = None) -> Token:
+        """Return what `POST /tokens` gives, on a service with this store and TIGON_API_KEY."""
+        signer = Signer(self._loaded(), self._stored_placements())
+        return signer.issue(None if user_id is None else self._user(user_id))
 
     def record(self, events: Any) -> Receipt:
         """Store and count mappings, or a data frame's rows, with the fields of `POST /events`."""

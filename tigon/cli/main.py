@@ -8,16 +8,18 @@ from typing import Annotated
 import typer
 
 from tigon.cli import data, events, items, models, placements, results
+from tigon.cli.audience import audience
 from tigon.cli.demo import demo
 from tigon.cli.errors import exiting_on_errors
 from tigon.cli.evaluate import evaluate
 from tigon.cli.inspect import inspect
 from tigon.cli.recommend import recommend
 from tigon.cli.serve import serve
+from tigon.cli.token import token
 from tigon.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, train, evaluate, inspect, serve, recommend, results.results):
+for command in (demo, train, evaluate, inspect, serve, recommend, audience, token, results.results):
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(results.app, name="experiment")

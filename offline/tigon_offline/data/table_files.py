@@ -12,6 +12,7 @@ from tigon_models.errors import InputError
 # Spreadsheets run a cell that starts this way, unless it is a plain number.
 _FORMULA = r"^[\t\r]|^\s*[=+\-@]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_SHEET_ROWS = 2**20
 
 
 def table_from_rows(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
@@ -21,15 +22,33 @@ def table_from_rows(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
 
 
 def write_table(table: pl.DataFrame, path: Path, *, id_columns: Sequence[str]) -> None:
-    """Write Parquet or CSV, by the file's suffix."""
+    """Write Parquet, CSV or a workbook, by the file's suffix."""
     match path.suffix.lower():
         case ".parquet":
             table.write_parquet(path)
         case ".csv":
             columns = [_for_csv(column, column.name in id_columns) for column in table]
             pl.DataFrame(columns).write_csv(path)
+        case ".xlsx":
+            _write_workbook(table, path)
         case _:
             raise InputError(f"{path.name}: the name must end in .csv or .parquet")
+
+
+def _write_workbook(table: pl.DataFrame, path: Path) -> None:
+    """Text goes into text cells, so `007` keeps its zeros and `=1+1` doesn't run."""
+    from xlsxwriter import Workbook
+
+    if len(table) >= _SHEET_ROWS:
+        raise InputError(f"{path.name}: a sheet holds under {_SHEET_ROWS:,} rows; write .csv")
+    with Workbook(path) as book:
+        sheet, text = book.add_worksheet(), book.add_format({"num_format": "@"})
+        for across, column in enumerate(table):
+            for down, cell in enumerate([column.name, *column]):
+                if isinstance(cell, str):
+                    sheet.write_string(down, across, cell, text)
+                else:
+                    sheet.write(down, across, cell)
 
 
 def _column(name: str, values: list[object]) -> pl.Series:

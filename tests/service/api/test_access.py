@@ -10,9 +10,10 @@ from tigon_service.errors import ApiError
 from tigon_service.settings import Settings
 
 READER, ADMIN, WRONG = "reader-key-for-tests", "admin-key-for-tests", "wrong-key-for-tests"
-PUBLIC = {"/healthz", "/readyz", "/metrics"}
+PUBLIC = {"/healthz", "/readyz", "/metrics", "/client.js"}
 READING_POSTS = {"/recommend", "/recommend/batch", "/similar", "/together"}
-EITHER_KEY = {*READING_POSTS, "/events", "/users/{user_id}/merge"}
+EITHER_KEY = {*READING_POSTS, "/events", "/shown", "/tokens", "/users/{user_id}/merge"}
+ABOUT_A_USER = {"/users/{user_id}", "/shown"}
 
 
 def bearer(key):
@@ -24,7 +25,7 @@ def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
         paths = service.client.get("/openapi.json").json()["paths"]
         assert paths.keys() > PUBLIC | READING_POSTS
         for path, method in [(name, verb) for name, verbs in paths.items() for verb in verbs]:
-            filled = path.format(item_id="x", user_id="x")
+            filled = path.format(item_id="x", user_id="x", name="x")
             responses = [
                 service.client.request(method, filled, headers=bearer(key))
                 for key in (None, WRONG, READER, ADMIN)
@@ -33,7 +34,7 @@ def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
             if path in PUBLIC:
                 assert denials == [0, 0, 0, 0], path
                 continue
-            is_read = (method == "get" and path != "/users/{user_id}") or path in EITHER_KEY
+            is_read = path not in ABOUT_A_USER if method == "get" else path in EITHER_KEY
             assert denials == [401, 401, 0 if is_read else 403, 0], (method, path)
             assert refused(responses[0], 401).startswith("Authorization")
             assert responses[0].headers["www-authenticate"] == "Bearer"

@@ -42,6 +42,11 @@ BODIES = {
     "/recommend": AFTER_PRINTER | SELECTION | {"user_id": "u", "beam": 4, "only_seen": False},
     "/together": {"item_ids": [PRINTER]} | SELECTION,
     "/events": {"events": [event("u", recommendation_id="r1", **DETAILS)]},
+    "/placements/home/preview": {
+        "campaigns": [{"name": "a", "from": "2020-01-01", "until": 2 * 10**9, "rules": {"k": 2}}],
+        "rules": {name: it for name, it in SELECTION.items() if name != "placement"},
+        "request": AFTER_PRINTER | SELECTION,
+    },
     "/items": {"items": [new_ink("fuzzed", hidden=False)]},
 }
 

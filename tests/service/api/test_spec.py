@@ -34,12 +34,16 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(model_dir
 def test_every_body_has_an_example_that_is_valid(client):
     assert "swagger" in client.get("/docs").text
     examples = [
-        (method, path.format(item_id="sku-1", user_id="u1"), operation["requestBody"]["content"])
+        (
+            method,
+            path.format(item_id="sku-1", user_id="u1", name="x"),
+            operation["requestBody"]["content"],
+        )
         for path, operations in ok(client.get("/openapi.json"))["paths"].items()
         for method, operation in operations.items()
         if "requestBody" in operation
     ]
-    assert len(examples) == 12
+    assert len(examples) == 15
     for method, path, content in examples:
         response = client.request(method, path, json=content["application/json"]["example"])
         assert response.is_success, response.text

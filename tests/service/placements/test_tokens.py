@@ -1,10 +1,12 @@
 """What a page can do with a token, and what it can't."""
 
+import json
 import time
 from types import SimpleNamespace
 
 import pytest
 
+import tigon
 from tests.support.shop import ok, refused
 from tigon_models.errors import InputError
 from tigon_service.api.browser import gate
@@ -137,6 +139,16 @@ def test_only_a_listed_origin_gets_a_visitor_who_stays_until_a_login(serve):
     assert renewed(ann).startswith("visitor-")
     ok(client.post("/users/ann/merge", json={"from": visitor["user_id"]}, headers=KEY))
     assert renewed(visitor) not in ("ann", visitor["user_id"])
+
+
+def test_python_and_the_command_give_tokens_that_the_service_takes(
+    client, model_dir, run_tigon, monkeypatch
+):
+    monkeypatch.setenv("TIGON_API_KEY", "r")
+    with tigon.Recommender.load(model_dir, follow=False) as recommender:
+        tokens = recommender.token(7), json.loads(run_tigon("token", model_dir, 7).out)
+    for token in tokens:
+        ok(client.post("/recommend", json=HOME | {"user_id": 7}, headers=as_page(token)))
 
 
 def test_tokens_and_their_minting_are_rate_limited(serve):

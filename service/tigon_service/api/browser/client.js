@@ -14,6 +14,7 @@
     url: ["url", "link"],
   };
 
+  const ownDisplays = new WeakMap(); // a page's `display` would win over `hidden`
   let givenToken = script.dataset.token || null; // a logged-in user's, from the shop's server
   let visitor = null; // a promise of {token, user_id}
 
@@ -156,8 +157,9 @@
     } finally {
       for (const old of slot.querySelectorAll("[data-tigon-item]")) old.remove();
       slot.append(...answer.items.map((item) => render(item, slot, answer.recommendation_id)));
+      if (!ownDisplays.has(slot)) ownDisplays.set(slot, slot.style.display);
       slot.hidden = !answer.items.length;
-      slot.style.display = slot.hidden ? "none" : "";
+      slot.style.display = slot.hidden ? "none" : ownDisplays.get(slot);
     }
   }
 

@@ -1,4 +1,4 @@
-"""Decides which pages may call, issues their tokens, and tells whose token a request carries."""
+"""Decides which pages may call, and tells whose token a request carries."""
 
 import asyncio
 import ipaddress
@@ -9,7 +9,7 @@ from starlette.types import Scope
 
 from tigon_models.timestamps import DAY
 from tigon_service.api.browser.rate_limit import RateLimit
-from tigon_service.api.browser.tokens import PREFIX, Claims, sign, verify
+from tigon_service.api.browser.tokens import PREFIX, Claims, Signer
 from tigon_service.errors import ApiError
 from tigon_service.placements.store import Placements
 from tigon_service.settings import Settings
@@ -33,8 +33,7 @@ class Gate:
         self._settings, self._placements = settings, placements
         self._origins = frozenset(each.encode() for each in settings.browser_origins.split(","))
         self._origins -= {b""}
-        # So that a new API key ends the tokens that the old one asked for.
-        self._pepper = settings.api_key.get_secret_value().encode() if settings.api_key else b""
+        self.signer = Signer(settings, placements)
         self.calls = RateLimit(settings.token_calls_per_minute, "TIGON_TOKEN_CALLS_PER_MINUTE")
         self._visitors = RateLimit(settings.visitors_per_minute, "TIGON_VISITORS_PER_MINUTE")
 
@@ -70,16 +69,10 @@ class Gate:
         scope[TOKEN_USER] = claims.user_id
         return True
 
-    async def issue(self, user_id: str, *, is_visitor: bool) -> tuple[str, Claims]:
-        secret = self._placements.secret or await asyncio.to_thread(self._placements.make_secret)
-        claims = Claims(user_id, int(time.time()) + self._settings.token_seconds, is_visitor)
-        return sign(claims, secret + self._pepper), claims
-
     async def read(self, token: bytes) -> Claims | None:
         if self._placements.secret is None:  # another worker may just have issued the first token
             await asyncio.to_thread(self._placements.sync)
-        secret = self._placements.secret
-        return None if secret is None else verify(token, secret + self._pepper)
+        return self.signer.verify(token)
 
     def _address(self, scope: Scope) -> str:
         """Each trusted proxy has appended its peer. Earlier entries are the caller's word."""

@@ -1,32 +1,23 @@
 """The routes that give a page its token and its client."""
 
+import asyncio
 import time
 from importlib.resources import files
-from typing import Annotated
 
 from fastapi import Request, Response
-from pydantic import Field
-from typing_extensions import TypedDict
 
 from tigon_models.errors import RequestError
-from tigon_models.guests import is_guest
 from tigon_service.api.answers import json_response
 from tigon_service.api.bodies import read_body
 from tigon_service.api.browser.confinement import MAX_BODY_BYTES
 from tigon_service.api.browser.gate import IS_VISITOR, RENEWABLE_SECONDS, Gate
-from tigon_service.api.browser.tokens import new_visitor_id
+from tigon_service.api.browser.tokens import Token
 from tigon_service.api.schemas import Schemas
 from tigon_service.api.spec import Routes
 from tigon_service.errors import ApiError, StoreError
 from tigon_service.serving.worker import Worker
 
 _SCRIPT_HEADERS = {"Cache-Control": "public, max-age=3600", "X-Content-Type-Options": "nosniff"}
-
-
-class Token(TypedDict):
-    token: Annotated[str, Field(description="Send it as a key is sent.")]
-    user_id: str
-    expires: Annotated[int, Field(description="In Unix seconds.")]
 
 
 class ScriptResponse(Response):
@@ -60,18 +51,15 @@ def add_token_routes(routes: Routes, worker: Worker, schemas: Schemas, gate: Gat
         """Give a token with which a page acts as one user. Without `user_id`, it is a visitor."""
         body = await read_body(request, schemas.token, MAX_BODY_BYTES, if_empty=b"{}")
         user_id, earlier = body.get("user_id"), body.get("renew")
-        if user_id is None:
-            visitor = await returning_visitor(earlier) if earlier else None
-            token, claims = await gate.issue(visitor or new_visitor_id(), is_visitor=True)
-        elif IS_VISITOR in request.scope:
+        if user_id is not None and IS_VISITOR in request.scope:
             message = "user_id: only your server may name a user, with TIGON_API_KEY"
             raise ApiError(401, "unauthorized", message)
-        elif earlier or is_guest(user_id):
-            fault = "can't go with `renew`" if earlier else "stands for no user"
-            raise RequestError(f"user_id: {fault}; leave it out for a visitor")
-        else:
-            token, claims = await gate.issue(user_id, is_visitor=False)
-        answer: Token = {"token": token, "user_id": claims.user_id, "expires": claims.expires}
+        if user_id is not None and earlier:
+            raise RequestError("renew: only for a visitor; leave out user_id")
+        visitor = await returning_visitor(earlier) if earlier else None
+        answer = await asyncio.to_thread(
+            gate.signer.issue, user_id or visitor, is_visitor=user_id is None
+        )
         return json_response(answer, headers={"Cache-Control": "no-store"})
 
     @routes.add("GET", "/client.js", tags=["Browsers"], response_class=ScriptResponse)
