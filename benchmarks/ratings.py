@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.release import ROOT, running
+from benchmarks.release import ROOT, Side
 from benchmarks.runs import Run, print_table, train_once
 from benchmarks.traffic import times
 from tigon_offline.evaluation.replay.scores import ratio
@@ -83,7 +83,7 @@ def main() -> None:
     archive = subprocess.check_output(["git", "archive", options.release], cwd=ROOT)
     with tarfile.open(fileobj=BytesIO(archive)) as files:
         files.extractall(work / options.release, filter="data")
-    with running(work / options.release):
+    with Side(work / options.release, work).running():
         run = train_once(data, work / f"{name}-ratings-{options.release}", threads=1)
         old = hits(run, earlier, last)
     new = hits(train_once(data, work / f"{name}-ratings", threads=1), earlier, last)

@@ -19,8 +19,8 @@ PAST_QUESTIONS, FROZEN_QUESTIONS, LIVE_QUESTIONS = 6, 2, 15  # in parts of 23
 _PARTS = PAST_QUESTIONS + FROZEN_QUESTIONS + LIVE_QUESTIONS
 REFIT_SHARE = 0.06
 # The fit learns what is chosen. This much of an item's mean rating, in standard deviations, is
-# added for what is also liked.
-RATING_WEIGHT = 2.0
+# added for what is also liked. With more, counting predicts the next rated item better.
+RATING_WEIGHT = 1.0
 
 
 def fit_hybrid(
