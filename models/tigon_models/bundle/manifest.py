@@ -72,7 +72,7 @@ class Hybrid:
 class ShownWeights:
     """What was fitted on shown lists. The defaults serve a model that has had none."""
 
-    discount: float = 1.5  # of an item that the user has ignored
+    discount: float = 2.5  # for each look that the user gave an item without a click
     click_rate: float = 1.0
     features: Sequence[str] = ()  # of the re-ranker of given candidates, which is in the arrays
 

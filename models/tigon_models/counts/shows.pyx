@@ -36,7 +36,7 @@ cdef float PRIOR_CLICKS = 3
 cdef float FEWEST_LOOKS = 3  # fewer say nothing, so one or two people move no one else's list
 # An item without events is taken for so many times as good as its text says, until it has been
 # shown for about one click, at this rate or more.
-cdef float OPTIMISM = 2, LEAST_RATE = 0.05
+cdef float OPTIMISM = 3, LEAST_RATE = 0.05
 cdef float ENOUGH_LOOKS = 200  # in the whole shop, to trust that a poor item will be found out
 
 

@@ -28,7 +28,7 @@ SCHEMA = pl.Schema(
     }
 )
 MAX_SHOWS = 20_000_000  # items of all lists together; the newest lists are kept
-OWN_LISTS, OWN_SECONDS = 30, 14 * DAY  # of a user's, that a query carries
+OWN_LISTS, OWN_SECONDS = 20, 30 * DAY  # of a user's, that a query carries
 MIN_CLICKS_FOR_BIAS = 200
 
 

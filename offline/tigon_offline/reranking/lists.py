@@ -11,15 +11,16 @@ from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import ShownWeights
 from tigon_models.ranker import Ranker
 from tigon_models.ranking.shown.given import FEATURES, ORDER_FEATURES, PRIOR_WEIGHTS
+from tigon_models.ranking.shown.ignored import MOST_LOOKS
 from tigon_offline.data.shown import ShownLog
 from tigon_offline.evaluation.shown.replay import walk_lists
 from tigon_offline.reranking.examples import Example
 from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 
 MIN_LISTS = 100
-# As many lists as the defaults are worth. The weights stay within a factor of them, since a user
-# who clicks nothing is in no example, and must still get fresh lists.
-PRIOR_LISTS, FACTOR = 20, 1.5
+PRIOR_LISTS = 20  # as many as the default weights are worth
+# The discount has a floor, since a user who clicks nothing is in no example, yet needs fresh lists.
+DISCOUNTS, CLICK_RATES = (2.25, 4.0), (0.0, 2.5)
 _ORDER = [FEATURES.index(name) for name in ORDER_FEATURES]
 
 
@@ -61,14 +62,15 @@ def _unranked(example: Example) -> Example:
 
 
 def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeights:
-    """Fit the two terms by a softmax over each list, beside the score and the position."""
+    """Fit the two terms by a softmax over each list, beside the position, in units of the score."""
     names = "discount", "click_lift", "score", "popularity", "given_rank", "own_recency"
     rows = [FEATURES.index(name) for name in names]
     values = np.concatenate([each.features[rows] for each in examples], axis=1, dtype=np.float64)
+    values[0] = np.minimum(np.expm1(values[0]), MOST_LOOKS)
     sizes = np.array([each.features.shape[1] for each in examples])
     starts = sizes.cumsum() - sizes
     clicked = values[:, starts + [each.targets[0] for each in examples]].sum(axis=1)
-    prior = np.array([-start.discount, start.click_rate, 1, 1, 0, 0])
+    prior = np.array([-ShownWeights.discount, ShownWeights.click_rate, 1, 1, 0, 0])
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds, gap = np.exp(weights @ values), weights - prior
@@ -76,7 +78,10 @@ def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeigh
         value = np.log(totals).sum() - weights @ clicked + PRIOR_LISTS * gap @ gap / 2
         return value, values @ (odds / totals.repeat(sizes)) - clicked + PRIOR_LISTS * gap
 
-    usual = ShownWeights()
-    bounds = [(-usual.discount * FACTOR, -usual.discount / FACTOR), (0, usual.click_rate * FACTOR)]
-    fitted = minimize(loss, prior, jac=True, bounds=[*bounds, *[(-5, 5)] * 4]).x.tolist()
-    return replace(start, discount=-fitted[0], click_rate=fitted[1])
+    bounds = [(-5, 5), (-5, 5), (0.2, 5), *[(-5, 5)] * 3]
+    discount, click_rate, score, *_ = minimize(loss, prior, jac=True, bounds=bounds).x
+    return replace(
+        start,
+        discount=float(np.clip(-discount / score, *DISCOUNTS)),
+        click_rate=float(np.clip(click_rate / score, *CLICK_RATES)),
+    )

@@ -10,7 +10,9 @@ import numpy as np
 from tigon_models.shown import RELOAD_WINDOW
 from tigon_models.timestamps import DAY
 
-cdef float HALF_LIFE = 7 * DAY
+MOST_LOOKS = 4  # so that an item can come back within a few half-lives
+
+cdef float HALF_LIFE = 7 * DAY, most_looks = MOST_LOOKS
 cdef int64_t RELOAD = RELOAD_WINDOW
 cdef object timestamp_of = itemgetter(0)
 
@@ -32,7 +34,7 @@ cdef class Ignored:
         for time, item_ids, position in sorted(shown_lists, key=timestamp_of):
             if time > now:
                 break
-            # A showing weighs nothing while it may still be reloaded, or its next page be asked for.
+            # A showing weighs nothing while it may still be reloaded.
             kept = exp2f((time - now) / HALF_LIFE) if now - time > RELOAD else 0
             for item_id in item_ids:
                 position += 1
@@ -50,7 +52,7 @@ cdef class Ignored:
         cdef Py_ssize_t i
         for i in range(rows.shape[0]):
             if (slot := self._slots.get(item_ids[rows[i]])) is not None:
-                out[i] = log1pf(self._sums[<Py_ssize_t>slot, 0])
+                out[i] = min(self._sums[<Py_ssize_t>slot, 0], most_looks)
         return discounts
 
     def read(self, list item_ids):
