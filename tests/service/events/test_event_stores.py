@@ -83,7 +83,8 @@ def test_only_its_owner_can_read_a_store_or_a_released_one(tmp_path):
     def modes():
         return {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
 
-    private = {f"store{end}": 0o600 for end in ("", "-wal", "-shm", ".lock", ".reserve")}
+    ends = "", "-wal", "-shm", ".lock", ".reserve", ".pending"
+    private = {f"store{end}": 0o600 for end in ends}
     store = open_event_store(settings(tmp_path / "store"))
     store.check_writable()
     assert modes() == private
