@@ -73,7 +73,7 @@ class EventLedger:
     def miscounts(self, client: httpx.Client) -> int:
         """After `audit`: a worker's events too many or too few, plus its wrong trends."""
         ranker, stored = Ranker(self._bundle), sorted(self._stored, key=lambda e: e.timestamp)
-        items = ranker.catalogue.numbers.of_ids([event.item_id for event in stored])
+        items = ranker.catalogue.item_indexes.of_ids([event.item_id for event in stored])
         times, zeros = np.array([event.timestamp for event in stored]), np.zeros_like(items)
         earlier = np.full((len(items), WINDOW), NO_ITEM)
         people, views = np.array([person_tag(e.user_id) for e in stored]), zeros.astype(np.int8)

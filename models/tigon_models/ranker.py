@@ -104,7 +104,7 @@ class Ranker:
         )
         with self.catalogue.lock:
             rows = self.catalogue.rows_of([item for each in lists for item in each.item_ids])
-            items = self.catalogue.numbers.of_rows(rows[known := rows != NO_ROW])
+            items = self.catalogue.item_indexes.of_rows(rows[known := rows != NO_ROW])
             self.model.counts.shows.add(items, *(column[known] for column in columns))
 
     def similar(self, item_id: str, selection: Selection) -> Recommendation:

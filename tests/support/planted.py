@@ -148,7 +148,7 @@ def store(ranker, *records, removed=()):
 
 def count_events(ranker, item_ids, timestamps, *, people=None, event_type=None, after=None):
     """Count live events, by default each of another person. `after` is their users' last item."""
-    size, indexes = len(timestamps), ranker.catalogue.numbers
+    size, indexes = len(timestamps), ranker.catalogue.item_indexes
     kind = ranker.bundle.manifest.events.kinds.of_type(event_type)
     kinds, earlier = np.full(size, kind, np.int8), np.full((size, WINDOW), NO_ITEM)
     if after is not None:

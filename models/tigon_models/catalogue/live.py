@@ -22,8 +22,8 @@ from tigon_models.catalogue.cold_items import ColdItemEncoder, ItemUpdate
 from tigon_models.catalogue.filters import Condition
 from tigon_models.catalogue.growing import CompactUnitRows, GrowingArray, RowTable
 from tigon_models.catalogue.index_entries import index_entries
+from tigon_models.catalogue.item_indexes import NO_ROW, ItemIndexes
 from tigon_models.catalogue.items import Item, ItemRecord
-from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
 from tigon_models.catalogue.variants import NO_GROUP, group_key
 from tigon_models.kernels.containers import look_up
 from tigon_models.search.approximate import ApproximateIndex
@@ -54,7 +54,7 @@ class LiveCatalogue:
         self._bundle = bundle
         self._cold_item_encoder = cold_item_encoder
         self._bundle_rows = {item_id: row for row, item_id in enumerate(self.item_ids)}
-        self.numbers = ItemNumbers(self._bundle_rows)
+        self.item_indexes = ItemIndexes(self._bundle_rows)
         self._table = AttributeTable(bundle.arrays("attributes"))
         self.reading = catalogue_reading(bundle)
         stored = read_attributes(bundle)
@@ -204,7 +204,7 @@ class LiveCatalogue:
             self._visible.grow_to(len(self.item_ids))
             self._cold_expiries.grow_to(len(self.item_ids) - self.warm_count)
             self._visible.values[moves[moves[:, 0] != NO_ROW, 0]] = False
-            self.numbers.move([change.item_id for change in latest], moves[:, 1])
+            self.item_indexes.move([change.item_id for change in latest], moves[:, 1])
             present = moves[:, 1] != NO_ROW
             latest, (old_rows, rows) = list(compress(latest, present)), moves[present].T
             self._visible.values[rows] = [not change.hidden for change in latest]

@@ -96,7 +96,7 @@ class Counts:
         }
 
     def put(self, taken: Mapping[str, Arrays], renumbered: Ints) -> None:
-        """Take on what another process took. `renumbered` has the number here of each of its."""
+        """Take on what another process took. `renumbered` has the index here of each of its."""
         items = renumbered[taken["items"]["numbers"]]
         self.trends.put(items, taken["trends"])
         self.session_trends.put(items, taken["session_trends"])

@@ -12,16 +12,16 @@ class Lines(NamedTuple):
 
     rows: Ints  # [lines]
     types: Ints  # [lines], as tokens
-    places: Ints  # [lines], rising, in the flattened [sequences, positions]
+    positions: Ints  # [lines], rising, in the flattened [sequences, positions]
 
     def shares(self) -> Floats:
         """Each line's weight in its position: unrelated lines then add up to one line's length."""
-        return np.asarray(np.bincount(self.places)[self.places] ** -0.5, dtype=np.float32)
+        return np.asarray(np.bincount(self.positions)[self.positions] ** -0.5, dtype=np.float32)
 
     def row_grid(self, shape: tuple[int, ...]) -> Ints:
         """The row at each position, for a network that reads codes and so pools nothing."""
         grid = np.zeros(shape, dtype=np.int64)
-        grid.ravel()[self.places] = self.rows
+        grid.ravel()[self.positions] = self.rows
         return grid
 
     def pool(self, vectors: Floats, type_vectors: Floats | None, shape: tuple[int, ...]) -> Floats:
@@ -29,9 +29,9 @@ class Lines(NamedTuple):
         if type_vectors is not None:
             vectors = vectors + type_vectors[self.types]
         pooled = np.zeros((shape[0] * shape[1], vectors.shape[1]), dtype=np.float32)
-        if not np.count_nonzero(self.places[1:] == self.places[:-1]):
-            pooled[self.places] = vectors
+        if not np.count_nonzero(self.positions[1:] == self.positions[:-1]):
+            pooled[self.positions] = vectors
         else:
-            places, starts = np.unique(self.places, return_index=True)
-            pooled[places] = np.add.reduceat(vectors * self.shares()[:, None], starts)
+            positions, starts = np.unique(self.positions, return_index=True)
+            pooled[positions] = np.add.reduceat(vectors * self.shares()[:, None], starts)
         return pooled.reshape(*shape, -1)

@@ -29,7 +29,7 @@ class Candidates:
     @property
     def rows(self) -> Ints: ...
     @property
-    def numbers(self) -> Ints:
+    def items(self) -> Ints:
         """The candidates' item indexes, by which the counts know them."""
     def source(self, position: int) -> Source: ...
     @property

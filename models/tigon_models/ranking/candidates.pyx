@@ -86,7 +86,7 @@ cdef class Candidates:
         return self._rows
 
     @property
-    def numbers(self):
+    def items(self):
         return int_array(self.by_item.keys, self.by_item.size)
 
     def source(self, Py_ssize_t position):

@@ -20,7 +20,7 @@ def cart_history(rows: Ints, model: Model) -> History:
         rows=rows, timestamps=zeros + model.counts.trends.latest, visits=zeros, types=zeros
     )
     rows = rows[-RECENT_EVENTS:]
-    own = model.counts.baskets.totals(model.catalogue.numbers.of_rows(rows))[:, 0]
+    own = model.counts.baskets.totals(model.catalogue.item_indexes.of_rows(rows))[:, 0]
     joined, weights = [rows], [np.ones(len(rows), dtype=np.float32)]
     if model.manifest.network.dense_head and len(poor := np.flatnonzero(own < ENOUGH_BASKETS)):
         for position, neighbours in zip(poor, _text_neighbours(rows[poor], model), strict=True):

@@ -154,7 +154,8 @@ def _are_read(rows: Ints, kinds: Kinds, liked: Mask, model: Model) -> Mask:
     if liked.all() or not liked.any():
         return liked
     understood = ~is_interest(kinds) & model.event_types.learned[kinds]
-    return liked | understood | (is_interest(kinds) & np.isin(rows, rows[understood]))
+    read: Mask = liked | understood | (is_interest(kinds) & np.isin(rows, rows[understood]))
+    return read
 
 
 def _floats(column: Sequence[float | None] | None) -> Floats | None:

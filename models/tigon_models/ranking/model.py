@@ -40,9 +40,10 @@ class Model:
 
     @property
     def counts(self) -> Counts:
-        """The counts, with room for every item that has a number by now."""
-        self._counts.grow_to(len(self.catalogue.numbers))
-        return self._counts
+        """The counts, with room for every item that has an index by now."""
+        with self.catalogue.lock:  # growing moves arrays that a batch may be reading
+            self._counts.grow_to(len(self.catalogue.item_indexes))
+            return self._counts
 
     @counts.setter
     def counts(self, counts: Counts) -> None:
@@ -52,15 +53,15 @@ class Model:
     def snapshot(self) -> Snapshot:
         """What compiled code reads. It is made anew once an array may have moved."""
         counts, catalogue = self.counts, self.catalogue
-        state = counts, len(catalogue.numbers), catalogue.revision
+        state = counts, len(catalogue.item_indexes), catalogue.revision
         if self._snapshot is None or self._snapshot[0] != state:
             self._snapshot = state, Snapshot(catalogue, counts)
         return self._snapshot[1]
 
     def bundled_counts(self) -> Counts:
         """Return new counts, as the training log left them."""
-        blank = Counts.empty()  # for what the bundle's format didn't count
-        return Counts(lambda name: {**blank[name], **self._bundled_counts[name]})
+        empty = Counts.empty()  # for what the bundle's format didn't count
+        return Counts(lambda name: {**empty[name], **self._bundled_counts[name]})
 
     def _speed_up_search(self) -> None:
         index = self.catalogue.warm_index

@@ -55,7 +55,7 @@ cdef class Snapshot:
     def __cinit__(self, catalogue, counts):
         self.unit_vectors, self.texts = Vectors(catalogue.unit_vectors), Vectors(catalogue.texts)
         self.norms = Vectors(catalogue.norms)
-        self.item_of_row, self.row_of_item = catalogue.numbers.arrays()
+        self.item_of_row, self.row_of_item = catalogue.item_indexes.arrays()
         self.trends, self.session_trends = counts.trends, counts.session_trends
         self.pairs, self.recent_pairs = counts.pairs, counts.recent_pairs
         self.timeline, self.log_end = counts.timeline, counts.log_end

@@ -42,8 +42,8 @@ NEW_ITEM_PENALTY = 2.0  # in log-odds, against the item that it is most like
 
 def cart_query(history: History, model: Model) -> Floats:
     """Return the direction of the cart's companions, so that dense search finds more like them."""
-    catalogue, (numbers, votes) = model.catalogue, companions(history, model)
-    rows = catalogue.numbers.rows(numbers)
+    catalogue, (items, votes) = model.catalogue, companions(history, model)
+    rows = catalogue.item_indexes.rows(items)
     votes[rows < 0] = 0
     best = best_first(votes, QUERY_ITEMS)
     best = best[votes[best] > 0]

@@ -43,7 +43,7 @@ class Batch:
             visible &= np.tri(length, dtype=np.bool_)
         predictions, columns = np.nonzero(visible.reshape(-1, length))
         places = predictions // asking.shape[1] * length + columns
-        bounds = self.lines.places.searchsorted(np.arange(self.segments.size + 1))
+        bounds = self.lines.positions.searchsorted(np.arange(self.segments.size + 1))
         lines, owners = _ranges(bounds[places], bounds[places + 1])
         predictions, items = predictions[owners], self.lines.rows[lines]
         other = ~np.isin(predictions << 32 | items, self.predictions << 32 | self.targets)

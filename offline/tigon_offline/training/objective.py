@@ -61,7 +61,7 @@ def encode_batch(
     if network.type_vectors is not None:
         inputs = inputs + network.type_vectors.index_select(0, tensor(lines.types))
     pooled = inputs.new_zeros(batch.segments.size, inputs.shape[1])
-    pooled.index_add_(0, tensor(lines.places), inputs * tensor(lines.shares()[:, None]))
+    pooled.index_add_(0, tensor(lines.positions), inputs * tensor(lines.shares()[:, None]))
     histories = Histories(
         pooled.unflatten(0, shape),
         items.codes[tensor(lines.row_grid(shape))],

@@ -63,7 +63,7 @@ class Follower:
         self._mark: Mark | None = None  # until the store has answered
         self._waiting: deque[StreamEntry] = deque(maxlen=max_waiting)
         self._items_tried = 0
-        self._changed = GrowingArray(np.zeros(0, dtype=np.bool_))  # by item number
+        self._changed = GrowingArray(np.zeros(0, dtype=np.bool_))  # by item index
 
     @property
     def sequence(self) -> int:
@@ -96,7 +96,7 @@ class Follower:
     def snapshot(self) -> CountsSnapshot:
         assert self._mark is not None
         with self.ranker.catalogue.lock:
-            counts, added = self.ranker.model.counts, list(self.ranker.catalogue.numbers.added)
+            counts, added = self.ranker.model.counts, list(self.ranker.catalogue.item_indexes.added)
         # Only the follower changes the counts, so ranking needn't wait for the copy.
         return CountsSnapshot(
             mark=self._mark,
@@ -186,8 +186,8 @@ class Follower:
         counts, changed = model.bundled_counts(), np.zeros(0, dtype=np.bool_)
         if snapshot is not None:
             with catalogue.lock:
-                renumbered = catalogue.numbers.adopt(snapshot.added_items)
-            counts.grow_to(len(catalogue.numbers))
+                renumbered = catalogue.item_indexes.adopt(snapshot.added_items)
+            counts.grow_to(len(catalogue.item_indexes))
             counts.put(snapshot.arrays, renumbered)
             changed = np.bincount(renumbered[snapshot.arrays["items"]["numbers"]]) > 0
             logger.info("Counts start from a snapshot of %d events", snapshot.counted)
@@ -215,9 +215,9 @@ class Follower:
         return True
 
     def _count_registered(self) -> None:
-        numbers = self.ranker.catalogue.numbers
-        if self._waiting and (items := len(numbers)) != self._items_tried:
-            known = numbers.find([entry.item_id for entry in self._waiting]) != NO_ITEM
+        indexes = self.ranker.catalogue.item_indexes
+        if self._waiting and (items := len(indexes)) != self._items_tried:
+            known = indexes.find([entry.item_id for entry in self._waiting]) != NO_ITEM
             self._items_tried = items
             if known.any():
                 ready = list(compress(self._waiting, known))
@@ -257,12 +257,12 @@ class Follower:
         by_name = {each: table.of_type(each[0], is_order=each[1]) for each in set(named)}
         kinds = np.array([by_name[each] for each in named], dtype=np.int8)
         kinds = table.with_amounts(kinds, np.negative(negative), np.array(ratings, dtype=float))
-        numbers = self.ranker.catalogue.numbers
+        indexes = self.ranker.catalogue.item_indexes
         earlier = np.full((len(entries), WINDOW), NO_ITEM, dtype=np.int64)
         filled = np.arange(WINDOW) < np.array(list(map(len, windows)))[:, None]
-        earlier[filled] = numbers.find(chain.from_iterable(windows))
+        earlier[filled] = indexes.find(chain.from_iterable(windows))
         return CountedEvents(
-            items=numbers.find(item_ids),
+            items=indexes.find(item_ids),
             timestamps=np.array(timestamps, dtype=np.int64),
             types=self.ranker.model.event_types.numbers(types, kinds),
             kinds=kinds,

@@ -36,7 +36,7 @@ class CountsSnapshot:
 
     mark: Mark
     counted: int
-    added_items: list[str]  # `ItemNumbers.added`, which the arrays' numbers refer to
+    added_items: list[str]  # `ItemIndexes.added`, which the arrays' indexes refer to
     waiting: list[StreamEntry]
     list_position: Sequence[int] = ()  # in the stream of shown lists
     arrays: dict[str, Arrays]

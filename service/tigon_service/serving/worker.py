@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from tigon_models.catalogue.item_indexes import NO_ROW
 from tigon_models.catalogue.items import ItemRecord
-from tigon_models.catalogue.numbers import NO_ROW
 from tigon_models.errors import BundleError
 from tigon_models.ranker import Ranker
 from tigon_service.errors import Overloaded, StoreError, StoreState, WritesRefused

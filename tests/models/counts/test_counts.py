@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.reference.counts import PlainPairs, admitted
-from tigon_models.catalogue.numbers import NO_ROW, ItemNumbers
+from tigon_models.catalogue.item_indexes import NO_ROW, ItemIndexes
 from tigon_models.counts import people, trends
 from tigon_models.counts.events import ANONYMOUS, WINDOW, CountedEvents
 from tigon_models.counts.live import Counts
@@ -181,12 +181,12 @@ def test_an_event_on_an_item_that_has_no_room_is_refused():
             update(events)
 
 
-def test_an_item_keeps_its_number_through_moves_and_deletion():
-    numbers = ItemNumbers({"a": 0, "b": 1})
-    assert numbers.of_ids(["new", "b", "new"]).tolist() == [2, 1, 2]
-    assert numbers.rows(np.array([2])).tolist() == [NO_ROW]
-    numbers.move(["b", "new"], np.array([2, 3]))
-    assert numbers.of_rows(np.array([0, 2, 3])).tolist() == [0, 1, 2]
-    numbers.move(["b"], np.array([NO_ROW]))
-    numbers.move(["newer"], np.array([2]))
-    assert numbers.rows(numbers.of_ids(["b", "newer"])).tolist() == [NO_ROW, 2]
+def test_an_item_keeps_its_index_through_moves_and_deletion():
+    indexes = ItemIndexes({"a": 0, "b": 1})
+    assert indexes.of_ids(["new", "b", "new"]).tolist() == [2, 1, 2]
+    assert indexes.rows(np.array([2])).tolist() == [NO_ROW]
+    indexes.move(["b", "new"], np.array([2, 3]))
+    assert indexes.of_rows(np.array([0, 2, 3])).tolist() == [0, 1, 2]
+    indexes.move(["b"], np.array([NO_ROW]))
+    indexes.move(["newer"], np.array([2]))
+    assert indexes.rows(indexes.of_ids(["b", "newer"])).tolist() == [NO_ROW, 2]

@@ -168,7 +168,7 @@ def exact_scores(query, eligible, plain, popularity):
 def popularity_in(ranker):
     """Decayed counts over training's prior. Each longer half-life breaks the last one's ties."""
     first = list(HALF_LIVES).index(ranker.bundle.manifest.hybrid.popular_half_life)
-    numbers, trained = ranker.catalogue.numbers.of_ids(WARM), ranker.model.popularity
+    numbers, trained = ranker.catalogue.item_indexes.of_ids(WARM), ranker.model.popularity
     trend = ranker.model.counts.trends.read(numbers)
     sums = sum(0.01**step * each for step, each in enumerate(trend.counts[first:]))
     prior = 4 / (1 + trend.totals[first] / 200)

@@ -73,7 +73,7 @@ def traffic(count, start=0):
 def counted_directly(model_dir, events):
     ranker, windows, last_times = open_ranker(model_dir), {}, {}
     for event in events:
-        (number,) = ranker.catalogue.numbers.of_ids([event.item_id])
+        (number,) = ranker.catalogue.item_indexes.of_ids([event.item_id])
         window = windows.setdefault(event.user_id, [NO_ITEM] * WINDOW)
         in_session = event.timestamp - last_times.get(event.user_id, 0) <= SESSION_GAP
         kind, person = np.int8(Kind.RETURN * event.is_return), person_tag(event.user_id)
@@ -87,7 +87,7 @@ def counted_directly(model_dir, events):
 
 def readings(ranker):
     """Whatever the features can read, by item ID."""
-    items = ranker.catalogue.numbers.of_ids([PRINTER, INK, "corvid-eco-tent", *ADDED])
+    items = ranker.catalogue.item_indexes.of_ids([PRINTER, INK, "corvid-eco-tent", *ADDED])
     counts = ranker.model.counts
     neighbours, weights = counts.recent_pairs.read(items, counts.trends.latest)
     pairs = (weights[:, :, None] * (neighbours[:, :, None] == items)[..., None]).sum(axis=1)
@@ -204,12 +204,12 @@ def test_events_that_the_store_lost_leave_the_counts_so_that_a_retry_counts_once
 def test_made_up_items_take_bounded_room_and_the_newest_count_once_registered(settings):
     bounded = settings.model_copy(update={"max_waiting_events": 10})
     process = Process(bounded)
-    numbered = len(process.ranker.catalogue.numbers)
+    numbered = len(process.ranker.catalogue.item_indexes)
     process.feed.record([Event(f"made-up-{n // 2}", LATER + n, f"u{n % 2}") for n in range(200)])
     process.feed.save_snapshot()
     for each in (process, Process(bounded)):
-        assert (len(each.ranker.catalogue.numbers), each.feed.counted) == (numbered, 0)
+        assert (len(each.ranker.catalogue.item_indexes), each.feed.counted) == (numbered, 0)
         add_items(each.ranker, ["made-up-0", "made-up-99"])
         each.feed.poll()
-        numbers = each.ranker.catalogue.numbers.of_ids(["made-up-0", "made-up-99"])
+        numbers = each.ranker.catalogue.item_indexes.of_ids(["made-up-0", "made-up-99"])
         assert each.ranker.model.counts.trends.read(numbers).counts[-1].tolist() == [0, 1]

@@ -15,7 +15,7 @@ from tigon_service.connections.redis import RedisConnection
 def shows_and_clicks(worker):
     """Of the ink and the printer, and of the whole shop."""
     catalogue = worker.ranker.catalogue
-    items = catalogue.numbers.of_rows(catalogue.rows_of([INK, PRINTER]))
+    items = catalogue.item_indexes.of_rows(catalogue.rows_of([INK, PRINTER]))
     return np.concatenate(worker.ranker.model.counts.shows.read(items), axis=-1)[:, -1]
 
 

@@ -14,7 +14,7 @@ def _vectors(rows, model):
 
 
 def _trend(table, model):
-    return model.counts.trend(table.numbers, table.request.history.moment)
+    return model.counts.trend(table.items, table.request.history.moment)
 
 
 def _is_past(table, model):
@@ -53,16 +53,16 @@ def text_likeness(table, model):
 
 
 def no_events(table, model):
-    new = ~model.counts.trends.has_events(table.numbers)
+    new = ~model.counts.trends.has_events(table.items)
     new &= ~np.isin(table.rows, table.request.history.rows)
-    dislikes, impressions = _per_item("rejections", table.numbers, model)
+    dislikes, impressions = _per_item("rejections", table.items, model)
     no_text = ~model.catalogue.texts.take(table.rows).any(axis=1)
     return [new, new & (no_text | (dislikes / 2 + impressions / 20 >= 1))]
 
 
 def ratings(table, model):
     history = table.request.history
-    means = model.bundle.array("ratings").take(table.numbers, mode="clip")
+    means = model.bundle.array("ratings").take(table.items, mode="clip")
     rows, disliked = history.rows[-200:], history.kinds[-200:] == Kind.DISLIKE
     if not disliked.any():
         return [means, 0, 0, 0]
@@ -136,10 +136,13 @@ def own_timing(table, model):
 
 def freshness(table, model):
     history = table.request.history
-    items, times = model.catalogue.numbers.of_rows(history.rows[-30:]), history.timestamps[-30:]
+    items, times = (
+        model.catalogue.item_indexes.of_rows(history.rows[-30:]),
+        history.timestamps[-30:],
+    )
     picked = np.minimum(_per_item("first_times", items, model), times)
     ages = np.log(times - picked + 60)
-    firsts = np.minimum(_per_item("first_times", table.numbers, model), history.moment)
+    firsts = np.minimum(_per_item("first_times", table.items, model), history.moment)
     in_session = np.diff(times, append=history.moment)[::-1] <= 30 * MINUTE
     return [
         *(ages.mean(), ages[-1], math.log1p(in_session.cumprod().sum())),
@@ -156,7 +159,7 @@ def trends(table, model):
 def ages(table, model):
     trend, moment = _trend(table, model), table.request.history.moment
     as_of = moment if _is_past(table, model) else model.counts.trends.latest
-    first = np.maximum(as_of - _per_item("first_times", table.numbers, model), 0)
+    first = np.maximum(as_of - _per_item("first_times", table.items, model), 0)
     last = np.minimum(trend.ages, first)
     return [
         *np.log([last + 60, first + 60]),
@@ -167,7 +170,7 @@ def ages(table, model):
 
 
 def type_rates(table, model):
-    counts = _per_item("type_counts", table.numbers, model)
+    counts = _per_item("type_counts", table.items, model)
     return np.sqrt(np.minimum(counts / (_trend(table, model).counts[-1] + 10), 1))
 
 
@@ -175,7 +178,7 @@ def session_trends(table, model):
     if _is_past(table, model):
         return [0] * 8
     whole = _trend(table, model)
-    later = model.counts.session_trends.read(table.numbers, model.counts.trends.latest)
+    later = model.counts.session_trends.read(table.items, model.counts.trends.latest)
     events, totals = (
         np.concatenate([part[:4], np.maximum(both[:4] - part[:4], 0)])
         for both, part in ((whole.counts, later.counts), (whole.totals, later.totals))
@@ -186,35 +189,35 @@ def session_trends(table, model):
 def predicted_type(table, model):
     if (predict := table.request.predict) is None or predict >= 4:
         return [0]
-    events = model.counts.trends.read(table.numbers).counts[-1]
-    rarer = _per_item("type_counts", table.numbers, model)[1:]
+    events = model.counts.trends.read(table.items).counts[-1]
+    rarer = _per_item("type_counts", table.items, model)[1:]
     typed = rarer[predict - 1] if predict else events - rarer.sum(axis=0)
     return [np.log((typed + 0.5) / (events + 2))]
 
 
 def habits(table, model):
-    return model.bundle.array("habits").take(table.numbers, axis=0, mode="clip").T
+    return model.bundle.array("habits").take(table.items, axis=0, mode="clip").T
 
 
 def approval(table, model):
-    events = model.counts.trends.read(table.numbers).counts[-1]
-    kept = np.maximum(events - _per_item("type_counts", table.numbers, model)[0], 0)
-    return [np.log((kept + 3) / (events + _per_item("rejections", table.numbers, model)[0] + 3))]
+    events = model.counts.trends.read(table.items).counts[-1]
+    kept = np.maximum(events - _per_item("type_counts", table.items, model)[0], 0)
+    return [np.log((kept + 3) / (events + _per_item("rejections", table.items, model)[0] + 3))]
 
 
 def shift(table, model):
     if _is_past(table, model):
         return [0]
-    trend, usual = _trend(table, model), model.popularity.of(table.numbers) / model.popularity.total
+    trend, usual = _trend(table, model), model.popularity.of(table.items) / model.popularity.total
     return [np.log((trend.counts + 2) / (trend.totals * usual + 2))[2:5].mean(axis=0)]
 
 
 def live_popularity(table, model):
     span = list(HALF_LIVES).index(model.manifest.hybrid.popular_half_life)
-    trend, popularity = model.counts.trends.read(table.numbers), model.popularity
+    trend, popularity = model.counts.trends.read(table.items), model.popularity
     counts = 0.01 ** np.arange(len(HALF_LIVES) - span) @ trend.counts[span:]
     prior = 4 / (1 + trend.totals[span] / 200)
-    return [np.log1p(counts + prior * popularity.of(table.numbers) / popularity.highest)]
+    return [np.log1p(counts + prior * popularity.of(table.items) / popularity.highest)]
 
 
 def read_pairs(table, model):
@@ -222,7 +225,7 @@ def read_pairs(table, model):
     counts, rows = model.counts, table.request.history.recent.rows
     for pairs in (counts.recent_pairs, counts.pairs):
         neighbours, weights = pairs.read(
-            model.catalogue.numbers.of_rows(rows), counts.trends.latest
+            model.catalogue.item_indexes.of_rows(rows), counts.trends.latest
         )
         yield neighbours, weights * (pairs is counts.pairs or not _is_past(table, model))
 
@@ -232,6 +235,6 @@ def co_occurrence(table, model):
     for neighbours, weights in read_pairs(table, model):
         shares = weights.sum(axis=2) / (weights.sum(axis=(1, 2))[:, None] + 10)
         for evidence in (*np.log1p(weights.transpose(2, 0, 1)), shares):
-            said = (evidence[:, :, None] * (neighbours[:, :, None] == table.numbers)).sum(axis=1)
+            said = (evidence[:, :, None] * (neighbours[:, :, None] == table.items)).sum(axis=1)
             columns += [*np.sqrt(table.request.history.recent.weights @ said)]
     return columns

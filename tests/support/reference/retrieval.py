@@ -22,7 +22,7 @@ def neighbours(table, model):
     for (items, weights), depth in zip(read_pairs(table, model), (None, 48), strict=True):
         for voter in np.flatnonzero(recency > recency.max() / 10):
             strengths = weights[voter, :depth] @ [1, 0.5, 1]
-            rows = model.catalogue.numbers.rows(items[voter, :depth])
+            rows = model.catalogue.item_indexes.rows(items[voter, :depth])
             for row, strength in zip(rows, strengths, strict=True):
                 if strength and row in table.request.constraints.eligible:
                     votes[row] += recency[voter] * strength / (strengths.sum() + 5)
@@ -32,7 +32,7 @@ def neighbours(table, model):
 def trending(table, model):
     if table.request.history.moment < model.counts.log_end:
         return []
-    rows = model.catalogue.numbers.rows(model.counts.trends.leaders())
+    rows = model.catalogue.item_indexes.rows(model.counts.trends.leaders())
     eligible = table.request.constraints.eligible
     leaders = zip(rows, (8, 15, 15, 10, 15, 8, 0), strict=True)
     return list(dict.fromkeys(row for each, n in leaders for row in each[eligible[each]][:n]))

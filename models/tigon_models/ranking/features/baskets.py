@@ -27,12 +27,12 @@ class Baskets(Feature):
 
     def __call__(self, table: Candidates) -> list[Floats | float]:
         counts, history = self.model.counts, table.request.history
-        cart = self.model.catalogue.numbers.of_rows(history.recent.rows)
+        cart = self.model.catalogue.item_indexes.of_rows(history.recent.rows)
         weights, shares = (
             history.recent.weights[0],
-            basket_shares(history, table.numbers, self.model),
+            basket_shares(history, table.items, self.model),
         )
-        own, theirs = (counts.baskets.totals(each).T + SMOOTHING for each in (cart, table.numbers))
+        own, theirs = (counts.baskets.totals(each).T + SMOOTHING for each in (cart, table.items))
         cosines = shares * np.sqrt(own[:, :, None] / theirs[:, None, :])
         return [
             *np.log(weights @ shares + FLOOR),
@@ -46,9 +46,9 @@ class Baskets(Feature):
         ]
 
 
-def basket_shares(cart: History, numbers: Ints, model: Model) -> Floats:
+def basket_shares(cart: History, items: Ints, model: Model) -> Floats:
     """Return the share of each cart item's baskets that held each item: [AGES, cart, items]."""
-    pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(cart.recent.rows))
-    shares = np.zeros((len(cart.recent.rows), len(numbers) + 1, len(AGES)), dtype=np.float32)
-    shares[pairs.owners, positions_in(pairs.items, numbers)] = pairs.shares
+    pairs = model.counts.baskets.read(model.catalogue.item_indexes.of_rows(cart.recent.rows))
+    shares = np.zeros((len(cart.recent.rows), len(items) + 1, len(AGES)), dtype=np.float32)
+    shares[pairs.owners, positions_in(pairs.items, items)] = pairs.shares
     return shares[:, :-1].transpose(2, 0, 1)

@@ -14,5 +14,5 @@ class ContextCounts(Feature):
         counts, context = self.model.counts, table.request.constraints.selection.context
         if not context or table.request.history.moment < counts.log_end:
             return 0.0, 0.0  # they can't be read as of a moment in the training log
-        lifts, smallest = counts.contexts.lifts(context, table.numbers, counts.trends)
+        lifts, smallest = counts.contexts.lifts(context, table.items, counts.trends)
         return lifts, np.log1p(smallest)

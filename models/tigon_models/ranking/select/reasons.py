@@ -33,7 +33,7 @@ def history_pairs(table: Candidates, model: Model) -> Floats:
 
 
 def cart_pairs(table: Candidates, model: Model) -> Floats:
-    shares: Floats = basket_shares(table.request.history, table.numbers, model).max(axis=0)
+    shares: Floats = basket_shares(table.request.history, table.items, model).max(axis=0)
     return shares
 
 
@@ -49,15 +49,15 @@ class Explainer:
         )
 
     def __call__(self, table: Candidates, positions: Ints) -> list[Reason]:
-        history, model, numbers = table.request.history, self._model, table.numbers[positions]
-        is_new = ~model.counts.trends.has_events(numbers)
+        history, model, items = table.request.history, self._model, table.items[positions]
+        is_new = ~model.counts.trends.has_events(items)
         is_new &= table.rows[positions] >= model.catalogue.warm_count
         by_item = np.ones(len(positions), np.bool_)
         personal: list[Reason | None] = [None] * len(positions)
         if len(history.rows):
             personal = self._by_history(table, positions)
             by_item = self._by_item(table, positions)
-        trending, popular = self._is_in_demand(table, numbers)
+        trending, popular = self._is_in_demand(table, items)
         boosted, constraints = self._was_raised(table, positions), table.request.constraints
         seen, bought = set(constraints.seen.tolist()), set(constraints.bought.tolist())
         reasons = []
@@ -101,11 +101,11 @@ class Explainer:
         values[columns] = np.partition(values[columns], middle, axis=1)[:, middle, None]
         return self._scorer.rescore(table, values)
 
-    def _is_in_demand(self, table: Candidates, numbers: Ints) -> tuple[Mask, Mask]:
+    def _is_in_demand(self, table: Candidates, items: Ints) -> tuple[Mask, Mask]:
         """Return which items are trending, and which are popular: above the average item."""
         counts, history = self._model.counts, table.request.history
         known = len(history.rows) or history.now is not None
-        trend = counts.trend(numbers, history.moment if known else counts.trends.latest)
+        trend = counts.trend(items, history.moment if known else counts.trends.latest)
         shares = trend.counts / (trend.totals + 1)
         rising = (shares[_RECENT] > RISING * shares[-1]) & (trend.counts[_RECENT] >= 3)
         above = trend.counts * self._model.catalogue.item_count > trend.totals

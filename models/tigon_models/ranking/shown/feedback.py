@@ -31,7 +31,7 @@ class Feedback:
             discounts = ignored.discounts(table.rows, model.catalogue.item_ids)
             scores = scores - weights.discount * discounts
         if counts.shows.latest and request.history.moment >= counts.shows.log_end:
-            scores = scores + weights.click_rate * counts.click_lifts(table.numbers)
+            scores = scores + weights.click_rate * counts.click_lifts(table.items)
         if self._context_weight and request.constraints.selection.context:
             scores = scores + self._context_weight * self._context(table)[0]
         return scores

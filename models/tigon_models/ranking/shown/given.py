@@ -140,10 +140,10 @@ class ListReranker:
         scores = np.maximum(scores - scores.max(), LOWEST_SCORE)
         out[0, started], out[1 if has_history else 2] = 1, np.median(scores)
         out[1 if has_history else 2, started] = scores
-        (looks, shares, clicks), totals = counts.shows.read(table.numbers)
+        (looks, shares, clicks), totals = counts.shows.read(table.items)
         rates = totals[2] / (totals[:2] + 1)
         parts = [
-            counts.click_lifts(table.numbers)[None],
+            counts.click_lifts(table.items)[None],
             np.log((clicks + PRIOR_CLICKS) / (looks * rates[0] + PRIOR_CLICKS)),
             np.log((clicks + PRIOR_CLICKS) / (shares * rates[1] + PRIOR_CLICKS)),
             np.log1p(looks),

@@ -13,9 +13,9 @@ COMPANIONS = 80
 
 
 def companions(history: History, model: Model) -> tuple[Ints, Floats]:
-    """Return the numbers of the items that shared a basket with the recent ones, and how often."""
+    """Return the indexes of the items that shared a basket with the recent ones, and how often."""
     recent = history.recent
-    pairs = model.counts.baskets.read(model.catalogue.numbers.of_rows(recent.rows))
+    pairs = model.counts.baskets.read(model.catalogue.item_indexes.of_rows(recent.rows))
     votes = pairs.shares.sum(axis=1) * recent.weights[0].take(pairs.owners)
     # An item's votes all go to one of its positions.
     sums = np.bincount(positions_in(pairs.items, pairs.items), votes).astype(np.float32)
@@ -26,7 +26,7 @@ class Companions(CandidateSource):
     label = "co_occurrence"
 
     def find(self, table: Candidates) -> Ints:
-        numbers, votes = companions(table.request.history, self.model)
-        rows = self.model.catalogue.numbers.rows(numbers)
+        items, votes = companions(table.request.history, self.model)
+        rows = self.model.catalogue.item_indexes.rows(items)
         eligible = table.request.constraints.eligible[rows]
         return rows[eligible][best_first(votes[eligible], COMPANIONS)]

@@ -20,6 +20,6 @@ class ContextLeaders(CandidateSource):
     def find(self, table: Candidates) -> Ints:
         constraints, found = table.request.constraints, [NO_INTS]
         for items in self.model.counts.contexts.leaders(constraints.selection.context or {}):
-            rows = self.model.catalogue.numbers.rows(items)
+            rows = self.model.catalogue.item_indexes.rows(items)
             found.append(rows[constraints.eligible[rows]][: constraints.pool + MARGIN])
         return np.concatenate(found)

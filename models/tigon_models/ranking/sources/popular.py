@@ -21,15 +21,15 @@ class Popular(CandidateSource):
 
     def _leaders(self, table: Candidates) -> Ints:
         constraints, model = table.request.constraints, self.model
-        trends, numbers = model.counts.trends, model.catalogue.numbers
+        trends, indexes = model.counts.trends, model.catalogue.item_indexes
         span = list(HALF_LIVES).index(model.manifest.hybrid.popular_half_life)
-        rows = numbers.rows(trends.leaders()[span])
+        rows = indexes.rows(trends.leaders()[span])
         rows, warm = rows[constraints.eligible[rows]], model.catalogue.warm_count
         if np.count_nonzero(rows < warm) >= constraints.pool:
             return rows
         rows = constraints.eligible.rows()  # a filter has left too few of the leaders
         best = (
-            each[best_first(trends.log_counts(numbers.of_rows(each), span), constraints.pool)]
+            each[best_first(trends.log_counts(indexes.of_rows(each), span), constraints.pool)]
             for each in (rows[rows < warm], rows[rows >= warm])
         )
         return np.append(*best)

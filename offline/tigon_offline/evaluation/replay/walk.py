@@ -27,7 +27,7 @@ def walk(ranker: Ranker, visits: Visits, times: Ints, *, since: int, live: bool)
 
     counted, counted_by = 0, np.zeros_like(times)
     if live:
-        indexes = ranker.catalogue.numbers.of_ids(visits.item_ids)
+        indexes = ranker.catalogue.item_indexes.of_ids(visits.item_ids)
         types = renumbered_types(log, ranker.model.event_types)
         stream = EventStream(log, visits.item_ids, indexes, types)
         counted = int(stream.timestamps.searchsorted(since, "right"))

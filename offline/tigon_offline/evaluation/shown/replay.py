@@ -26,12 +26,12 @@ def walk_lists(ranker: Ranker, shown: ShownLog, chosen: Ints, *, since: int) -> 
     The ranker starts out knowing the events and the lists up to `since`. It stays changed.
     """
     visits, times, counted = Visits(shown.dataset), shown.timestamps[chosen], since
-    numbers = ranker.catalogue.numbers
-    indexes, revision = numbers.of_ids(visits.item_ids), None
+    item_indexes = ranker.catalogue.item_indexes
+    indexes, revision = item_indexes.of_ids(visits.item_ids), None
     for run in walk(ranker, visits, times, since=since, live=True):
         if revision != ranker.catalogue.revision:  # as in the service, unknown items don't count
             revision = ranker.catalogue.revision
-            known = np.where(numbers.rows(indexes) == NO_ROW, -1, indexes)
+            known = np.where(item_indexes.rows(indexes) == NO_ROW, -1, indexes)
         until = int(times[run.start]) - 1
         shown.count(ranker.model.counts.shows, known, counted, until)
         counted = max(counted, until)
