@@ -37,7 +37,8 @@ class CountedEvents:
 
     def __getitem__(self, chosen: slice | Ints | Mask) -> Self:
         columns: list[Any] = [getattr(self, column.name) for column in fields(self)]
-        return type(self)(*(each if each is None else each[chosen] for each in columns))
+        columns = [None if each is None else each[chosen] for each in columns]
+        return type(self)(*columns)
 
 
 class CountedList(NamedTuple):
