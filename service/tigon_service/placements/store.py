@@ -73,7 +73,9 @@ class Placements:
 
     def set_rules(self, name: str, rules: Mapping[str, Any]) -> Placement:
         """Replace a placement's rules, and keep its campaigns and attributes."""
-        return self._change(name, lambda old: content_of({**(old or {}), "rules": rules}), None)
+        return self._change(
+            name, lambda old: content_of({**(old or content_of({})), "rules": rules}), None
+        )
 
     def delete(self, name: str, revision: int | None = None) -> Placement:
         return self._change(name, lambda _: None, revision)

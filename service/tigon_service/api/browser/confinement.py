@@ -39,7 +39,7 @@ _SHOPS_CHOICES = "boosted", "pinned"
 def own_request(body: dict[str, Any], user_id: str, rulebook: Rulebook, at: str) -> dict[str, Any]:
     """Return a checked request for a list as the token's user. `at` is its place in a batch."""
     _check_fields(body, _LIST_FIELDS, user_id, at)
-    if (name := body.get("placement")) == ALL or name not in rulebook.placements:
+    if (name := body.get("placement") or ALL) == ALL or name not in rulebook.placements:
         raise forbidden(f"{at}placement: a token can only ask for a stored placement")
     for field, most in (("k", MAX_K), ("offset", MAX_OFFSET)):
         if (body.get(field) or 0) > most:
