@@ -168,8 +168,12 @@ class Client:
     def item(self, item_id: Id) -> CatalogueItem:
         return cast("CatalogueItem", self._call("GET", _path("items", item_id)))
 
-    def search_items(self, text: str = "", limit: int | None = None) -> list[CatalogueItem]:
-        answer = self._call("GET", "/items", query={"q": text, "limit": limit})
+    def search_items(
+        self, text: str = "", limit: int | None = None, *, hidden: bool = False
+    ) -> list[CatalogueItem]:
+        """With `hidden`, only the items that are hidden."""
+        query = {"q": text, "limit": limit, "hidden": hidden or None}
+        answer = self._call("GET", "/items", query=query)
         return cast("list[CatalogueItem]", answer["items"])
 
     def delete_item(self, item_id: Id) -> None:

@@ -79,6 +79,16 @@ class AttributeIndex:
         self._cache[conditions] = mask
         return mask
 
+    def present(self, keys: Sequence[int]) -> set[int]:
+        """Return those of some keys that an item has."""
+        revisions, edits = self._revisions.values, self._edits.values
+        wanted = np.array(keys, dtype=np.int64)
+        starts, stops = self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right")
+        spans = zip(keys, starts, stops, strict=True)
+        bundled = {key for key, start, stop in spans if not revisions[self._rows[start:stop]].all()}
+        found = edits[np.isin(edits["key"], wanted)]
+        return bundled.union(found["key"][revisions[found["row"]] == found["revision"]].tolist())
+
     def _holds(self, condition: Condition) -> Mask:
         if condition.keys == ADDED_KEYS:
             return (self._added.values >= condition.low) & (self._added.values <= condition.high)

@@ -52,6 +52,9 @@ class AttributeKinds:
         """An attribute without a value so far may have any."""
         return not (kinds := self._kinds.get(name)) or kind in kinds
 
+    def has_text(self, name: str) -> bool:
+        return "text" in self._kinds.get(name, ())
+
     def convert(self, name: str, value: Scalar) -> list[Scalar]:
         """Return a value as each of an attribute's types that it clearly is."""
         if not (kinds := self._kinds.get(name)):

@@ -29,6 +29,11 @@ class AttributeTable:
         attributes: Attributes = orjson.loads(self.json(row))
         return attributes
 
+    def sample(self) -> Iterator[Attributes]:
+        """Yield up to 1,000 items, from all over the table."""
+        count = len(self._offsets) - 1
+        return (self[row] for row in range(0, count, count // 1_000 + 1))
+
     def json(self, row: int) -> memoryview:
         return self._text[slice(*self._offsets[row : row + 2])]
 
@@ -54,5 +59,4 @@ def catalogue_reading(bundle: Bundle) -> CatalogueReading:
     """An earlier release's bundle only shows its attributes' types."""
     if remembers_reading(bundle):
         return CatalogueReading.from_json(bundle.document("reading"))
-    table, count = AttributeTable(bundle.arrays("attributes")), bundle.manifest.item_count
-    return CatalogueReading(types_of(table[row] for row in range(0, count, count // 1_000 + 1)))
+    return CatalogueReading(types_of(AttributeTable(bundle.arrays("attributes")).sample()))

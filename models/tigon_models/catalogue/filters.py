@@ -10,7 +10,8 @@ from tigon_models.catalogue.dates import read_bound
 from tigon_models.catalogue.index_entries import as_float, date_key, number_key, value_key
 from tigon_models.errors import RequestError
 
-OPERATORS = ("lt", "lte", "gt", "gte", "not")
+OPERATORS = ("lt", "lte", "gt", "gte", "in", "not")
+_BOUNDS = OPERATORS[:4]
 ADDED_KEYS = (number_key(ADDED),)
 _TIME_FORMS = 'a date or a time, such as "2026-03-01", "2026-03-01T09:30:00Z" or "now-30d"'
 
@@ -44,19 +45,21 @@ def parse_filter(
     for name, wanted in conditions.items():
         place = f"{field}.{name[:80]}"
         if not isinstance(wanted, Mapping):
-            parsed.append(Condition(_one_of(name, wanted, kinds, place)))
+            parsed.append(Condition(value_keys(name, wanted, kinds, place)))
             continue
         if not wanted or not set(wanted) <= set(OPERATORS):
             raise RequestError(f"{place}: use one or more of {', '.join(OPERATORS)}")
+        if "in" in wanted:
+            parsed.append(Condition(value_keys(name, wanted["in"], kinds, f"{place}.in")))
         if "not" in wanted:
-            keys = _one_of(name, wanted["not"], kinds, f"{place}.not")
+            keys = value_keys(name, wanted["not"], kinds, f"{place}.not")
             parsed.append(Condition(keys, negated=True))
-        if bounds := {op: it for op, it in wanted.items() if op != "not" and it is not None}:
+        if bounds := {op: it for op, it in wanted.items() if op in _BOUNDS and it is not None}:
             parsed.append(_in_range(name, bounds, kinds, now, place))
     return tuple(parsed)
 
 
-def _one_of(name: str, wanted: object, kinds: AttributeKinds, field: str) -> tuple[int, ...]:
+def value_keys(name: str, wanted: object, kinds: AttributeKinds, field: str) -> tuple[int, ...]:
     if name == ADDED:
         raise RequestError(f'{field}: takes a range, such as {{"gte": "now-30d"}}')
     keys = []

@@ -24,6 +24,7 @@ from tigon_models.catalogue.growing import CompactUnitRows, GrowingArray, RowTab
 from tigon_models.catalogue.index_entries import index_entries
 from tigon_models.catalogue.item_indexes import NO_ROW, ItemIndexes
 from tigon_models.catalogue.items import Item, ItemRecord
+from tigon_models.catalogue.value_hints import ValueHints
 from tigon_models.catalogue.variants import NO_GROUP, group_key
 from tigon_models.kernels.containers import look_up
 from tigon_models.search.approximate import ApproximateIndex
@@ -60,6 +61,7 @@ class LiveCatalogue:
         stored = read_attributes(bundle)
         self.kinds, self.group_column, self._added = stored.kinds, stored.group_column, stored.added
         self._index = AttributeIndex(stored.by_value, stored.added)
+        self.hints = ValueHints(self._index, self.kinds, self._table.sample)
         self.groups = GrowingArray(stored.groups)  # by row
         self.has_groups = bool(stored.groups.any())
         # As JSON, which takes a third of the room and no time of the garbage collector's.
@@ -156,7 +158,7 @@ class LiveCatalogue:
                 semantic_id=None if rows[0] == NO_ROW else self.codes.take(rows)[0].tolist(),
             )
 
-    def search(self, text: str, limit: int) -> list[Item]:
+    def search(self, text: str, limit: int, *, only_hidden: bool = False) -> list[Item]:
         """Return items whose ID or values hold every word: the store's first, then the bundle's."""
         words = text.casefold().split()
 
@@ -166,8 +168,11 @@ class LiveCatalogue:
             return all(word in haystack for word in words)
 
         with self.lock:
-            changed = dict.fromkeys([text.strip(), *reversed(self._changes)])
-        rows = self._table.rows_containing(max(text.split(), key=len, default=""))
+            named = (
+                sorted(self._hidden) if only_hidden else [text.strip(), *reversed(self._changes)]
+            )
+        changed, longest = dict.fromkeys(named), max(text.split(), key=len, default="")
+        rows = () if only_hidden else self._table.rows_containing(longest)
         others = (i for row in rows if (i := self.item_ids[row]) not in changed)
         found = filter(None, map(self.get, chain(changed, others)))
         return list(islice(filter(matches, found), limit))
@@ -199,6 +204,7 @@ class LiveCatalogue:
         latest = list({change.item_id: change for change in changes}.values())
         with self.lock:
             self.revision += 1
+            self.hints.forget()
             self._listable.clear()
             moves = np.array(list(map(self._move, latest)), dtype=np.int64).reshape(-1, 2)
             self._visible.grow_to(len(self.item_ids))

@@ -169,7 +169,7 @@ def _read_constraints(
     constraints = Constraints(
         selection=selection,
         eligible=eligible,
-        rules=read_rules(selection, eligible, catalogue, now),
+        rules=read_rules(selection, eligible, catalogue, now, only),
         is_given=named is not None or only is not None,
         positions=k if by_page else FIRST_TIER,
         backfills=by_page,

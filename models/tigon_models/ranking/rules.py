@@ -35,20 +35,23 @@ class Rules:
 
 
 def read_rules(
-    selection: Selection, eligible: Eligible, catalogue: LiveCatalogue, now: int
+    selection: Selection, eligible: Eligible, catalogue: LiveCatalogue, now: int, own: Ints | None
 ) -> Rules:
-    """Pinned rows are taken out of `eligible`, since they already have their positions."""
+    """Pinned rows are taken out of `eligible`, since they already have their positions.
+
+    `own` has the user's rows, in a list that holds no others.
+    """
     rules, kinds = Rules([], {}, []), catalogue.kinds
     if not (selection.filter or selection.boost or selection.pin or selection.max_per):
         return rules
     filters = parts_of(selection.filter or {}, "filter")
-    warnings = [kinds.name_warnings(part, field) for field, part in filters.items()]
+    warnings = [catalogue.hints.warnings(part, field) for field, part in filters.items()]
     for index, boost in enumerate(selection.boost):
         if not 0 < boost.factor < math.inf:
             raise RequestError(f"boost[{index}].factor: must be above 0")
         field = f"{boost.origin or f'boost[{index}]'}.filter"
         conditions = parse_filter(boost.filter, kinds, now, field)
-        warnings.append(kinds.name_warnings(boost.filter, field))
+        warnings.append(catalogue.hints.warnings(boost.filter, field, is_boost=True))
         if boost.factor != 1:
             rules.boosts.append(RowBoost(catalogue.matching(conditions), math.log(boost.factor)))
     for name, most in selection.max_per.items():
@@ -56,12 +59,16 @@ def read_rules(
             raise RequestError(f"max_per.{name[:80]}: must be at least 1")
     warnings.append(kinds.name_warnings(selection.max_per, "max_per"))
     rules.warnings += islice(chain(*warnings), MAX_WARNINGS)
-    _read_pins(selection, eligible, catalogue, rules)
+    _read_pins(selection, eligible, catalogue, rules, own)
     return rules
 
 
 def _read_pins(
-    selection: Selection, eligible: Eligible, catalogue: LiveCatalogue, rules: Rules
+    selection: Selection,
+    eligible: Eligible,
+    catalogue: LiveCatalogue,
+    rules: Rules,
+    own: Ints | None,
 ) -> None:
     item_ids, positions = set(), set()
     for index, pin in enumerate(selection.pin):
@@ -76,7 +83,7 @@ def _read_pins(
         if row in eligible:
             rules.pins[pin.position - 1] = row
             eligible.exclude(np.array([row]))
-        else:
+        elif row == NO_ROW or own is None or row in own:
             cause = "unknown" if row == NO_ROW else "hidden, or ruled out by the request"
             named = pin.origin or f"pin[{index}]"
             rules.warnings.append(f"{named}: {pin.item_id!r} is left out, as it is {cause}")

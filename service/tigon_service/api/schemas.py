@@ -33,8 +33,8 @@ _CLOSED = ConfigDict(extra="forbid")
 _OPEN = ConfigDict(extra="allow")
 _FILTER = (
     'All must hold: `{"brand": ["A", "B"], "in_stock": true, "price": {"lte": 20}}`; also `lt`, '
-    "`gt`, `gte` and `not`. A list or a category path matches on any element. A range on dates, "
-    'or on `_added`, takes ISO 8601 or `"now-30d"`.'
+    "`gt`, `gte`, `in` and `not`. A list or a category path matches on any element. A range on "
+    'dates, or on `_added`, takes ISO 8601 or `"now-30d"`.'
 )
 _EVENT_TYPE = "By default a purchase if there is an `order_id` or a `value`, and else a view."
 _NOT_STORED = ("user_id", "history", "now", "placement")

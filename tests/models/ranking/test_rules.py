@@ -133,11 +133,24 @@ def test_a_pin_obeys_exclusions_and_says_so(ranker, fields):
         ({"filter": {"brnad": "Alder"}}, "brnad"),
         ({"boost": [Boost({"colour": "red"}, 2)]}, "colour"),
         ({"max_per": {"maker": 1}}, "maker"),
+        ({"filter": {"brand": "corvid"}}, "did you mean 'Corvid'?"),
+        ({"boost": [Boost({"brand": "CORVID"}, 2)]}, "did you mean 'Corvid'?"),
+        ({"boost": [Boost({"brand": "Nobody"}, 2)]}, "no item has 'Nobody'"),
     ],
 )
 def test_a_mistyped_rule_is_warned_of(ranker, fields, named):
     (warning,) = ranker.recommend(query_after(PRINTER, **fields)).warnings
     assert named in warning
+
+
+def test_buy_again_warns_only_of_a_pin_that_it_could_have_listed(ranker):
+    def warnings(item_id, **fields):
+        query = query_after(PRINTER, only_seen=True, pin=[Pin(item_id, 1)], **fields)
+        return ranker.recommend(query).warnings
+
+    assert warnings(INK) == []
+    assert "unknown" in warnings("never-sold")[0]
+    assert "ruled out" in warnings(PRINTER, exclude=[PRINTER])[0]
 
 
 def test_a_value_that_no_item_could_have_is_refused_in_a_boost_too(ranker):

@@ -47,6 +47,9 @@ def test_every_route_has_its_call(network, client):
         api.update_items([{"item_id": odd, "price": 3}])
         assert api.update_item(odd, brand="Odd")["attributes"]["price"] == 3
         assert api.search_items("odd lamp") == [api.item(odd)]
+        assert api.search_items(hidden=True) == []
+        hidden = api.update_item(odd, hidden=True)
+        assert api.search_items(hidden=True) == api.search_items("lamp", hidden=True) == [hidden]
         api.delete_item(odd)
         saved = api.placements.save("home", rules={"k": 3, "explain": True})
         assert api.placements.save("home", saved, attributes=["title"])["revision"] == 2

@@ -83,10 +83,11 @@ def add_item_routes(routes: Routes, worker: Worker, schemas: Schemas) -> None:
     async def search_items(
         q: Annotated[str, Query(max_length=256, description="Part of an ID or a text.")] = "",
         limit: Annotated[int, Query(ge=1, le=settings.max_items)] = min(20, settings.max_items),
+        hidden: Annotated[bool, Query(description="Only the items that are hidden.")] = False,
     ) -> Response:
         """Search the catalogue. This is for browsing, and scans every item."""
         ranker = worker.ranker
-        items = await asyncio.to_thread(ranker.catalogue.search, q, limit)
+        items = await asyncio.to_thread(ranker.catalogue.search, q, limit, only_hidden=hidden)
         return json_response({"items": [show_item(ranker, item) for item in items]})
 
     @add("GET", _ONE_ITEM, answer=CatalogueItem, errors=(404, 422))
