@@ -1,10 +1,11 @@
 """Serves the dashboard's files. Its data comes from the public API, under the same keys."""
 
-from importlib.resources import files
+from pathlib import Path
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
+_STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {
     "html": "text/html",
     "css": "text/css",
@@ -33,9 +34,9 @@ _HEADERS = {
 
 def add_dashboard_routes(app: FastAPI) -> None:
     assets = {
-        file.name: (file.read_bytes(), media_type)
-        for file in (files("tigon_service.dashboard") / "static").iterdir()
-        if (media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
+        file.relative_to(_STATIC).as_posix(): (file.read_bytes(), media_type)
+        for file in _STATIC.rglob("*")
+        if (media_type := _MEDIA_TYPES.get(file.suffix[1:]))
     }
     page, page_type = assets.pop("index.html")
 

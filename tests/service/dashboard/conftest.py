@@ -1,8 +1,10 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.dashboard import PHONE, WIDE
 from tests.support.processes import PATIENCE_SECONDS, Service
 from tests.support.programs import require_program
+from tests.support.shop import writable_copy
 
 
 @pytest.fixture(scope="module")
@@ -17,14 +19,21 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def service(shop_model):
+def service(shop_model, tmp_path_factory):
     """Apart from the API tests' own, whose items would get into the lists."""
-    with Service(shop_model) as running:
+    own_copy = writable_copy(shop_model, tmp_path_factory.mktemp("dashboard") / "model")
+    with Service(own_copy) as running:  # experiments and versions are written into it
+        running.model_dir = own_copy
         yield running
 
 
 @pytest.fixture
-def page(browser):
+def screen():
+    return WIDE
+
+
+@pytest.fixture
+def page(browser, screen):
     """A tab that fails its test on a script error, or on anything that the CSP had to block."""
     problems = []
 
@@ -33,7 +42,7 @@ def page(browser):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             problems.append(message.text)
 
-    with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
+    with browser.new_context(viewport=screen, has_touch=screen == PHONE) as context:
         page = context.new_page()
         page.on("pageerror", problems.append)
         page.on("console", on_console)

@@ -3,9 +3,19 @@
 import re
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import add_item, give_key, go_to, press, results, visit
+from tests.support.dashboard import (
+    PHONE,
+    add_item,
+    assert_usable,
+    give_key,
+    go_to,
+    press,
+    results,
+    visit,
+)
 from tests.support.processes import Service, free_port
 from tests.support.shop import PRINTER, add_version, event, ok, record
 from tigon_models.bundle.directory import ModelDirectory
@@ -43,15 +53,28 @@ def test_it_shows_real_traffic_and_none_of_the_pages_own(page, service):
         expect(page.locator(f"#{name}")).to_have_text(re.compile(r"^[\d.]+ (s|min|h|days)$"))
 
 
+@pytest.mark.parametrize("screen", [PHONE])
+def test_batches_are_timed_and_a_phone_can_use_live_and_the_playground(page, service):
+    visit(page, service, PRINTER)
+    expect(results(page)).to_have_count(10)
+    assert_usable(page)
+    go_to(page, "Live")
+    expect(page.locator("#connection")).to_contain_text("The last minute")
+    ok(service.client.post("/recommend/batch", json={"requests": [{"history": []}]}))
+    expect(page.locator("#p50")).to_have_text(re.compile(r"^[\d.]+ m?s$"))
+    assert_usable(page)
+
+
 def test_live_figures_are_those_of_the_window_and_survive_a_restart(page, service):
     def serve_counts(fast, slow, failed):
         """Since it started, the server has answered `fast` within 1 ms and `slow` in 1 to 3."""
-        labels = 'method="POST",route="/recommend"'
-        buckets = {"0.001": fast, "0.003": fast + slow, "+Inf": fast + slow}
-        lines = [
-            f'tigon_request_duration_seconds_bucket{{le="{bound}",{labels}}} {count}'
-            for bound, count in buckets.items()
-        ]
+        lines = []
+        for route, counts in {"/together": [fast] * 3, "/similar": [0, slow, slow]}.items():
+            labels = f'method="POST",route="{route}"'
+            lines += [
+                f'tigon_request_duration_seconds_bucket{{le="{bound}",{labels}}} {count}'
+                for bound, count in zip(("0.001", "0.003", "+Inf"), counts, strict=True)
+            ]
         for status, count in {200: fast + slow - failed, 503: failed}.items():
             lines.append(f'tigon_requests_total{{{labels},status="{status}"}} {count}')
         lines.append(f'tigon_model_info{{version="{version}"}} 1')
@@ -67,9 +90,11 @@ def test_live_figures_are_those_of_the_window_and_survive_a_restart(page, servic
     expect(connection).to_contain_text("The last minute")
     serve_counts(fast=80, slow=5020, failed=5004)
     expect(figures).to_have_text(["0.625 ms", "2.5 ms", "2.9 ms", "4%"])
+    page.get_by_label("Requests to time").select_option("/similar")
+    expect(figures).to_have_text(last := ["2 ms", "2.9 ms", "2.98 ms", "4%"])
     page.route("**/metrics", lambda route: route.abort())
     expect(connection).to_contain_text("doesn't answer")
-    expect(figures).to_have_text([DASH] * 4)
+    expect(figures).to_have_text(last)
     serve_counts(fast=3, slow=0, failed=0)
     expect(connection).to_contain_text("The last minute")
     expect(figures).to_have_text([DASH] * 4)
@@ -84,11 +109,11 @@ def test_a_hung_service_shows_before_any_request_gives_up(page, service):
     try:
         page.get_by_role("alert").wait_for()
         assert abandoned == []
-        expect(page.locator("#queue-depth")).to_have_text(DASH)
+        expect(page.locator("#connection")).to_contain_text("These are the last figures")
     finally:
         service.process.send_signal(signal.SIGCONT)
     expect(page.locator("#outage")).to_be_hidden()
-    expect(page.locator("#queue-depth")).to_have_text("0")
+    expect(page.locator("#connection")).to_contain_text("The last minute")
 
 
 def test_it_asks_for_each_key_and_outlasts_a_new_version_and_a_stop(page, model_dir):

@@ -68,6 +68,16 @@ def test_a_gap_moves_only_earlier_events_and_a_reload_loses_nothing(page, servic
     ages = [(event["item_id"], body["now"] - event["timestamp"]) for event in body["history"]]
     assert ages == [("alder-pro-tent", 360 * DAY + 10 * MINUTE), (PRINTER, 10 * MINUTE)]
 
+    kind = page.get_by_label("What was done with Alder Pro Tent")
+    disliked, bought = request_after(page, lambda: kind.select_option("dislike"))["history"]
+    price = ok(service.client.get(path_of(PRINTER)))["attributes"]["price"]
+    assert (disliked["event_type"], "order_id" in disliked) == ("dislike", False)
+    assert (bought["event_type"], bought["value"], "order_id" in bought) == (
+        "purchase",
+        price,
+        True,
+    )
+
     page.locator("#found .pick").first.click()
     page.get_by_label("dense", exact=True).check()
     page.get_by_text("Add an item").click()
@@ -75,7 +85,8 @@ def test_a_gap_moves_only_earlier_events_and_a_reload_loses_nothing(page, servic
     built = page.locator("#history li").all_text_contents()
     page.reload()
     expect(page.locator("#history li")).to_have_text(built)
-    expect(results(page, "dense")).to_have_count(10)
+    expect(results(page, "dense").locator(".why")).to_have_text([re.compile(r"\w")] * 10)
+    expect(kind.first).to_have_value("dislike")
     expect(page.locator("[name=title]")).to_have_value("Half a na")
     visit(page, service, PRINTER)  # a link is followed, whatever was built
     expect(page.locator("#history .event")).to_have_count(1)
@@ -195,7 +206,9 @@ def test_item_text_is_shown_as_text(page, service):
         expect(page.locator("#history .name")).to_have_text([markup, markup])
         expect(page.locator("#found .name").first).to_have_text(markup)
         # Have the service list these two, whatever it thinks of them.
-        only = json.dumps({"history": [], "candidates": item_ids, "include_attributes": True})
+        only = json.dumps(
+            {"history": [], "candidates": item_ids, "include_attributes": True, "explain": True}
+        )
         page.route("**/recommend", lambda route: route.continue_(post_data=only))
         press(page, "Clear")
         expect(results(page).locator(".name")).to_have_text([markup, markup])

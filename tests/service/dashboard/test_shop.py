@@ -1,78 +1,182 @@
-"""The dashboard's Shop and Results views in headless Chromium."""
+"""The dashboard's Shop view in headless Chromium."""
 
 import re
+from collections import Counter
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import assert_fits, go_to, press, visit
-from tests.support.processes import Service
-from tests.support.shop import INK, PRINTER, add_version, event, ok, record
-from tigon_models.bundle.experiment import start_experiment
+from tests.support.dashboard import (
+    add_rule,
+    assert_fits,
+    assert_usable,
+    confirm,
+    find,
+    lose_next_answer,
+    names,
+    press,
+    visit,
+    wide_and_on_a_phone,
+)
+from tests.support.shop import INK, PRINTER, event, ok, path_of, record
+
+CART = "Find an item for the cart"
 
 
-def rows(page, slot):
-    return page.locator(f"#{slot} li")
+def events_of(service, user_id):
+    return ok(service.client.get(f"/users/{user_id}"))["events"]
 
 
-def test_a_click_changes_that_users_lists_and_erasing_undoes_it(page, service):
-    visit(page, service, view="shop", user="a/b")
-    expect(rows(page, "for-you").locator(".badge")).to_have_text([re.compile("Popular|Trend")] * 8)
-    clicked = rows(page, "for-you").locator(".name").first.text_content()
-    rows(page, "for-you").locator(".pick").first.dblclick()
-    expect(rows(page, "buy-again").locator(".name")).to_have_text([clicked])
-    expect(page.locator("#for-you")).to_contain_text(re.compile(f"(Often with|Like) ?{clicked}"))
-    assert len(ok(service.client.get("/users/a%2Fb"))["events"]) == 1
-    for width in (1920, 1280, 760, 320):
-        assert_fits(page, width)
+def settle(page):
+    """Wait until no list is being asked for."""
+    expect(page.locator(".slot[aria-busy=false]")).to_have_count(3)
+
+
+def enter(page, user_id):
+    find(page, "User ID", user_id)
+
+
+@wide_and_on_a_phone
+def test_views_carts_orders_and_dislikes_are_what_they_say(page, service):
+    user = f"buyer%2F{page.viewport_size['width']}"
+    before = ok(service.client.get("/results"))["placements"]
+    visit(page, service, view="shop", user=user.replace("%2F", "/"))
+    listed, note = page.locator("#for-you"), page.locator("#user-note")
+    viewed = names(listed).first.text_content()
+    listed.locator(".pick").first.dblclick()
+    expect(listed).to_contain_text(re.compile(f"(Often with|Like) ?{viewed}"))
+    settle(page)
+    disliked = names(listed).first.text_content()
+    press(listed, f"Not interested: {disliked}")
+    expect(note).to_contain_text("Stored a dislike")
+    expect(names(listed).get_by_text(disliked, exact=True)).to_have_count(0)
+
+    for count, text in enumerate(("alder classic tent", PRINTER, INK), start=1):
+        find(page, CART, text)
+        expect(page.locator("#cart-items li")).to_have_count(count)
+    press(page, "Take out Alder Classic Tent")
+    expect(page.locator("#cart-items li")).to_have_count(2)
+    expect(names(page.locator("#together"))).to_have_count(8)
+    assert_usable(page)
+    lose_next_answer(page, "**/events")
+    press(page, "Buy")
+    expect(page.locator("#cart-note")).to_contain_text("safe to try again")
+    press(page, "Buy")
+    expect(page.locator("#cart-note")).to_have_text("Stored an order of 2 items.")
+    expect(page.locator("#buy-again .badge")).to_have_text(["Bought before"] * 2)
+
+    stored = events_of(service, user)
+    counts = {"view": 1, "dislike": 1, "cart": 3, "remove_from_cart": 1, "purchase": 2}
+    assert Counter(each["event_type"] for each in stored) == counts
+    lines = [each for each in stored if each["event_type"] == "purchase"]
+    assert len({line["order_id"] for line in lines}) == 1
+    for line in lines:
+        price = ok(service.client.get(path_of(line["item_id"])))["attributes"]["price"]
+        assert line["value"] == pytest.approx(price)
+    assert ok(service.client.get("/results"))["placements"] == before
+
     press(page, "Erase this user…")
-    press(page, "Erase")
+    confirm(page, "Erase")
     expect(page.locator("#buy-again")).to_contain_text("Nothing yet")
+    assert events_of(service, user) == []
 
 
-def test_rules_shape_the_lists_and_the_cart_and_outlast_a_reload(page, service):
+def test_a_visitor_is_followed_from_any_list_and_a_login_carries_their_clicks(page, service):
+    page.add_init_script(  # a cart that an earlier user of the tab left
+        f"""sessionStorage["tigon-1-cart"] ??= '[{{"item_id": "{PRINTER}", "attributes": {{}}}}]'"""
+    )
     visit(page, service, view="shop")
-    page.get_by_label("Find an item for the cart").fill("alder classic printer")
-    expect(page.locator("#cart-search li")).to_have_count(1)
-    page.locator("#cart-search .pick").click()
-    expect(rows(page, "together")).to_have_count(8)
+    listed = page.locator("#for-you")
+    expect(names(listed)).to_have_count(8)
+    popular = names(listed).all_text_contents()
+    page.locator("#together .pick").first.click()
+    expect(names(listed)).not_to_have_text(popular)
+    listed.locator(".pick").first.click()
+    expect(page.locator("#user-note")).to_contain_text("Stored a view")
 
-    page.get_by_label("Filter", exact=True).check()
-    page.get_by_label("Attribute").first.fill("brand")
-    page.locator("#rule-form [name=value]").fill("Corvid")
-    press(page, "Add rule")
+    enter(page, "   ")
+    expect(page.locator("#user-note.failed")).to_contain_text("more than spaces")
+    enter(page, "ann ")
+    expect(page.locator("#user-note")).to_have_text(
+        "Logged in as ann, with the visitor's 2 events."
+    )
+    assert sorted(each["event_type"] for each in events_of(service, "ann")) == ["cart", "view"]
+    expect(page).to_have_url(re.compile(r"\?user=ann#shop$"))
+
+    enter(page, "bo&b")  # a user's events stay theirs
+    expect(page).to_have_url(re.compile(r"\?user=bo%26b#shop$"))
+    assert (len(events_of(service, "ann")), events_of(service, "bo&b")) == (2, [])
+    press(page, "New visitor")
+    expect(page).to_have_url(re.compile(r"/dashboard#shop$"))
+
+
+def test_next_continues_the_same_list_whatever_is_clicked_meanwhile(page, service):
+    visit(page, service, view="shop", user="pager")
+    add_rule(page.locator("#rules"), "Limit", attribute="brand", most=4)
+    add_rule(page.locator("#rules"), "Boost", attribute="brand", value="Corvid", factor=5)
+    find(page, CART, PRINTER)
+    listed, together = page.locator("#for-you"), page.locator("#together")
+    together.locator(".pick").first.click()
+    expect(page.locator("#cart-items li")).to_have_count(2)
+    settle(page)
+    seen = names(listed).all_text_contents()
+    for number, clicked in ((2, listed), (3, together)):
+        press(listed, "Next")
+        expect(listed).to_contain_text(f"Page {number}")
+        seen += (on_page := names(listed).all_text_contents())
+        with page.expect_response("**/recommend"):
+            clicked.locator(".pick").first.click()
+        settle(page)
+        expect(names(listed)).to_have_text(on_page)
+    assert len(set(seen)) == len(seen) > 16
+    assert max(Counter(name.split()[0] for name in seen).values()) == 4
+    press(listed, "Start again")
+    expect(listed).to_contain_text("Page 1")
+
+
+def test_rules_add_up_say_what_is_amiss_and_outlast_a_reload(page, service):
+    record(service.client, event("ruled", "alder-pro-tent"))
+    visit(page, service, view="shop", user="ruled")
+    rules, listed = page.locator("#rules"), page.locator("#for-you")
+    expect(page.locator("#buy-again .badge")).to_have_text(["Seen before"])
+    add_rule(rules, "Pin", item=PRINTER)
+    expect(listed.locator("li").first).to_contain_text(re.compile("Classic Printer.*Pinned"))
+    settle(page)
+    expect(page.locator("#shop-view .warning")).to_have_count(0)
+
+    add_rule(rules, "Filter", attribute="categories", value="Office")
+    add_rule(rules, "Filter", attribute="categories", operator="not", value="Printer")
+    add_rule(rules, "Boost", attribute="brand", value="corvid")
     page.reload()
-    for slot in ("for-you", "together"):
-        expect(rows(page, slot).locator(".name")).to_have_text([re.compile("^Corvid")] * 8)
-    expect(page.locator("#rule-fields")).to_contain_text('"brand": "Corvid"')
-
-    page.get_by_label("Pin", exact=True).check()
-    page.get_by_label("Find the item to pin").fill("alder classic ink")
-    expect(page.locator("#pin-search li")).to_have_count(1)
-    page.locator("#pin-search .pick").click()
-    expect(page.locator("#for-you .warning")).to_contain_text(INK)
-    page.get_by_label("Remove the rule: Only where").click()
-    expect(rows(page, "for-you").first).to_contain_text(re.compile("Classic Ink.*Pinned"))
-
-    first_page = rows(page, "for-you").locator(".name").all_text_contents()
-    press(page.locator("#for-you"), "Next")
-    expect(page.locator("#for-you")).to_contain_text("Page 2")
-    assert not set(first_page) & set(rows(page, "for-you").locator(".name").all_text_contents())
+    expect(rules.locator("li")).to_have_count(4)
+    expect(names(listed)).to_have_text([re.compile("(Cartridge|Paper)$")] * 8)
+    expect(listed.locator(".warning")).to_have_text(
+        [
+            "Boost: no item has 'corvid'; did you mean 'Corvid'?",
+            re.compile("^Pin: Alder Classic Printer is left out"),
+        ]
+    )
+    page.get_by_label("Remove the rule: Only where categories is not").click()
+    expect(page.locator("#rule-fields")).to_contain_text('"categories": "Office"')
+    for width in (1920, 1280, 760):
+        assert_fits(page, width)
 
 
-def test_results_by_placement_and_the_running_experiment(page, model_dir):
-    variant = add_version(model_dir)
-    start_experiment(model_dir, variant, 0.25)
-    with Service(model_dir) as service:
-        body = {"user_id": "ann", "placement": "<b>home</b>"}
-        answer = ok(service.client.post("/recommend", json=body))
-        quoted = answer["recommendation_id"]
-        record(service.client, event("ann", PRINTER, value=49.5, recommendation_id=quoted))
-        visit(page, service, view="shop")
-        expect(rows(page, "for-you")).to_have_count(8)
-        go_to(page, "Results")
-        totals = page.locator("#placement-report dd")
-        expect(totals).to_have_text(["1", "0", "1", re.compile(r"^49\.5")])
-        expect(page.locator("#placement-report bdi").first).to_have_text("<b>home</b>")
-        for text in ("25% of users", variant, "Too early to tell"):
-            expect(page.locator("#experiment-report")).to_contain_text(text)
-        assert_fits(page, 320)
+def test_a_hidden_item_is_marked_in_the_cart_and_can_be_found_again(page, service):
+    visit(page, service, view="shop", user="hider")
+    hidden, details = page.locator("#hidden-search"), page.locator("#item-dialog")
+    expect(hidden).to_contain_text("No item is hidden.")
+    find(page, CART, INK)
+    page.locator("#cart-items .more").click()
+    press(details, "Hide…")
+    confirm(page, "Hide it")
+    try:
+        expect(page.locator("#cart-items .badge")).to_have_text("hidden")
+        page.reload()
+        expect(hidden.locator(".name")).to_have_text(["Alder Classic Ink Cartridge"])
+        hidden.locator(".pick").click()
+        press(details, "Show again")
+        expect(hidden).to_contain_text("No item is hidden.")
+        expect(page.locator("#cart-items .badge")).to_have_count(0)
+    finally:
+        ok(service.client.patch(path_of(INK), json={"hidden": False}))

@@ -42,6 +42,11 @@ export function redraw(node, ...children) {
   restoreFocus?.();
 }
 
+/** Leave a node alone unless its text changes, so that what is selected in it stays selected. */
+export function redrawIfChanged(node, ...children) {
+  if (children.map((child) => child.textContent).join("") !== node.textContent) redraw(node, ...children);
+}
+
 /** What a press brings under the pointer, or into focus, must not get its second half. */
 export function ignoreRepeatedPresses() {
   const ignoreIf = (isRepeat) => (event) => {

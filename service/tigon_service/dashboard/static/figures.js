@@ -13,7 +13,14 @@ export const whole = fixed(0);
 export const amount = fixed(2);
 export const percent = orDash((share) => `${+(share * 100).toFixed(1)}%`);
 export const perHundred = orDash((rate) => amount(rate * 100));
-export const changePerHundred = orDash((rate) => fixed(2, { signDisplay: "exceptZero" })(rate * 100));
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+/** At least three digits, so that a bound near zero never reads as zero. */
+export function precise(value, minimumFractionDigits, options) {
+  const needed = value ? 2 - Math.floor(Math.log10(Math.abs(value))) : 0;
+  const maximumFractionDigits = Math.min(20, Math.max(needed, minimumFractionDigits));
+  return value.toLocaleString("en", { minimumFractionDigits, maximumFractionDigits, ...options });
+}
 
 export const figure = (name, value) =>
   element("div", {}, element("dt", {}, name), element("dd", {}, value));

@@ -1,32 +1,29 @@
 // Puts the page together, and keeps the view in sight on the model being served.
 
 import { getModel } from "./api.js";
-import { Cart } from "./cart.js";
-import { forgetItems, onCatalogueChange } from "./catalogue.js";
 import { onRecovery } from "./connection.js";
 import { byId, ignoreRepeatedPresses } from "./dom.js";
-import { showFacts } from "./facts.js";
-import { Lists } from "./lists.js";
-import { watchMetrics } from "./live.js";
-import { NewItemForm } from "./new-item.js";
+import { forgetItems, onCatalogueChange } from "./items/catalogue.js";
+import { startSearch } from "./items/search.js";
+import { showFacts } from "./live/facts.js";
+import { offerTestTraffic } from "./live/test-traffic.js";
+import { watchMetrics } from "./live/view.js";
 import { coalesced } from "./pacing.js";
-import { watchResults } from "./results.js";
-import { Rules } from "./rules.js";
-import { startSearch } from "./search.js";
-import { offerTestTraffic } from "./test-traffic.js";
-import { Timeline } from "./timeline.js";
-import { UserLists } from "./user.js";
+import { startPlacements } from "./placements/view.js";
+import { Lists } from "./playground/lists.js";
+import { NewItemForm } from "./playground/new-item.js";
+import { Timeline } from "./playground/timeline.js";
+import { watchResults } from "./results/view.js";
+import { startShop } from "./shop/view.js";
 import { currentView, showViews } from "./views.js";
 
 const timeline = new Timeline(() => lists.refresh());
 const lists = new Lists(timeline);
 const form = new NewItemForm(lists);
 const search = startSearch(byId("catalogue-search"), (item) => timeline.add(item), { browses: true });
-const rules = new Rules();
-const user = new UserLists(rules);
-const cart = new Cart(rules, user);
 const REFRESH = {
-  shop: () => Promise.all([user.refresh(), cart.refresh(), rules.refresh()]),
+  shop: startShop(),
+  placements: startPlacements(),
   results: watchResults(),
   playground: () => Promise.all([lists.refresh(), search()]),
 };
@@ -55,7 +52,6 @@ const loadModel = coalesced(async () => {
   if (!problem) await refresh();
 });
 
-rules.onChange = () => Promise.all([user.showFirstPages(), cart.showFirstPage()]);
 byId("unlock").onclick = loadModel;
 ignoreRepeatedPresses();
 showViews(refresh);

@@ -1,4 +1,6 @@
-// Keeps calls to the service from piling up.
+// Keeps calls to the service from piling up, and says what came of one.
+
+import { note } from "./dom.js";
 
 export const SPREAD_MILLISECONDS = 1000; // every worker has a change by then
 
@@ -28,5 +30,16 @@ export async function unlessBusy(panel, work) {
     await work();
   } finally {
     panel.ariaBusy = false;
+  }
+}
+
+/** Show in `node` the text that `work` resolves to, or why it failed. `work` must be safe to repeat. */
+export async function reporting(node, work) {
+  try {
+    note(node, (await work()) ?? "");
+  } catch (error) {
+    note(node, error.isUncertain ? `${error.message} It is safe to try again.` : error.message, {
+      failed: true,
+    });
   }
 }

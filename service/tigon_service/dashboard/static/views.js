@@ -10,6 +10,15 @@ export function currentView() {
   return links.some((link) => link.hash === location.hash) ? location.hash.slice(1) : implied;
 }
 
+/** Make the address name what the view shows, so that it can be shared. Null removes the name. */
+export function putInAddress(name, value) {
+  const address = new URL(location);
+  address.hash = currentView();
+  if (value === null) address.searchParams.delete(name);
+  else address.searchParams.set(name, value);
+  history.replaceState(null, "", address);
+}
+
 export function showViews(onChange) {
   function show() {
     for (const link of links) {
