@@ -68,7 +68,8 @@ class Bundle:
     @cached_property
     def _migrated(self) -> dict[str, NDArray[Any]]:
         """The arrays that the bundle's format lacks."""
-        values, arrays = self.document("manifest"), {}
+        values = self.document("manifest")
+        arrays: dict[str, NDArray[Any]] = {}
         for found in range(values.pop("format"), FORMAT):
             arrays |= MIGRATIONS[found].arrays(values, self._stored)
             values = MIGRATIONS[found].manifest(values)

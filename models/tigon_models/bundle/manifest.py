@@ -54,7 +54,8 @@ class EventScheme:
 
     @classmethod
     def from_json(cls, **values: Any) -> "EventScheme":
-        return cls(**values | {"kinds": EventKinds(**values.get("kinds", {}))})
+        values["kinds"] = EventKinds(**values.get("kinds", {}))
+        return cls(**values)
 
 
 @dataclass(frozen=True, kw_only=True)
