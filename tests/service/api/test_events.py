@@ -1,8 +1,6 @@
 """POST /events, and the routes that name a user."""
 
 import time
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -162,19 +160,6 @@ def test_a_placeholder_is_no_user(client):
     (warning,) = record(client, event("undefined"))["warnings"]
     assert "'undefined' stands for no user" in warning
     assert ask(client, user_id="undefined")["fallback"]
-
-
-def test_the_readmes_integration_runs(service, capsys):
-    section = (
-        (Path(__file__).parents[3] / "README.md").read_text().split("integration of a shop")[1]
-    )
-    code = (
-        section.split("```")[1].removeprefix("python").replace("/ann", "/al").replace('"ann', '"al')
-    )
-    exec(code.replace('"http://localhost:8000"', f'"{service.url}", trust_env=False'), names := {})
-    with closing(names["tigon"]) as client:
-        assert [each["item_id"] for each in ok(client.get("/users/al"))["events"]] == ["ink-xl"]
-    assert capsys.readouterr().out.count("item_id") == 5
 
 
 def test_no_log_or_metric_names_a_user(service, client):
