@@ -14,6 +14,7 @@ import pytest
 from tests.support.planted import TINY
 from tests.support.processes import Service, wait_until
 from tests.support.shop import ok, writable_copy
+from tigon_offline.data.simulation import simulate_shop
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -38,10 +39,11 @@ def guide_commands():
     return re.split(r"\n(?=\S)", "".join(blocks).strip())
 
 
-def test_the_guide_leads_from_an_export_to_a_holdout(shop, tmp_path, monkeypatch, run_tigon):
+def test_the_guide_leads_from_an_export_to_a_holdout(tmp_path, monkeypatch, run_tigon):
     monkeypatch.chdir(tmp_path)
-    shop.events.write_csv("events.csv")
-    shop.items.write_csv("items.csv")
+    events, items = simulate_shop(users=150, baskets=True)
+    events.write_csv("events.csv")
+    items.write_csv("items.csv")
     tiny = [f"--set={name}={value}" for name, value in (TINY | {"training.steps": 20}).items()]
     lists, printed = [], {}
     with ExitStack() as running:
@@ -64,7 +66,7 @@ def test_the_guide_leads_from_an_export_to_a_holdout(shop, tmp_path, monkeypatch
                     answer = curl(command.replace(ADDRESS, service.url), keys)
                     assert not answer.get("error") and not answer.get("warnings"), answer
                     lists += [answer] * ("fallback" in answer)
-        customer = {"user_id": shop.events["user_id"][0], "shown": False}
+        customer = {"user_id": events["user_id"][0], "shown": False}
         assert not ok(service.client.post("/recommend", json=customer))["fallback"]
     home = [item["item_id"] for item in lists[0]["items"]]
     assert len(home) == 8 and "alder-pro-printer" not in home and not lists[0]["fallback"]

@@ -1,4 +1,4 @@
-"""Who may read, who may name a user, and who may change the catalogue or the model."""
+"""Who may read, who may name a user or see earnings, and who may change things."""
 
 import hashlib
 import hmac
@@ -21,6 +21,7 @@ _PUBLIC = frozenset(
 _READING_POSTS = frozenset({"/recommend", "/recommend/batch", "/similar", "/together"})
 _RECORDING_POSTS = frozenset({"/events", "/shown", "/tokens"})
 _ABOUT_USERS = ("/users/", "/shown")
+_EARNINGS = ("/results", "/experiment")
 
 
 def need(method: str, path: str) -> Need:
@@ -33,6 +34,8 @@ def need(method: str, path: str) -> Need:
         return "user"
     if is_about_user or method not in ("GET", "HEAD", "OPTIONS"):
         return "write"
+    if path.startswith(_EARNINGS):
+        return "user"
     return "nothing" if path in _PUBLIC or path.startswith(("/dashboard/", "/docs/")) else "read"
 
 
@@ -62,6 +65,13 @@ class Access:
         if is_reader:
             raise ApiError(403, "forbidden", f"Authorization: this key can only read; {remedy}")
         raise ApiError(401, "unauthorized", f"Authorization: missing or wrong; {remedy}")
+
+    def allows(self, needed: Need, headers: Mapping[bytes, bytes]) -> bool:
+        try:
+            self.check(needed, headers)
+        except ApiError:
+            return False
+        return True
 
     def _check_origin(self, headers: Mapping[bytes, bytes]) -> None:
         """Without keys, keep other sites' pages out. Browsers name the origin of every change."""

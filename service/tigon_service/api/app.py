@@ -63,7 +63,7 @@ def create_app(worker: Worker, on_started: Callable[[], None] = lambda: None) ->
     add_placement_routes(routes, worker, schemas, preview)
     add_token_routes(routes, worker, schemas, gate)
     add_result_routes(routes, worker)
-    add_operation_routes(routes, worker)
+    add_operation_routes(routes, worker, access)
     add_dashboard_routes(app)
     add_reference_routes(app)
     routes.complete_spec(lambda: worker.ranker.catalogue)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Literal, get_args
 
@@ -18,6 +19,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Fine around a millisecond, where the quantiles that matter lie.
 _MILLISECONDS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 7.5, 10, 15, 25)
 _BUCKETS = (*(round(ms / 1000, 6) for ms in _MILLISECONDS), 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_EARNINGS = "tigon_credited_value"
 _MODEL_INFO = "tigon_model_info"
 # The dashboard marks its own requests, so that trying things there doesn't pass for real traffic.
 DASHBOARD_HEADER, DASHBOARD_PLACEMENT = b"x-tigon-dashboard", "tigon-dashboard"
@@ -81,9 +83,7 @@ class Metrics:
         self.credited_events = cache(
             counter("tigon_credited_events", "Events credited to a list", *by_list, "kind").labels
         )
-        self.credited_value = cache(
-            counter("tigon_credited_value", "Their value", *by_list, "kind").labels
-        )
+        self.credited_value = cache(counter(_EARNINGS, "Their value", *by_list, "kind").labels)
         self.uncredited_events = counter(
             "tigon_uncredited_events", "Events whose recommendation_id is malformed or foreign"
         )
@@ -167,5 +167,14 @@ class Metrics:
             ]
             yield metric
 
-    def render(self) -> bytes:
-        return generate_latest(self)
+    def render(self, with_earnings: bool = True) -> bytes:
+        shown = [each for each in self.collect() if with_earnings or each.name != _EARNINGS]
+        return generate_latest(_Collected(shown))
+
+
+@dataclass
+class _Collected:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics

@@ -42,7 +42,7 @@ def test_every_route_asks_for_its_key_and_no_key_is_logged(shop_model):
         assert "key-for-tests" not in service.log() + service.client.get("/metrics").text
 
 
-def test_with_only_an_admin_key_whatever_names_a_user_needs_it(shop_model):
+def test_with_only_an_admin_key_whatever_names_a_user_or_shows_earnings_needs_it(shop_model):
     by_user, inline = {"user_id": "u"}, {"history": []}
     with Service(shop_model, admin_key=ADMIN) as service:
         assert service.client.post("/recommend", json=inline).status_code == 200
@@ -52,9 +52,12 @@ def test_with_only_an_admin_key_whatever_names_a_user_needs_it(shop_model):
             ("POST", "/events", {"events": []}),
             ("POST", "/users/u/merge", {"from": "v"}),
             ("GET", "/users/u", None),
+            ("GET", "/results", None),
         ):
             assert "ADMIN_KEY" in refused(service.client.request(method, path, json=body), 401)
             assert service.client.request(method, path, json=body, headers=bearer(ADMIN)).is_success
+        assert "tigon_credited_value" not in service.client.get("/metrics").text
+        assert "tigon_credited_value" in service.client.get("/metrics", headers=bearer(ADMIN)).text
 
 
 def test_one_key_alone_still_guards_changes():

@@ -5,7 +5,7 @@ import os
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import Response
+from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from tigon_models.counts.visits import Ties
 from tigon_models.query import Mode
 from tigon_models.ranker import Ranker
+from tigon_service.api.access import Access
 from tigon_service.api.answers import json_response
 from tigon_service.api.spec import Routes
 from tigon_service.errors import StoreState
@@ -51,7 +52,7 @@ class Readiness(TypedDict):
     counted_events: Annotated[int, Field(description="In this worker, beyond the model's own.")]
 
 
-def add_operation_routes(routes: Routes, worker: Worker) -> None:
+def add_operation_routes(routes: Routes, worker: Worker, access: Access) -> None:
     add = partial(routes.add, tags=["Operate"])
 
     @add("GET", "/model", answer=Model)
@@ -84,10 +85,12 @@ def add_operation_routes(routes: Routes, worker: Worker) -> None:
         return json_response(state)
 
     @add("GET", "/metrics", response_class=PlainTextResponse)
-    async def metrics() -> Response:
+    async def metrics(request: Request) -> Response:
         """Give Prometheus the metrics of all this server's workers."""
         await asyncio.to_thread(worker.refresh_gauges)
-        return Response(await asyncio.to_thread(worker.metrics.render), media_type=CONTENT_TYPE)
+        with_earnings = access.allows("user", dict(request.scope["headers"]))
+        text = await asyncio.to_thread(worker.metrics.render, with_earnings)
+        return Response(text, media_type=CONTENT_TYPE)
 
 
 def _describe(ranker: Ranker) -> dict[str, Any]:
