@@ -78,7 +78,7 @@ class Settings(RequestLimits):
     max_shown_bytes: PositiveInt = 256 * 2**20  # of all users' lists
     shown_stream_length: PositiveInt = 100_000
 
-    max_placements: int = Field(50, ge=1, le=200)  # names in each worker; the rest are "other"
+    max_placements: int = Field(200, ge=1, le=200)  # names in each worker; the rest are "other"
     # Comma-separated names, which join the table of event kinds.
     click_types: str = ""
     purchase_types: str = ""

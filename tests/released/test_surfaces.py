@@ -8,12 +8,15 @@ from tests.released.narrowing import narrowings
 from tests.released.release import MAIN_MODEL
 from tests.support.processes import Service
 
-# Changes that CHANGELOG.md announces.
-ANNOUNCED = ("settings.service.click_types: default", "settings.service.purchase_types: default")
-# `k` is still 10, unless a stored placement says otherwise.
-ANNOUNCED += ("commands.recommend.--k: default",)
-ANNOUNCED += tuple(
-    f"python_names.Recommender.{name}.k: default" for name in ("recommend", "similar", "together")
+# Defaults that CHANGELOG.md says have changed.
+ANNOUNCED = tuple(
+    f"{name}: default"
+    for name in (
+        *(f"settings.service.{each}" for each in ("click_types", "purchase_types")),
+        "settings.service.max_placements",
+        *("commands.evaluate.--now", "commands.evaluate.--seen", "commands.recommend.--k"),
+        *(f"python_names.Recommender.{each}.k" for each in ("recommend", "similar", "together")),
+    )
 )
 
 
