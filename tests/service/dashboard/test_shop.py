@@ -27,6 +27,11 @@ def events_of(service, user_id):
     return ok(service.client.get(f"/users/{user_id}"))["events"]
 
 
+def credited(service):
+    days = ok(service.client.get("/results"))["by_day"]
+    return [sum(day[name] for day in days) for name in ("clicks", "carts", "orders", "value")]
+
+
 def settle(page):
     """Wait until no list is being asked for."""
     expect(page.locator(".slot[aria-busy=false]")).to_have_count(3)
@@ -39,7 +44,7 @@ def enter(page, user_id):
 @wide_and_on_a_phone
 def test_views_carts_orders_and_dislikes_are_what_they_say(page, service):
     user = f"buyer%2F{page.viewport_size['width']}"
-    before = ok(service.client.get("/results"))["placements"]
+    before = credited(service)
     visit(page, service, view="shop", user=user.replace("%2F", "/"))
     listed, note = page.locator("#for-you"), page.locator("#user-note")
     viewed = names(listed).first.text_content()
@@ -73,7 +78,7 @@ def test_views_carts_orders_and_dislikes_are_what_they_say(page, service):
     for line in lines:
         price = ok(service.client.get(path_of(line["item_id"])))["attributes"]["price"]
         assert line["value"] == pytest.approx(price)
-    assert ok(service.client.get("/results"))["placements"] == before
+    assert credited(service) == before
 
     press(page, "Erase this user…")
     confirm(page, "Erase")
