@@ -31,6 +31,8 @@ def test_it_shows_real_traffic_and_none_of_the_pages_own(page, service):
     add_item(page, item_id="x" * 300)  # an error
     expect(page.locator("#item-note")).to_contain_text("Not added")
     page.locator("#found .pick").first.click()
+    go_to(page, "Placements")
+    expect(page.locator("#preview .ranked li")).to_have_count(10)  # another fallback
     go_to(page, "Live")
     press(page, "Send test traffic")
     for name in ("p50", "p95", "p99"):

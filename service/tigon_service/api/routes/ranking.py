@@ -28,6 +28,7 @@ from tigon_service.api.schemas import Schemas
 from tigon_service.api.sizes import check_answer_size
 from tigon_service.api.spec import Routes
 from tigon_service.events.joining import join_history
+from tigon_service.monitoring.metrics import DASHBOARD_PLACEMENT
 from tigon_service.placements.rulebook import Rulebook
 from tigon_service.results.enrolment import Assignment, assign
 from tigon_service.serving.pages import Pages
@@ -87,6 +88,8 @@ def add_ranking_routes(
         warnings = [history_warnings(question.query, scheme) for question in questions]
         for question in questions:
             question.query.parses_attributes = False
+            if draft:  # it has its rules by now, and must not pass for traffic
+                question.query.placement = DASHBOARD_PLACEMENT
         users = {place: id_ for place, body in enumerate(bodies) if (id_ := body.get("user_id"))}
         assigned: dict[int, Assignment] = {}
         if users:
