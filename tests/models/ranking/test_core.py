@@ -1,6 +1,7 @@
 """The compiled stages against their plain references, on random requests to a busy shop."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -33,7 +34,7 @@ CHANCES = np.array([6, 3, 4, 2, 1, 1, 1, 1, 1]) / 20
 COMPILED = [
     kind
     for kind in registry.HYBRID_FEATURES + registry.OTHER_FEATURES
-    if kind.__module__.rpartition(".")[2] not in ("baskets", "generator")  # those are in NumPy
+    if "__call__" not in vars(kind)  # a feature in Python has that
 ]
 
 
@@ -211,6 +212,25 @@ def test_a_requests_visits_are_those_of_a_training_log(joins_ties):
             f(*columns, joins_ties) for f in (group_lines, plain_history.group_lines)
         )
         np.testing.assert_array_equal(found, expected)
+
+
+def test_lists_stay_whole_while_writers_outgrow_every_array(story_model):
+    ranker = open_with(story_model())
+    end = ranker.model.counts.log_end
+    queries = [Query(item_ids=["alder-printer"], timestamps=[end], now=end + DAY)] * 8
+
+    def write():
+        for step in range(15):
+            item_ids = [f"n{step}-{n}" for n in range(40)]
+            store(ranker, *(registered(each, described("alder", each)) for each in item_ids))
+            count_events(ranker, item_ids, [end + step] * 40, after="alder-printer")
+
+    with ThreadPoolExecutor(1) as pool:
+        writing, answers = pool.submit(write), []
+        while not (writing.done() and answers):
+            answers += ranker.recommend_many(queries)
+    writing.result()
+    assert {len({item.item_id for item in answer.items}) for answer in answers} == {10}
 
 
 def test_a_feature_in_python_must_give_a_column_for_each_name(ranker, tables):
