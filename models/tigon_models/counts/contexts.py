@@ -42,12 +42,11 @@ class Contexts:
         priors: Mapping[str, float] = {},
         most: int = MAX_CONTEXT_VALUES,
     ) -> Arrays:
-        header = orjson.dumps({"segments": segments, "priors": priors, "most": most})
         rows = sum(map(len, segments.values()))
-        return {"header": np.frombuffer(header, np.uint8), **_blank(rows)}
+        return {"header": _header(segments, priors, most), **_blank(rows)}
 
     def arrays(self) -> Arrays:
-        header = self.empty(self._segments, self.priors, self._most)["header"]
+        header = _header(self._segments, self.priors, self._most)
         return {"header": header, **{n: each.values.copy() for n, each in self._columns.items()}}
 
     @classmethod
@@ -153,6 +152,11 @@ class Contexts:
         people[slot] = person
         weights[slot] += weight
         total += weight
+
+
+def _header(segments: object, priors: object, most: int) -> Any:
+    header = orjson.dumps({"segments": segments, "priors": priors, "most": most})
+    return np.frombuffer(header, np.uint8)
 
 
 def _blank(rows: int) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tigon_models.arrays import Floats, Ints
 from tigon_models.bundle.files import Bundle
 from tigon_models.bundle.manifest import ShownWeights
 from tigon_models.ranker import Ranker
-from tigon_models.ranking.shown.given import FEATURES, ORDER_FEATURES, PRIOR_WEIGHTS
+from tigon_models.ranking.shown.given import FEATURES, MAIN_FEATURES, ORDER_FEATURES, PRIOR_WEIGHTS
 from tigon_models.ranking.shown.ignored import MOST_LOOKS
 from tigon_offline.data.shown import ShownLog
 from tigon_offline.evaluation.shown.replay import walk_lists
@@ -18,6 +18,7 @@ from tigon_offline.reranking.examples import Example
 from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 
 MIN_LISTS = 100
+MANY_LISTS = 2000  # with fewer, the network reads only the main features, and overfits less
 PRIOR_LISTS = 20  # as many as the default weights are worth
 # The discount has a floor, since a user who clicks nothing is in no example, yet needs fresh lists.
 DISCOUNTS, CLICK_RATES = (2.25, 4.0), (0.0, 2.5)
@@ -44,13 +45,15 @@ def fit_lists(
     arrays = parent.arrays("list_reranker") if parent else {}
     if len(examples) < MIN_LISTS:
         return weights, arrays
-    weights = _fit_weights(examples, weights)
+    weights, has_many = _fit_weights(examples, weights), len(examples) >= MANY_LISTS
     examples = [*examples, *map(_unranked, examples)]
     if weights.features:
         inputs = [FEATURES.index(name) for name in weights.features]
         examples = [replace(each, features=each.features[inputs]) for each in examples]
         return weights, refit_reranker(examples, arrays, seed, out_of_time)
-    prior = [PRIOR_WEIGHTS.get(name, 0.0) for name in FEATURES]
+    count = len(FEATURES) if has_many else MAIN_FEATURES
+    examples = [replace(each, features=each.features[:count]) for each in examples]
+    prior = [PRIOR_WEIGHTS.get(name, 0.0) for name in FEATURES[:count]]
     used, arrays = fit_reranker(examples, prior, seed, out_of_time)
     return replace(weights, features=[FEATURES[each] for each in used]), arrays
 

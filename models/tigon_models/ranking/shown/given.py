@@ -50,6 +50,7 @@ FEATURES = (
     *("has_start", "score", "popularity", "click_lift", *_RATES),
     *(name for kind in (*_OF_ITEMS, *_OF_HISTORY) for name in kind.names),
 )
+MAIN_FEATURES = FEATURES.index(_RATES[0])  # so many of the first
 _FIRST_OF_ROWS = FEATURES.index("has_start")
 # Where a fit starts, and what a model without shown lists does with a ranked list.
 PRIOR_WEIGHTS = {
