@@ -96,19 +96,19 @@ class Stages:
     def _rerank(self, table: Candidates) -> list[RankedItem]:
         """The table holds every candidate that the catalogue has."""
         constraints, given = table.request.constraints, self.list_reranker.read(table)
-        scores, selection, size = (
-            self.list_reranker.scores(given),
-            constraints.selection,
-            len(table),
-        )
+        scores, selection = self.list_reranker.scores(given), constraints.selection
+        catalogue, size = self._model.catalogue, len(table)
         table.scores = scores[:size]
         if constraints.rules.boosts:
             table.scores = table.scores + constraints.rules.lifts(table.rows)
         if unknown := dict(zip(given.item_ids[size:], scores[size:].tolist(), strict=True)):
             constraints.selection = replace(selection, offset=0, k=selection.offset + selection.k)
-        listing = Listing(table.request, self._model.catalogue, self._explainer)
+        listing = Listing(table.request, catalogue, self._explainer)
         listing.extend(table, size)
-        return with_unknown(listing.page(), unknown, selection) if unknown else listing.page()
+        if not unknown:
+            return listing.page()
+        pinned = {catalogue.item_ids[row]: at for at, row in constraints.rules.pins.items()}
+        return with_unknown(listing.page(), unknown, pinned, selection)
 
 
 def liger(model: Model) -> Stages:

@@ -71,7 +71,9 @@ class ShownExporter:
         if not tail or not len(clicked := shown.clicked(tail.gate, self._end)):
             note = "None of the newest shown lists has a click, so it is not checked on them."
             return replace(gate, summary=f"{gate.summary} {note}")
-        chosen = sample(clicked, max(round(self._config.ranking.gate_visits * self._share), 1))
+        chosen = sample(
+            clicked, max(round(self._config.ranking.gate_visits * self._share), MIN_LISTS)
+        )
         served = reranked(open_ranker(), shown, chosen, since=tail.gate)
         own = [[item.item_id for item in answer.items] for _, answer in served]
         scores = score_lists(shown, chosen, {MODEL: own} | baseline_orders(shown, chosen))

@@ -7,13 +7,14 @@ from tigon_models.query import RankedItem, Reason, Selection
 
 
 def with_unknown(
-    listed: list[RankedItem], scores: Mapping[str, float], selection: Selection
+    listed: list[RankedItem],
+    scores: Mapping[str, float],
+    pinned: Mapping[str, int],
+    selection: Selection,
 ) -> list[RankedItem]:
-    """Return a page. `listed` starts at the list's first position, and its pins stay in place."""
-    pins = {position: item for position, item in enumerate(listed) if item.source == "pinned"}
-    wanted = {pin.item_id: pin.position - 1 for pin in selection.pin}
-    pins = {max(wanted[item.item_id], position): item for position, item in pins.items()}
-    known = deque(item for item in listed if item.source != "pinned")
+    """Return a page. `listed` starts at the list's first position, from which `pinned` counts."""
+    pins = {pinned[item.item_id]: item for item in listed if item.item_id in pinned}
+    known = deque(item for item in listed if item.item_id not in pinned)
     unknown = deque(sorted(scores, key=lambda item_id: -scores[item_id]))
     merged: list[RankedItem] = []
     while (known or unknown or pins) and len(merged) < selection.offset + selection.k:
