@@ -45,7 +45,8 @@ def _manifest_of_1(manifest: Document) -> Document:
     manifest["hybrid"] = {
         "sources": ["beam", "given", "history", "dense", "co_occurrence", "trending", "cold"],
         "features": list(_FORMAT_1_SIGNALS),
-        "cold_offset": fusion["cold_offset"],
+        # A cold item's text now weighs 2, and a close match gains about half of the difference.
+        "cold_offset": fusion["cold_offset"] - max(2 - fusion["weights"][1], 0) / 2,
         "popular_half_life": "45d",
     }
     return manifest
