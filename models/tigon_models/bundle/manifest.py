@@ -73,7 +73,7 @@ class Hybrid:
 class ShownWeights:
     """What was fitted on shown lists. The defaults serve a model that has had none."""
 
-    discount: float = 2.5  # for each look that the user gave an item without a click
+    discount: float = 0.5  # for each look that the user gave an item without a click
     click_rate: float = 1.0
     features: Sequence[str] = ()  # of the re-ranker of given candidates, which is in the arrays
 

@@ -20,8 +20,7 @@ from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 MIN_LISTS = 100
 MANY_LISTS = 2000  # with fewer, the network reads only the main features, and overfits less
 PRIOR_LISTS = 20  # as many as the default weights are worth
-# The discount has a floor, since a user who clicks nothing is in no example, yet needs fresh lists.
-DISCOUNTS, CLICK_RATES = (2.25, 4.0), (0.0, 2.5)
+DISCOUNTS, CLICK_RATES = (0.1, 3.0), (0.0, 1.5)
 _ORDER = [FEATURES.index(name) for name in ORDER_FEATURES]
 
 
@@ -65,7 +64,7 @@ def _unranked(example: Example) -> Example:
 
 
 def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeights:
-    """Fit the two terms by a softmax over each list, beside the position, in units of the score."""
+    """Fit the two terms by a softmax over each list, beside the score and the position."""
     names = "discount", "click_lift", "score", "popularity", "given_rank", "own_recency"
     rows = [FEATURES.index(name) for name in names]
     values = np.concatenate([each.features[rows] for each in examples], axis=1, dtype=np.float64)
@@ -81,10 +80,9 @@ def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeigh
         value = np.log(totals).sum() - weights @ clicked + PRIOR_LISTS * gap @ gap / 2
         return value, values @ (odds / totals.repeat(sizes)) - clicked + PRIOR_LISTS * gap
 
-    bounds = [(-5, 5), (-5, 5), (0.2, 5), *[(-5, 5)] * 3]
-    discount, click_rate, score, *_ = minimize(loss, prior, jac=True, bounds=bounds).x
+    discount, click_rate, *_ = minimize(loss, prior, jac=True, bounds=[(-5, 5)] * len(prior)).x
     return replace(
         start,
-        discount=float(np.clip(-discount / score, *DISCOUNTS)),
-        click_rate=float(np.clip(click_rate / score, *CLICK_RATES)),
+        discount=float(np.clip(-discount, *DISCOUNTS)),
+        click_rate=float(np.clip(click_rate, *CLICK_RATES)),
     )

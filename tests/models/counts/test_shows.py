@@ -131,6 +131,12 @@ def test_reloads_are_one_showing_and_an_open_or_later_one_is_none():
     )
 
 
+def test_only_separate_lists_since_the_last_event_make_a_user_idle():
+    lists = [ShownList(NOW - age, ["a"]) for age in (3 * DAY, 2 * DAY, DAY, DAY - MINUTE, MINUTE)]
+    assert Ignored(lists, {}, NOW).idle_lists == 3
+    assert Ignored(lists, {"other": NOW - 2 * DAY}, NOW).idle_lists == 1
+
+
 def test_an_event_clears_the_showings_before_it():
     cleared = looks([DAY, 2 * DAY], {"a": NOW - DAY, "b": NOW - DAY - 1})
     assert cleared.tolist() == [0, looks([DAY])[1], 0]

@@ -10,6 +10,10 @@ from tigon_models.ranking.model import Model
 from tigon_models.ranking.request import Request
 from tigon_models.ranking.shown.ignored import Ignored
 
+# One missed look says little of an item. But a user who lets list after list pass without doing
+# anything needs other items, and after IDLE_LISTS of them each look costs this much.
+IDLE_DISCOUNT, IDLE_LISTS = 3.0, 3
+
 
 class Feedback:
     """Items that the user has ignored give way, and so do those that everyone ignores.
@@ -29,7 +33,8 @@ class Feedback:
         counts, scores = model.counts, table.scores
         if ignored := ignored_by(request, model):
             discounts = ignored.discounts(table.rows, model.catalogue.item_ids)
-            scores = scores - weights.discount * discounts
+            idleness = min(max(ignored.idle_lists - 1, 0) / (IDLE_LISTS - 1), 1)
+            scores = scores - max(weights.discount, idleness * IDLE_DISCOUNT) * discounts
         if counts.shows.latest and request.history.moment >= counts.shows.log_end:
             scores = scores + weights.click_rate * counts.click_lifts(table.items)
         if self._context_weight and request.constraints.selection.context:

@@ -8,6 +8,7 @@ MOST_LOOKS: int
 class Ignored:
     """The showings of each item since the user's last event on it. A reload is no new showing."""
 
+    idle_lists: int  # showings of any list since the user's last event
     def __init__(
         self, shown_lists: Sequence[ShownList], last_events: dict[str, int], now: int
     ) -> None: ...

@@ -22,10 +22,11 @@ cdef class Ignored:
     cdef float[:, ::1] _sums  # looks, showings
     cdef int64_t[::1] _starts  # of each item's newest showing
     cdef int64_t _now
+    cdef readonly int idle_lists
 
     def __init__(self, shown_lists, dict last_events, int64_t now):
         cdef Py_ssize_t size = 0, slot, position
-        cdef int64_t time
+        cdef int64_t time, idle_from = max(last_events.values(), default=-1)
         cdef float kept
         for shown in shown_lists:
             size += len(shown[1])
@@ -36,6 +37,8 @@ cdef class Ignored:
                 break
             # A showing weighs nothing while it may still be reloaded.
             kept = exp2f((time - now) / HALF_LIFE) if now - time > RELOAD else 0
+            if kept and time > idle_from:
+                self.idle_lists, idle_from = self.idle_lists + 1, time + RELOAD
             for item_id in item_ids:
                 position += 1
                 if (acted := last_events.get(item_id)) is not None and acted >= time:
