@@ -1,5 +1,7 @@
 """`tigon train`."""
 
+import atexit
+import gc
 import shlex
 from functools import partial
 from pathlib import Path
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from tigon_offline.pipeline import TrainingResult
 
 NOT_ACTIVATED = 3  # the exit status when the current version was to be replaced, and was kept
+_OBJECTS_PER_COLLECTION = 50_000
 _RECIPES = "tigon (the default), tiger, liger, resid, chronosid or liger-chrono."
 _SIZES = "Of a paper's recipe: paper (the default), or small, which converges on a CPU."
 
@@ -121,6 +124,9 @@ def train(
 
 def _train_once(arguments: dict[str, Any]) -> int:
     """Return the exit status."""
+    # By default the collector walks PyTorch's objects again and again, and frees none of them.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     from tigon import training
     from tigon_offline.updating.parent import TooFewNewEvents
 

@@ -35,11 +35,10 @@ SAMPLE_QUERIES = 256
 def write_contents(
     writer: BundleWriter, prepared: Prepared, trained: Trained, threads: int
 ) -> Manifest:
-    """Write the network and the catalogue, with a re-ranker that is still to be fitted."""
+    """Write the network beside the catalogue, with a re-ranker that is still to be fitted."""
     generator, warm = trained.generator, prepared.warm_count
     manifest = _manifest(prepared, trained)
     writer.manifest(manifest)
-    _write_catalogue(writer, prepared)
     unit_vectors = unit_rows(trained.vectors)
     writer.array("directions", unit_vectors)
     writer.array("lengths", np.linalg.norm(trained.vectors, axis=1))
@@ -111,7 +110,7 @@ def _manifest(prepared: Prepared, trained: Trained) -> Manifest:
     )
 
 
-def _write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
+def write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     catalogue = prepared.catalogue
     writer.document("item_ids", item_ids := catalogue.item_ids.to_list())
     writer.document("reading", catalogue.reading.to_json())

@@ -1,5 +1,6 @@
 """Turns a trained network into a version: exported, given its re-ranker, and put to the gate."""
 
+import shutil
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from tigon_offline.data.held_out import describe_split
 from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.gate import GateResult, Replaced, run_gate
 from tigon_offline.evaluation.replay.visits import Visits
-from tigon_offline.export.contents import write_contents, write_encoder
+from tigon_offline.export.contents import write_catalogue, write_contents, write_encoder
 from tigon_offline.export.counts import LogCounts, write_baskets
 from tigon_offline.export.shown import ShownExporter
 from tigon_offline.reranking.hybrid import fit_hybrid
@@ -53,9 +54,11 @@ class Exporter:
 
     def write(self, writer: BundleWriter, trained: Trained, advance: Advance) -> GateResult:
         prepared, earlier = self._prepared, trained.before_catch_up
-        write_encoder(writer, prepared)
+        write_catalogue(writer, prepared)
         checked = BundleWriter(writer.path / EARLIER_FOLDER) if earlier else writer
-        checked.path.mkdir(exist_ok=True)
+        if earlier:
+            shutil.copytree(writer.path, checked.path)
+        write_encoder(writer, prepared)
         manifest = write_contents(checked, prepared, earlier or trained, self._threads)
         manifest = self._write_counts(checked, manifest, self._split.training)
         advance(0.2, "fitting the re-ranker")

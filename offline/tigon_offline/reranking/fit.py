@@ -11,6 +11,7 @@ from tigon_models.arrays import Floats
 from tigon_models.networks.base import MASKED
 from tigon_models.ranking.scorers import weighted_sum
 from tigon_offline.reranking.examples import Example
+from tigon_offline.runtime.adamw import AdamW
 
 WIDTHS = (64, 32)
 BATCH, EPOCHS, MIN_STEPS = 64, 6, 200
@@ -134,7 +135,7 @@ def _train(
         )
         offsets[start : start + example.features.shape[1]] = torch.as_tensor(example.offsets)
 
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = AdamW([{"params": network.parameters()}], WEIGHT_DECAY)
     rng = np.random.default_rng(seed)
     draws = np.concatenate(
         [rng.permutation(len(sizes)) for _ in range(steps * BATCH // len(sizes) + 1)]
@@ -151,6 +152,4 @@ def _train(
         ranks = (-scores.detach()).argsort(dim=1).argsort(dim=1)
         discounts = 0.3 + 1 / torch.log2(2 + ranks / 3)
         (-((scores.log_softmax(dim=1) * discounts)[cells] @ gains[rows]) / BATCH).backward()
-        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 20, 1 - step / steps)
-        optimiser.step()
-        optimiser.zero_grad()
+        optimiser.step(rate * min((step + 1) / 20, 1 - step / steps))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # loads `optimize` on first use
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.bundle.files import Bundle
@@ -80,7 +80,8 @@ def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeigh
         value = np.log(totals).sum() - weights @ clicked + PRIOR_LISTS * gap @ gap / 2
         return value, values @ (odds / totals.repeat(sizes)) - clicked + PRIOR_LISTS * gap
 
-    discount, click_rate, *_ = minimize(loss, prior, jac=True, bounds=[(-5, 5)] * len(prior)).x
+    bounds = [(-5, 5)] * len(prior)
+    discount, click_rate, *_ = scipy.optimize.minimize(loss, prior, jac=True, bounds=bounds).x
     return replace(
         start,
         discount=float(np.clip(-discount, *DISCOUNTS)),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # loads `optimize` on first use, which spares an update half a second
 
 from tigon_models.arrays import Floats, Ints, unit_rows
 from tigon_models.semantic_ids.quantizers import TreeQuantizer
@@ -72,5 +72,5 @@ def orthogonal_anchors(count: int, width: int, rng: np.random.Generator) -> Floa
 
 def match_to_anchors(residuals: Floats, anchors: Floats) -> Ints:
     """Give each residual its own anchor, with the highest total cosine (equation 20)."""
-    _, codes = linear_sum_assignment(unit_rows(residuals) @ anchors.T, maximize=True)
+    _, codes = scipy.optimize.linear_sum_assignment(unit_rows(residuals) @ anchors.T, maximize=True)
     return np.asarray(codes, dtype=np.int64)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from tigon_models.errors import InputError
+from tigon_offline.runtime.adamw import AdamW
 
 CURVE_POINTS = 100
 
@@ -51,15 +52,14 @@ def optimise(
 
     The learning rate is constant, so a run that finishes its steps doesn't depend on the clock.
     """
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=weight_decay, fused=True)
+    optimizer = AdamW([{"params": model.parameters()}], weight_decay)
     history = []
     started = time.monotonic()
     for step in range(1, steps + 1):
         losses = next_losses()
-        optimizer.zero_grad()
         losses["loss"].backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
+        optimizer.step(1e-3)
         history.append([loss.item() for loss in losses.values()])
         if not np.isfinite(history[-1]).all():
             raise InputError(f"The tokenizer diverged at step {step}: lower its loss weights.")

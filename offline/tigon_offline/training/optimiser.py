@@ -1,7 +1,6 @@
 """One optimisation step: AdamW on the network, and a sparse Adam on the items' residuals."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from tigon_models.errors import InputError
 from tigon_models.networks.base import Network
 from tigon_models.networks.generator import Generator
 from tigon_offline.config.schema import TrainingConfig
+from tigon_offline.runtime.adamw import AdamW
 from tigon_offline.runtime.distributed import ProcessGroup
 from tigon_offline.runtime.precision import autocast
 from tigon_offline.training.batches import Batch
@@ -59,12 +59,7 @@ class Optimiser:
             # Buffers never change. PyTorch 2.13 renamed the argument, but not this attribute.
             parallel.broadcast_buffers = False
             self._objective = parallel
-        self._adamw = torch.optim.AdamW(
-            parameter_groups(generator.network, config),
-            betas=BETAS,
-            weight_decay=config.weight_decay,
-            fused=True,
-        )
+        self._adamw = AdamW(parameter_groups(generator.network, config), config.weight_decay, BETAS)
 
     def step(self, batch: Batch, classes: SampledClasses, rate: float) -> dict[str, float]:
         """Learn from one batch, and return each head's loss."""
@@ -73,10 +68,7 @@ class Optimiser:
         if (residuals := self._items.residuals_of(rows)) is not None:
             residuals.requires_grad_()
         losses = self._backward(batch, classes, residuals)
-        for group in self._adamw.param_groups:
-            group["lr"] = rate * group["share"]
-        self._adamw.step()
-        self._adamw.zero_grad()
+        self._adamw.step(rate)
         if residuals is not None and residuals.grad is not None:
             # A cold item gets no residual, as a registered one has none.
             gradients = residuals.grad * torch.from_numpy(classes.bias > -1).to(device)[:, None]
@@ -99,15 +91,7 @@ class Optimiser:
 
     def state_dict(self) -> dict[str, Tensor]:
         """AdamW's moments. The residuals hold their own."""
-        return {
-            f"{number}.{name}": tensor
-            for number, moments in self._adamw.state_dict()["state"].items()
-            for name, tensor in moments.items()
-        }
+        return self._adamw.state_dict()
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
-        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in tensors.items():
-            number, name = key.split(".")
-            moments[int(number)][name] = tensor
-        self._adamw.load_state_dict(self._adamw.state_dict() | {"state": moments})
+        self._adamw.load_state_dict(tensors)
