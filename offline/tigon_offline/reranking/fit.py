@@ -18,6 +18,7 @@ BATCH, EPOCHS, MIN_STEPS = 64, 6, 200
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.5
 MIN_EXAMPLES = 30
 REFIT_EPOCHS, REFIT_RATE = 3, 1e-3
+MAX_WIDENING = 4  # of a feature's range, by one refit
 
 
 class _Network(nn.Module):
@@ -79,8 +80,11 @@ def refit_reranker(
     if len(examples) < MIN_EXAMPLES:
         return dict(arrays)
     values = np.concatenate([example.features.T for example in examples])
-    lowest, highest, mean, scale = _ranges(values)
-    scale[lowest == highest] = 1
+    lowest, highest = _widened(arrays["lowest"][:, 0], arrays["highest"][:, 0], values)
+    least, most, mean, scale = _ranges(values.clip(lowest, highest, out=values))
+    scale[least == most] = 1
+    # A few examples may barely vary a feature. On their scale, a step would be huge.
+    scale = np.maximum(scale, np.where(np.isfinite(lowest), (highest - lowest) / 8, 1))
     parts = {
         "first.weight": arrays["first"] * scale,
         "first.bias": arrays["first_bias"][:, 0] + arrays["first"] @ mean,
@@ -96,8 +100,8 @@ def refit_reranker(
     parts = {name: each.numpy() for name, each in network.state_dict().items()}
     first = parts["first.weight"] / scale
     return {
-        "lowest": np.minimum(arrays["lowest"], lowest[:, None]),
-        "highest": np.maximum(arrays["highest"], highest[:, None]),
+        "lowest": lowest[:, None],
+        "highest": highest[:, None],
         "first": first,
         "first_bias": (parts["first.bias"] - first @ mean)[:, None],
         "second": parts["second.weight"],
@@ -105,6 +109,13 @@ def refit_reranker(
         "output": parts["output"],
         "linear": arrays["linear"] + parts["linear"] / scale,
     }
+
+
+def _widened(lowest: Floats, highest: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Take in the values, unless a range was so narrow that its weights can't suit them."""
+    low, high = np.minimum(lowest, values.min(axis=0)), np.maximum(highest, values.max(axis=0))
+    suits = high - low <= MAX_WIDENING * (highest - lowest)
+    return np.where(suits, low, lowest), np.where(suits, high, highest)
 
 
 def _ranges(values: Floats) -> tuple[Floats, Floats, Floats, Floats]:

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from tigon_models.ranking.features.items import SessionTrends
 from tigon_models.ranking.reranker import Mlp
 from tigon_models.timestamps import DAY
 from tigon_offline.reranking.examples import Example
-from tigon_offline.reranking.fit import fit_reranker
+from tigon_offline.reranking.fit import fit_reranker, refit_reranker
 from tigon_offline.reranking.prior import unfitted_hybrid
 
 
@@ -27,6 +30,24 @@ def test_it_learns_an_interaction_drops_a_constant_and_serves_unscaled_features(
     assert np.mean(hits) > 0.9
     beyond = np.float32([[1e4, 1e9], [1, 1]])
     assert len(set(Mlp(arrays)(beyond).tolist())) == 1
+
+
+def with_noise(examples, size):
+    """The third feature becomes noise, as a decayed count is: it may be all but zero."""
+    rng = np.random.default_rng(1)
+    return [
+        replace(e, features=np.float32([*e.features[:2], size * rng.random(e.features.shape[1])]))
+        for e in examples
+    ]
+
+
+@pytest.mark.parametrize(("fitted", "refitted"), [(1, 1e-12), (1e-12, 1), (0, 1e-12)])
+def test_a_refit_survives_a_feature_that_barely_varied(fitted, refitted):
+    examples = examples_of(900)
+    _, arrays = fit_reranker(with_noise(examples[:500], fitted), [0, 0, 1e-3], 0, lambda: False)
+    arrays = refit_reranker(with_noise(examples[500:700], refitted), arrays, 0, lambda: False)
+    hits = [Mlp(arrays)(e.features).argmax() == e.targets[0] for e in with_noise(examples[700:], 1)]
+    assert np.mean(hits) > 0.85
 
 
 def test_too_few_examples_leave_the_prior():
