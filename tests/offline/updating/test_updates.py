@@ -46,7 +46,7 @@ def later(stories):
     """Every other new customer buys a lamp and then a bulb, which no one could before."""
     end, rows = stories.events["timestamp"].max(), []
     for user in range(120):
-        story = LAMPS if user % 2 else ("alder-camera", "alder-card")
+        story = LAMPS if user % 2 else ("alder-printer", "alder-cable")
         rows += [(f"new-{user}", story[n], end + (user + 1) * HOUR + n * SOON) for n in (0, 1)]
     items = pl.DataFrame([{"item_id": each, **described(*each.split("-"))} for each in LAMPS])
     return SimpleNamespace(
