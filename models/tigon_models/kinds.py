@@ -31,6 +31,10 @@ class Kind(IntEnum):
 
 
 KIND_LABELS = {kind.label: kind for kind in Kind if kind is not Kind.UNKNOWN}
+# numpy is slow to convert a member of an enum.
+_INTENT, _PURCHASE, _RETURN, _DISLIKE, _REMOVAL = map(
+    np.int8, (Kind.INTENT, Kind.PURCHASE, Kind.RETURN, Kind.DISLIKE, Kind.REMOVAL)
+)
 
 # With the names of GA4's and Segment's specifications for shops.
 _NAMES = {
@@ -127,7 +131,7 @@ class EventKinds:
         rating: float | None = None,
     ) -> Kind:
         kind = self.of_type(event_type, is_order=is_order)
-        if quantity is None and rating is None:
+        if not amounts_matter(quantity, rating):
             return kind
         amounts = np.array([quantity, rating], dtype=np.float64)
         return Kind(self.with_amounts(np.array(kind, np.int8), *amounts).item())
@@ -138,13 +142,18 @@ class EventKinds:
         """Return what events of these types are, given their amounts. NaN is not given."""
         if ratings is not None and self.dislike_below is not None:
             is_low = np.less(ratings, self.dislike_below)
-            kinds = np.where(is_low & is_interest(kinds), np.int8(Kind.DISLIKE), kinds)
+            kinds = np.where(is_low & is_interest(kinds), _DISLIKE, kinds)
         if quantities is not None:
             # Some shops log a removal from the cart as an addition of minus one.
-            undone = np.where(kinds == Kind.INTENT, np.int8(Kind.REMOVAL), np.int8(Kind.RETURN))
+            undone = np.where(kinds == _INTENT, _REMOVAL, _RETURN)
             kinds = np.where(np.less(quantities, 0) & is_interest(kinds), undone, kinds)
         return kinds
 
 
+def amounts_matter(quantity: float | None, rating: float | None) -> bool:
+    """Whether these may give an event another kind than its type's."""
+    return rating is not None or (quantity is not None and quantity < 0)
+
+
 def is_interest(kinds: Kinds) -> NDArray[np.bool_]:
-    return kinds <= np.int8(Kind.PURCHASE)
+    return kinds <= _PURCHASE

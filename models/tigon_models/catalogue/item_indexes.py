@@ -4,13 +4,13 @@ A row moves when an item's text changes, and is reused when the item is deleted.
 outlive both, and begin before an item is registered, so they go by these indexes.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from tigon_models.arrays import Ints
 from tigon_models.catalogue.growing import GrowingArray
+from tigon_models.kernels.containers import look_up
 
 NO_ROW = -1
 
@@ -18,7 +18,7 @@ NO_ROW = -1
 class ItemIndexes:
     """A bundle's item has its row's index. Any other gets the next free one."""
 
-    def __init__(self, bundle_rows: Mapping[str, int]) -> None:
+    def __init__(self, bundle_rows: dict[str, int]) -> None:
         self._bundled = bundle_rows
         self.added: dict[str, int] = {}  # in the order of their indexes
         self._by_row = GrowingArray(np.arange(len(bundle_rows)))
@@ -38,10 +38,7 @@ class ItemIndexes:
 
     def find(self, item_ids: Iterable[str | None]) -> Ints:
         """Like `of_ids`, but an ID without an index gets -1."""
-        bundled: Any = self._bundled.get
-        added: Any = self.added.get
-        indexes = [added(i, -1) if (found := bundled(i)) is None else found for i in item_ids]
-        return np.array(indexes, dtype=np.int64)
+        return look_up(item_ids, self._bundled, self.added)
 
     def adopt(self, added: Iterable[str]) -> Ints:
         """Return this process's index for each of another's, given the other's `added`."""

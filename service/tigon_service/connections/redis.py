@@ -6,7 +6,7 @@ on the connection that wrote. So calls are routed here, over its plain connectio
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -154,7 +154,7 @@ class RedisConnection:
             pool.release(connection)
 
         connections.push(release)
-        connection.send_packed_command(connection.pack_commands(commands))
+        connection.send_packed_command([_packed(commands, connection.encoder.encode)])
         return connection, replicas
 
     def _receive(
@@ -264,6 +264,15 @@ class RedisConnection:
         if not self.is_cluster and type(error).__name__.startswith(("Moved", "Cluster")):
             remedy = "it is a node of a Cluster, so start the URL with redis+cluster://"
         return StoreError(f"the store at {self.name} can't be used ({cause}); {remedy}")
+
+
+def _packed(commands: Sequence[tuple[Any, ...]], encode: Callable[[Any], bytes]) -> bytes:
+    """redis-py copies its buffer for each of a call's many keys, and sends it in several parts."""
+    parts = []
+    for command in commands:
+        parts.append(b"*%d\r\n" % len(command))
+        parts += [b"$%d\r\n%b\r\n" % (len(each), each) for each in map(encode, command)]
+    return b"".join(parts)
 
 
 def _answer(connection: Any) -> Any:

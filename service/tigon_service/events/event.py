@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tigon_models.kinds import EventKinds, Kinds
+from tigon_models.kinds import EventKinds, amounts_matter
 from tigon_service.events.showing import StoredLists
 
 
@@ -44,18 +44,16 @@ class Event(NamedTuple):
         return self.order_id is not None or self.value is not None
 
 
-def kinds_of(
-    table: EventKinds,
-    types: Sequence[str | None],
-    are_orders: Sequence[int],
-    quantities: Sequence[float | None],
-    ratings: Sequence[float | None],
-) -> Kinds:
-    """Return `table.of` for each event of these columns."""
-    names = list(zip(types, are_orders, strict=True))
-    by_name = {name: int(table.of_type(name[0], is_order=bool(name[1]))) for name in set(names)}
-    of_types = np.array([by_name[name] for name in names], dtype=np.int8)
-    return table.with_amounts(of_types, *np.array([quantities, ratings], dtype=np.float64))
+def kinds_of(events: Sequence[Event], table: EventKinds) -> list[int]:
+    """Return `table.of` for each event."""
+    names = [(event.event_type, event.is_order) for event in events]
+    by_name = {name: int(table.of_type(name[0], is_order=name[1])) for name in set(names)}
+    kinds = [by_name[name] for name in names]
+    amounts = [(event.quantity, event.rating) for event in events]
+    if any(amounts_matter(*each) for each in set(amounts)):
+        columns = np.array(amounts, dtype=np.float64).T
+        kinds = table.with_amounts(np.array(kinds, dtype=np.int8), *columns).tolist()
+    return kinds
 
 
 class Membership(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import experiment_ids
 from tigon_models.kinds import EventKinds, Kind
-from tigon_service.events.event import Event
+from tigon_service.events.event import Event, kinds_of
 from tigon_service.events.recorder import Recorder
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.tallies import Credits, Tallies
@@ -71,12 +71,15 @@ def attribute(
 ) -> Attribution:
     """Credit each event to the list that it quotes, or else to the one that showed its item."""
     joined, found = list(events), Attribution(list(events), {}, defaultdict(list))
-    for position, list_id in lists_of(events, recorder, kinds).items():
+    event_kinds = kinds_of(events, kinds)
+    for position, list_id in lists_of(events, event_kinds, recorder).items():
         joined[position] = events[position]._replace(joined_id=list_id)
-        if kind_of(events[position], kinds) is Kind.PURCHASE:  # a return will need it
+        if event_kinds[position] == Kind.PURCHASE:  # a return will need it
             found.events[position] = joined[position]
-    completed = with_purchases(joined, store, kinds)
+    completed = with_purchases(joined, store, kinds) if Kind.RETURN in event_kinds else joined
     origins = {text: parse_id(text) for text in {event.list_id for event in completed} if text}
+    if not origins:
+        return found
     parsed = {each for each in origins.values() if each and each.placement not in OWN_PLACEMENTS}
     doubted = {each for each in parsed if each.version != REPORTED}
     faults = _faults(doubted, store.tallies, settings)

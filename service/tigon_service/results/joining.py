@@ -4,24 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tigon_models.guests import is_guest
-from tigon_models.kinds import EventKinds, Kind
+from tigon_models.kinds import Kind
 from tigon_models.shown import CLICK_WINDOW
 from tigon_models.timestamps import DAY
-from tigon_service.events.event import Event, kinds_of
+from tigon_service.events.event import Event
 from tigon_service.events.recorder import Recorder
 from tigon_service.events.showing import Showing
 
 # How long after a list an event of each kind is credited to it.
-WINDOWS = {Kind.VIEW: CLICK_WINDOW, Kind.INTENT: DAY, Kind.PURCHASE: 7 * DAY}
+WINDOWS: dict[int, int] = {Kind.VIEW: CLICK_WINDOW, Kind.INTENT: DAY, Kind.PURCHASE: 7 * DAY}
 
 
-def lists_of(events: Sequence[Event], recorder: Recorder, kinds: EventKinds) -> dict[int, str]:
+def lists_of(events: Sequence[Event], kinds: Sequence[int], recorder: Recorder) -> dict[int, str]:
     """Return, by an event's position, the ID of the newest list that showed its user its item."""
-    types, quantities = [it.event_type for it in events], [it.quantity for it in events]
-    orders, ratings = [it.is_order for it in events], [it.rating for it in events]
     windows, item_ids = {}, defaultdict(set)
-    for position, kind in enumerate(kinds_of(kinds, types, orders, quantities, ratings).tolist()):
-        event = events[position]
+    for position, (event, kind) in enumerate(zip(events, kinds, strict=True)):
         if event.user_id and not event.recommendation_id and kind in WINDOWS:
             windows[position] = event.user_id, WINDOWS[kind]
             item_ids[event.user_id].add(event.item_id)

@@ -55,7 +55,7 @@ def plan(
         for event, (owner, _, _) in zip(events, limits, strict=True)
     ]
     senders = owners if sent_as is None else list(zip(owners, sent_as, strict=True))
-    copies, event_kinds = _copies(events, senders), _kinds_of(events, kinds)
+    copies, event_kinds = _copies(events, senders), kinds_of(events, kinds)
     planned = []
     for place in _storing_order(events, checksums, ties):
         repeater, hour, limit = limits[place]
@@ -95,24 +95,13 @@ def _copies(events: Sequence[Event], owners: Sequence[Hashable]) -> list[int]:
     return copies
 
 
-def _kinds_of(events: Sequence[Event], kinds: EventKinds) -> list[int]:
-    found: list[int] = kinds_of(
-        kinds,
-        [event.event_type for event in events],
-        [event.is_order for event in events],
-        [event.quantity for event in events],
-        [event.rating for event in events],
-    ).tolist()
-    return found
-
-
 def without_excess_repeats(
     events: Sequence[Event], settings: Settings, kinds: EventKinds | None = None
 ) -> list[Event]:
     """Return the events that count, given all of each owner's, oldest first."""
     repeats: Counter[tuple[str, int, str, int]] = Counter()
     kept = []
-    for event, kind in zip(events, _kinds_of(events, kinds or EventKinds()), strict=True):
+    for event, kind in zip(events, kinds_of(events, kinds or EventKinds()), strict=True):
         owner, hour, limit = _repeat_limit(event, settings)
         repeats[key := (owner, hour, event.item_id, kind)] += 1
         if repeats[key] <= limit:

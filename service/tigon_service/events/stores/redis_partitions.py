@@ -1,6 +1,7 @@
 """Where the events' keys are in Redis. One server has one partition, and a Cluster has 32."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
@@ -31,8 +32,8 @@ class Partitions:
 
     def locate(self, owner: str) -> tuple[int, str]:
         """Return an owner's partition and key. Redis quotes keys in errors, so they hold no ID."""
-        digest = owner_digest(owner).hex()
-        partition = int(digest[:4], 16) % len(self.prefixes)
+        number, digest = _hashed(owner)
+        partition = number % len(self.prefixes)
         return partition, self.prefixes[partition] + digest
 
     def owner_keys(self, owner: str, *names: str) -> list[str]:
@@ -50,6 +51,12 @@ class Partitions:
             yield dict(zip(cells[::2], cells[1::2], strict=True))
             if cursor == b"0":
                 return
+
+
+@lru_cache(maxsize=1024)  # a call locates its users once to read, and again to write
+def _hashed(owner: str) -> tuple[int, str]:
+    digest = owner_digest(owner)
+    return int.from_bytes(digest[:2]), digest.hex()
 
 
 def _spread_tags(partitions: int) -> list[str]:

@@ -163,12 +163,11 @@ class RedisShown:
 
     def _of(self, wanted: Sequence[tuple[str, Any]], hops: int | None) -> list[StoredLists]:
         """`wanted` has owners, each with any items. Without `hops`, merges aren't followed."""
-        shares: dict[int, dict[int, tuple[object, ...]]] = defaultdict(dict)
+        shares: dict[int, dict[int, tuple[str, str, str]]] = defaultdict(dict)
         for place, (owner, item_ids) in enumerate(wanted):
             partition, key = self._partitions.locate(owner)
-            shares[partition][place] = owner, key
-            if item_ids and len(item_ids) <= _MOST_SEARCHED_ITEMS:
-                shares[partition][place] += ([orjson.dumps(each).decode() for each in item_ids],)
+            searched = item_ids if item_ids and len(item_ids) <= _MOST_SEARCHED_ITEMS else ()
+            shares[partition][place] = owner, key, b"\n".join(map(orjson.dumps, searched)).decode()
         common = self._settings.shown_cutoff() + 1, int(hops is not None)
         calls = [
             Call(

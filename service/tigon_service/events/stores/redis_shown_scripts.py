@@ -25,11 +25,15 @@ local function milliseconds()
     return clock
 end
 
--- Return the JSON of an account's pending tokens, and of its records with any of some items.
-local function whole_lists(key, cutoff, items)
-    local records = redis.call('ZRANGEBYSCORE', key .. ':shown', cutoff, '+inf')
-    if items then
-        local kept = {{}}
+-- Return the JSON of an account's pending tokens, and of its records with any of some items, which
+-- are lines of JSON. Without items, it has every record.
+local function whole_lists(key, cutoff, lines)
+    local shown, tokens = key .. ':shown', key .. ':pending'
+    if redis.call('EXISTS', shown, tokens) == 0 then return '[[],[]]' end
+    local records = redis.call('ZRANGEBYSCORE', shown, cutoff, '+inf')
+    if lines ~= '' then
+        local items, kept = {{}}, {{}}
+        for item in string.gmatch(lines, '[^\\n]+') do items[#items + 1] = item end
         for _, record in ipairs(records) do
             for _, item in ipairs(items) do
                 if string.find(record, item, {TIMESTAMP_END}, true) then
@@ -40,7 +44,7 @@ local function whole_lists(key, cutoff, items)
         end
         records = kept
     end
-    local pending = redis.call('ZRANGEBYSCORE', key .. ':pending', milliseconds(), '+inf')
+    local pending = redis.call('ZRANGEBYSCORE', tokens, milliseconds(), '+inf')
     return '[[' .. table.concat(pending, ',') .. '],[' .. table.concat(records, ',') .. ']]'
 end
 
@@ -48,7 +52,7 @@ end
 -- not joined to the histories.
 local function asked_lists(key, token, is_whole, cutoff, patience)
     local lists = {{redis.call('GET', key .. ':shown:newest') or ''}}
-    if is_whole then lists[2] = whole_lists(key, cutoff) end
+    if is_whole then lists[2] = whole_lists(key, cutoff, '') end
     if token ~= '0' then
         -- A token lives for a moment, so it goes to no disk and no replica, and no read waits for
         -- either. A store that refuses it would refuse the list too.
@@ -99,8 +103,14 @@ local function bytes() return call('HINCRBY', KEYS[1], 'bytes', grown) end
 # as lines. Returns an `Added`, or else the user's merge, for each, and the records' bytes.
 ADD = f"""{_KEEPING}
 local sequence = call('HINCRBY', KEYS[1], 'sequence', 0)  -- a full Redis refuses it
-local limit, next_line = tonumber(ARGV[1]), string.gmatch(ARGV[6], '[^\\n]+')
+local limit, lines, line_end = tonumber(ARGV[1]), ARGV[6], 0
 local said, entries = {{}}, {{}}
+
+local function next_line()  -- a pattern would take several times as long
+    local start = line_end + 1
+    line_end = string.find(lines, '\\n', start, true) or #lines + 1
+    return sub(lines, start, line_end - 1)
+end
 
 local function repeated(key, record, depth)
     local fingerprint = sub(record, {NUMBER_END + 2}, {TIMESTAMP_START})
@@ -154,11 +164,11 @@ return {{said, bytes()}}
 """
 
 # KEYS[4]: the merges. ARGV: the cutoff, 1 to follow merges, and JSON of each owner, their key, and
-# any items as JSON. Returns a JSON array with each one's `whole_lists`, or else their account.
+# any items' lines. Returns a JSON array with each one's `whole_lists`, or else their account.
 OF = f"""{LISTS_OF}
-local found = {{}}
+local found, follows = {{}}, ARGV[2] == '1' and redis.call('EXISTS', KEYS[4]) == 1
 for i, asked in ipairs(cjson.decode(ARGV[3])) do
-    local merge = ARGV[2] == '1' and redis.call('HGET', KEYS[4], asked[1])
+    local merge = follows and redis.call('HGET', KEYS[4], asked[1])
     found[i] = merge and cjson.encode(cjson.decode(merge)[2])
         or whole_lists(asked[2], ARGV[1], asked[3])
 end
