@@ -113,6 +113,14 @@ class ShownLog:
         first = clicked.filter(pl.col("clicked_at") == pl.col("clicked_at").min().over("list"))
         return dict(first.group_by("list", maintain_order=True).agg("item_ids").iter_rows())
 
+    @cached_property
+    def is_click(self) -> Mask:
+        """Whether each of the log's events was a click on a list."""
+        log = self.dataset.log
+        events = pl.DataFrame({"user": log.users, "item": log.items, "clicked_at": log.timestamps})
+        clicks = events.with_row_index("event").join(self.shows, events.columns, "semi")
+        return np.isin(np.arange(len(log)), clicks["event"].to_numpy())
+
     def clicked(self, after: int, until: int | None = None) -> Ints:
         """Return the lists of a period that had a click, and some other item."""
         chosen = np.array(list(self.first_clicks), dtype=np.int64)

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Self
+
+import numpy as np
 
 from tigon_models.arrays import Ints, Mask
 from tigon_models.bundle.files import Bundle
@@ -39,6 +42,7 @@ class Replaced:
     ranker: Ranker
     since: int
     is_parent: bool = True  # of an update
+    clicks: Mask | None = None  # the events that were clicks on shown lists
 
     @classmethod
     def by_full_run(cls, current: Bundle, new: Manifest, split: Split, threads: int) -> Self:
@@ -66,6 +70,7 @@ class Comparison:
     network_gain: Estimate | None = None  # the same in mode `dense`, where counts hide no damage
     network_margin: float = 0.0  # the NDCG that it may lose there
     margin: float = 0.0  # and as it is served
+    clicked: int = 0  # the visits that `ndcg` and `gain` leave out
 
     @property
     def passed(self) -> bool:
@@ -78,6 +83,8 @@ class Comparison:
     def __str__(self) -> str:
         network, margin = self.network_gain, self.network_margin
         alone = f" Its network alone is {_outcome(network, margin)}." if network else ""
+        if self.clicked:
+            alone = f" That leaves out {self.clicked:,} with a click on a shown list.{alone}"
         return (
             f"Version {self.version} scores {self.ndcg:.4f} on visits that neither has seen, so "
             f"the new one is {_outcome(self.gain, self.margin)}.{alone}"
@@ -176,6 +183,8 @@ def run_gate(
     )
     comparison = None
     if replaced:
+        if ndcg[MODEL] <= ndcg[str(best)]:  # the other visits may be too few to show such damage
+            replaced = replace(replaced, clicks=None)
         if replaced.is_parent:
             comparison = _compare(replay, ranker, scores, replaced)
         else:
@@ -191,7 +200,7 @@ def _compare(replay: Replay, ranker: Ranker, own: VisitScores, replaced: Replace
         return replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
 
     theirs = scores(replay, replaced.ranker, live=True)
-    comparison = Comparison(replaced.ranker.bundle.version, _ndcg(theirs), _gain(own, theirs))
+    comparison = as_served(replay.visits, own, theirs, replaced)
     if ranker.bundle.manifest.defaults.mode != "hybrid":
         return comparison
     alone = replace(replay, mode="dense")  # later updates inherit the network
@@ -210,15 +219,29 @@ def _compare_full_run(
     replay = Replay(replay.visits, unseen)
     served = replay.serve(replaced.ranker, since=replaced.since, live=live)
     theirs = replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
-    gain = _gain(replay.score([{MODEL: own[each.visit]} for each in unseen])[WHOLE], theirs)
-    version, ndcg = replaced.ranker.bundle.version, _ndcg(theirs)
-    return Comparison(version, ndcg, gain, margin=FULL_RUN_MARGIN * ndcg)
+    ours = replay.score([{MODEL: own[each.visit]} for each in unseen])[WHOLE]
+    comparison = as_served(replay.visits, ours, theirs, replaced)
+    return replace(comparison, margin=FULL_RUN_MARGIN * comparison.ndcg)
+
+
+def as_served(
+    visits: Visits, own: VisitScores, theirs: VisitScores, replaced: Replaced
+) -> Comparison:
+    """People click what they are shown, so on those visits the current version beats its equal."""
+    kept = np.ones(len(own.visits), dtype=np.bool_)
+    if replaced.clicks is not None:
+        unprompted = ~np.isin(own.visits, visits.dataset.log.visit_starts[replaced.clicks])
+        if unprompted.sum() >= MIN_COMPARED_VISITS:
+            kept = unprompted
+    version, ndcg = replaced.ranker.bundle.version, float(theirs.values[MODEL][NDCG][kept].mean())
+    return Comparison(version, ndcg, _gain(own, theirs, kept), clicked=int((~kept).sum()))
 
 
 def _ndcg(scores: VisitScores) -> float:
     return float(scores.values[MODEL][NDCG].mean())
 
 
-def _gain(own: VisitScores, theirs: VisitScores) -> Estimate:
-    gain = paired_bootstrap(own.values[MODEL][NDCG], theirs.values[MODEL][NDCG], own.users)
+def _gain(own: VisitScores, theirs: VisitScores, kept: Mask | EllipsisType = ...) -> Estimate:
+    ours, others = (each.values[MODEL][NDCG][kept] for each in (own, theirs))
+    gain = paired_bootstrap(ours, others, own.users[kept])
     return Estimate(gain.value, gain.low, gain.high)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tigon_models.arrays import Mask
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.bundle.manifest import ShownWeights
 from tigon_models.counts.shows import Shows
@@ -34,6 +35,10 @@ class ShownExporter:
         self._item_ids = dataset.catalogue.item_ids
         self._end = int(dataset.log.timestamps.max())
         self._shown = None if lists is None else ShownLog(lists, dataset)
+
+    @property
+    def clicks(self) -> Mask | None:
+        return self._shown.is_click if self._shown else None
 
     def write_counts(self, writer: BundleWriter, until: int) -> None:
         """An update without lists keeps its parent's counts."""

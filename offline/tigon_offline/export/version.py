@@ -159,7 +159,7 @@ class Exporter:
             counted[self._known],
             live=bool(split.tail),
             out_of_time=self._budget.alarm(0.5),
-            replaced=replaced,
+            replaced=replaced and replace(replaced, clicks=self._shown.clicks),
             most=self._prepared.config.ranking.gate_visits,
         )
         return self._shown.checked(gate, lambda: self._open(writer))
