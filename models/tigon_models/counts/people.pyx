@@ -1,6 +1,6 @@
 """Decides which events count, so that the counts are of people and not of clicks."""
 
-from libc.stdint cimport int8_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int8_t, int64_t, uint8_t
 from libc.stdlib cimport llabs
 
 import numpy as np
@@ -73,10 +73,18 @@ cdef class People:
                     state[item, COUNTED] |= bit
         return admitted
 
-    cdef bint _is_busy(self, person, time) except -1:
+    cdef bint _is_busy(self, person, int64_t time) except -1:
         """An event that comes late, as in an import, is judged by the newest people too."""
-        active = self._active
-        active[person] = max(time, active.get(person, time))
+        cdef dict active = self._active
+        cdef int64_t last, oldest = INT64_MAX, next_oldest = INT64_MAX
+        active[person] = max(time, <int64_t>active.get(person, time))
+        leaver = None
+        for other, last in active.items():
+            if last < oldest:
+                leaver, oldest, next_oldest = other, last, oldest
+            elif last < next_oldest:
+                next_oldest = last
         if len(active) > BUSY_PEOPLE:
-            del active[min(active, key=active.__getitem__)]
-        return len(active) == BUSY_PEOPLE and time - min(active.values()) <= RECENTLY
+            del active[leaver]
+            oldest = next_oldest
+        return len(active) == BUSY_PEOPLE and time - oldest <= RECENTLY

@@ -1,6 +1,7 @@
 """The terms that shown lists and context add to the score of any list."""
 
 from bisect import bisect_left
+from operator import itemgetter
 
 from tigon_models.arrays import Floats
 from tigon_models.query import Query
@@ -13,6 +14,8 @@ from tigon_models.ranking.shown.ignored import Ignored
 # One missed look says little of an item. But a user who lets list after list pass without doing
 # anything needs other items, and after IDLE_LISTS of them each look costs this much.
 IDLE_DISCOUNT, IDLE_LISTS = 3.0, 3
+
+_timestamp_of = itemgetter(0)
 
 
 class Feedback:
@@ -48,6 +51,6 @@ def ignored_by(request: Request, model: Model) -> Ignored | None:
         return None
     times = history.timestamps.tolist()
     now = history.now if history.now is not None else max([e[0] for e in lists] + times[-1:])
-    first = bisect_left(times, min(each[0] for each in lists))
+    first = bisect_left(times, min(map(_timestamp_of, lists)))
     item_ids = map(model.catalogue.item_ids.__getitem__, history.rows[first:].tolist())
     return Ignored(lists, dict(zip(item_ids, times[first:], strict=True)), now)

@@ -24,6 +24,7 @@ USER, ORDER, GUEST_EVENT, GUESTS = "u", "o", "e", "g"
 MAX_REPEAT_KEYS = 200_000
 # How many of a user's last events are searched for the interest that an event pairs with.
 WINDOW_SEARCH = 64
+_OWNER_HASH = blake2b(digest_size=16)  # quicker to copy than to make
 
 
 class Planned(NamedTuple):
@@ -120,7 +121,9 @@ def _repeat_limit(event: Event, settings: Settings) -> tuple[str, int, int]:
 
 
 def owner_digest(owner: str) -> bytes:
-    return blake2b(owner.encode(), digest_size=16).digest()
+    digest = _OWNER_HASH.copy()
+    digest.update(owner.encode())
+    return digest.digest()
 
 
 def user_hashes(user_id: str) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from tigon_service.events.stores.shown import UsersLists
 logger = logging.getLogger(__name__)
 
 _LINKS_KEPT = 8
+_USER_HASH = blake2b(digest_size=12, person=b"tigon erasure")  # quicker to copy than to make
 
 
 class Link(NamedTuple):
@@ -67,7 +68,9 @@ class Users(Protocol):
 
 
 def user_digest(user_id: str) -> str:
-    return blake2b(user_id.encode(), digest_size=12, person=b"tigon erasure").hexdigest()
+    digest = _USER_HASH.copy()
+    digest.update(user_id.encode())
+    return digest.hexdigest()
 
 
 def account_at(

@@ -30,6 +30,7 @@ from tigon_service.settings import Settings
 _MOST_HOPS = 64
 _USERS_AT_ONCE = 100  # a script blocks Redis
 _MOST_SEARCHED_ITEMS = 16  # past it, sending all of a user's lists costs Redis less
+_NO_LISTS = StoredLists((), [], [])
 _OUTCOMES = {each.value.encode(): each for each in Added}
 
 
@@ -182,13 +183,13 @@ class RedisShown:
             for place, cells in zip(share, orjson.loads(answer), strict=True):
                 if isinstance(cells, str):
                     merged[place] = cells, wanted[place][1]
-                else:
+                elif any(cells):
                     found[place] = _whole_lists(cells, wanted[place][0][1:])
         if merged and not hops:
             raise MergesCrossed
         if merged and hops:
             found |= zip(merged, self._of(list(merged.values()), hops - 1), strict=True)
-        return [found[place] for place in range(len(wanted))]
+        return [found.get(place, _NO_LISTS) for place in range(len(wanted))]
 
     def _free(self, partitions: Sequence[int]) -> bool:
         """Free some lists that are too old, or the oldest past the limit. Return if more are."""
