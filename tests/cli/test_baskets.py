@@ -105,7 +105,7 @@ def test_recommend_sends_each_users_columns(model, recommender, run_tigon, tmp_p
     pl.DataFrame([VIEW, *BASKET]).with_columns(user_id=1).write_csv(events)
     arguments = ["recommend", model, events, "--out", out, "--now", "unknown", "--predict"]
     assert run_tigon(*arguments, "cart").status == 0
-    history = [VIEW, *(line | {"event_type": "view"} for line in BASKET)]  # the file's commonest
+    history = [VIEW, *(line | {"event_type": "purchase"} for line in BASKET)]  # order lines
     expected = recommender.recommend(history, now="unknown", predict="cart")
     assert pl.read_csv(out)["score"].to_list() == pytest.approx([i.score for i in expected.items])
     assert "predict: not an event type" in run_tigon(*arguments, "wish").err

@@ -10,6 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.released.release import first_release
 from tests.support.processes import clean_environment
 
 SERVE = """
@@ -38,6 +39,7 @@ class Watcher:
 sys.meta_path.insert(0, Watcher())
 exec(sys.argv.pop(1))
 """
+COMMAND = "runpy.run_module('tigon', run_name='__main__')"
 PARITY = """
 import sys, unittest
 sys.modules.update(dict.fromkeys(sys.argv[1:]))  # importing any of these now fails
@@ -78,14 +80,15 @@ def test_serving_on_onnx_runtime_imports_no_training_library(story_model):
 @pytest.mark.parametrize(
     "entry",
     [
-        ["import tigon; tigon.Recommender"],
-        ["runpy.run_module('tigon', run_name='__main__')", "recommend", ".", "--out", "x.csv"],
-        ["import tigon_service.runtime.process"],  # a worker under the supervisor
+        ["import tigon; tigon.Recommender.load(sys.argv[1])"],
+        [COMMAND, "recommend", "--out", "x.csv"],
+        [COMMAND, "serve", "--port", "0"],
     ],
     ids=["python", "command", "worker"],
 )
-def test_onnx_runtimes_telemetry_is_off_before_it_loads(entry):
-    assert run_python(TELEMETRY, *entry).stdout.split() == ["1"]
+def test_onnx_runtimes_telemetry_is_off_before_it_loads(entry, tmp_path):
+    model = first_release().unpack_models(tmp_path) / "chronosid"  # its T5 runs on ONNX Runtime
+    assert run_python(TELEMETRY, *entry, model).stdout.split() == ["1"]
 
 
 def test_only_the_package_that_turns_it_off_imports_onnx_runtime():
