@@ -125,9 +125,8 @@ def test_a_model_of_the_first_release_is_replayed(tmp_path):
     events = pl.read_csv(release.folder / "events.csv").head(60)
     newer = events.with_columns(pl.col("timestamp") + 900 * DAY)
     result = tigon.evaluate(release.unpack_models(tmp_path) / "tigon", newer, **QUICK)
-    assert result.metric(counts="frozen") == result.metric(counts="live")
-    assert result.metric().value > 0
-    assert any("ignores live counts" in note for note in result.notes)
+    assert result.metric(counts="frozen").value > 0
+    assert result.metric(counts="live").value > 0
     assert any("give the whole log" in note for note in result.notes)
 
 

@@ -11,7 +11,6 @@ from tigon.cli.main import app
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.errors import InputError, RequestError
 from tigon_models.ranker import Ranker
-from tigon_models.timestamps import DAY
 from tigon_offline.config.schema import SplitConfig
 from tigon_offline.data.splits import hide_items, split_log
 from tigon_offline.evaluation.evaluation_set import EvaluationSet, QuerySettings
@@ -114,7 +113,8 @@ def test_items_are_registered_with_their_given_vectors_and_not_from_the_log(shop
 
 
 def test_newer_events_alone_are_scored_without_baselines(shop, shop_model):
-    newer = shop.events.head(60).with_columns(pl.col("timestamp") + 900 * DAY)
+    hourly = shop.events["timestamp"].max() + 3600 * pl.int_range(1, 61)
+    newer = shop.events.head(60).with_columns(timestamp=hourly)
     result = tigon.evaluate(shop_model, newer, quiet=True)
     assert result.events == "events after the training data"
     assert result.targets == 60 - newer["user_id"].n_unique()
