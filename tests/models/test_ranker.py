@@ -198,7 +198,7 @@ def test_a_little_clock_skew_is_tolerated(ranker):
         ({"min_new_share": 0.6, "max_new_share": 0.5}, "new_item_share"),
         ({"filter": {"price": {"near": 3}}}, "filter.price"),
         ({"filter": {"price": {}}}, "filter.price"),
-        ({"filter": {"price": {"lt": "3"}}}, "filter.price.lt"),
+        ({"filter": {"price": {"lt": "cheap"}}}, "filter.price.lt"),
         ({"filter": {"price": {"gt": float("nan")}}}, "filter.price.gt"),
         ({"filter": {"brand": [["a"]]}}, "filter.brand"),
         ({"filter": {"brand": {"not": None}}}, "filter.brand.not"),

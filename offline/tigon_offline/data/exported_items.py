@@ -32,17 +32,25 @@ def export_table(records: Sequence[ItemRecord], *, as_text: bool) -> pl.DataFram
     ]
     table = table_from_rows(rows or [{"item_id": ""}]).head(len(rows))
     spelled = {column.name for column in table if as_text or column.dtype == pl.String}
+    floats = {column.name for column in table if column.dtype in (pl.Float64, pl.List(pl.Float64))}
     states = []
     for record, row in zip(records, rows, strict=True):
         values = {
             name: value
             for name, value in record.attributes.items()
-            if value is None or not _is_plain_name(name) or not _is_plain(value, as_text)
+            if value is None
+            or not _is_plain_name(name)
+            or not _is_plain(value, as_text)
+            or (name in floats and _has_integer(value))
         }
         json = [n for n, v in row.items() if n in spelled and not isinstance(v, str | None)]
         state = {"format": TABLE_FORMAT, "registered_at": record.registered_at, "json": json}
         states.append(orjson.dumps(state | ({"values": values} if values else {})).decode())
     return table.with_columns(pl.Series(STATE, states, pl.String))
+
+
+def _has_integer(value: object) -> bool:
+    return any(isinstance(each, int) for each in (value if isinstance(value, list) else [value]))
 
 
 def _is_plain_name(name: str) -> bool:

@@ -115,7 +115,7 @@ def write_catalogue(writer: BundleWriter, prepared: Prepared) -> None:
     writer.document("item_ids", item_ids := catalogue.item_ids.to_list())
     writer.document("reading", catalogue.reading.to_json())
     writer.document("fields", [asdict(field) for field in prepared.fields])
-    added = added_times(catalogue, prepared.log, int(time.time()))
+    added = added_times(catalogue, prepared.learned_log, int(time.time()))
     write_attributes(writer, item_ids, catalogue.iter_attributes, added, catalogue.group_column)
     writer.array("codes", prepared.codes)
     writer.arrays("coder", prepared.tokenizer.arrays())

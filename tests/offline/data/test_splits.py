@@ -116,6 +116,8 @@ def learned(events, items, out, recipe):
     del parts["arrays/held_out.npy"]  # names the test events, for `tigon evaluate`
     answers = ranker.recommend_many([query_after(item_id) for item_id in items["item_id"][:40]])
     manifest = ranker.bundle.manifest
+    # An item without events counts as added when the run took place.
+    parts["arrays/added.npy"] = ranker.bundle.array("added")[: manifest.warm_count].tolist()
     return parts | {"lists": [a.items for a in answers], "fit": (manifest.hybrid, manifest.gaps)}
 
 

@@ -148,7 +148,7 @@ def test_open_probabilities_are_an_unmasked_softmax_over_every_semantic_id(datas
 
 def test_the_same_category_rate_of_a_planted_log(shop_model):
     printer, other, tent = "alder-pro-printer", "corvid-eco-printer", "alder-pro-tent"
-    start = 2_000_000_000
+    start = open_ranker(shop_model).bundle.manifest.trained_on["last_timestamp"] + DAY
     steps = [(printer, 0), (other, HOUR - 1), (tent, DAY), (tent, 3 * DAY), (printer, 5 * DAY)]
     rows = [("user", item, start + time) for item, time in [*steps, ("unlisted", 90 * DAY)]]
     events = pl.DataFrame(rows, ["user_id", "item_id", "timestamp"], orient="row")

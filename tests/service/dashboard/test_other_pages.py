@@ -59,7 +59,8 @@ def test_the_report_shows_baselines_throughout_and_explains_its_terms(
     training = ModelDirectory(shop_model).open().document("training")
     (report := tmp_path / "report.html").write_text(as_html(result, training), "utf-8")
     page.goto(report.as_uri())
-    expect(page.locator("body")).to_contain_text(re.compile(r"NDCG@10 is .* for the best count"))
+    verdict = re.compile(r"against counting \(NDCG@10 .* on 30 held-out events")
+    expect(page.locator("body")).to_contain_text(verdict)
     for key in ("by_gap", "by_popularity"):
         systems = ["model", *BASELINES] * len(getattr(result.analyses, key))
         expect(page.locator(f"#{key} td:nth-child(2)")).to_have_text(systems)

@@ -17,7 +17,7 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_offline.data.exported_items import export_table
 from tigon_offline.data.reading.load import read_dataset
 from tigon_offline.data.table_files import write_table
-from tigon_service.items.backups import write_backup
+from tigon_service.backups.file import write_backup
 
 LOOK_ALIKES = [
     "1",
@@ -54,7 +54,7 @@ def test_training_reads_an_export_back_exactly(tmp_path, suffix):
     def check(written):
         records = [registered(str(number), each) for number, each in enumerate(written)]
         if suffix == ".jsonl":
-            write_backup(records, path)
+            write_backup(path, records, [])
         else:
             write_table(
                 export_table(records, as_text=suffix == ".csv"), path, id_columns=["item_id"]

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.dashboard.conftest import browser, page  # noqa: F401
+from tests.service.dashboard.conftest import browser, page, screen  # noqa: F401
 from tests.support.processes import Service, wait_until
 from tests.support.shop import ok, register
 

@@ -28,7 +28,7 @@ class Reader(histories.HistoryReader):
     """Its wait ends once the store has answered, or at once if the store never will."""
 
     async def _read(self, asked):
-        self._hangs = not self._feed.slow.isdisjoint(user_id for user_id, _ in asked)
+        self._hangs = not self._feed.slow.isdisjoint(user_id for (user_id, _), _ in asked)
         return await super()._read(asked)
 
     def _watch(self, in_time):
