@@ -99,7 +99,8 @@ cdef class Shows:
         self._counts.values[slots], self._states.values[slots] = taken["counts"], taken["states"]
         for key, shown_at, awaits_click, clicked_at in taken["pairs"].tolist():
             pair = self._pair(key & 0xFFFF, renumbered[(key >> 16) - 1])
-            pair[SHOWN_AT], pair[AWAITS_CLICK], pair[CLICKED_AT] = shown_at, awaits_click, clicked_at
+            pair[SHOWN_AT], pair[CLICKED_AT] = shown_at, clicked_at
+            pair[AWAITS_CLICK] = awaits_click
 
     def add(self, items, people, timestamps, positions, lengths):
         cdef const int64_t[:] item = items, person = people, time = timestamps

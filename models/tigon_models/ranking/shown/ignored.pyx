@@ -84,6 +84,7 @@ cdef class Ignored:
         cdef Py_ssize_t i, slot
         for i in range(len(item_ids)):
             if (slot := position_of(&self._items, hash(item_ids[i]))) >= 0:
-                out[0, i], out[1, i] = log1pf(self._showings[slot].looks), self._showings[slot].count
+                out[0, i] = log1pf(self._showings[slot].looks)
+                out[1, i] = self._showings[slot].count
                 out[2, i] = self._now - self._showings[slot].start
         return values
