@@ -48,10 +48,11 @@ def _train(folder: Path, model: Path, encoder: str | None) -> None:
 
 
 def _print_invitation(url: str) -> None:
-    history = [{"item_id": "alder-pro-printer", "timestamp": "2026-03-01T09:30:00Z"}]
+    bought = {"item_id": "alder-pro-printer", "event_type": "purchase"}
+    history = [bought | {"timestamp": "2026-03-01T09:30:00Z"}]
     body = json.dumps({"history": history, "now": "2026-03-01T09:40:00Z", "k": 3})
     typer.echo(
-        f"\nTen minutes after a printer, the simulated customers buy ink:\n\n"
+        f"\nTen minutes after buying a printer, the simulated customers buy ink:\n\n"
         f"  curl {url}/recommend -H 'Content-Type: application/json' -d '{body}'\n\n"
         f"Set `now` to 2026-04-10 and they buy paper. Or click an item, and watch your own list "
         f"follow:\n\n  {url}/dashboard?item=alder-pro-printer&user=you\n"
