@@ -67,6 +67,17 @@ def test_a_backup_restores_every_record_into_another_store(model_dir, tmp_path, 
     assert restored["v"].embedding.tolist() == vector.tolist()
 
 
+def test_a_damaged_backup_restores_nothing(model_dir, tmp_path):
+    put(model_dir, *RECORDS)
+    items("export", model_dir, "--out", backup := tmp_path / "a.jsonl")
+    *good, last = backup.read_text().splitlines()
+    for ending in ([last[:-5]], []):
+        backup.write_text("\n".join([*good, *ending]))
+        with pytest.raises(InputError, match="cut short"):
+            items("import", model_dir, backup, "--store", tmp_path / "other")
+    assert stored(model_dir, tmp_path / "other") == {}
+
+
 def test_csv_keeps_ids_exact_and_holds_no_formula(model_dir, tmp_path):
     put(model_dir, *RECORDS)
     items("export", model_dir, "--out", out := tmp_path / "a.csv")

@@ -38,7 +38,7 @@ def noisy(rng, control, variant):
 
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_few_a_a_tests_are_called_significant_at_any_of_sixty_looks(rng, share):
-    alarms = false_alarms(rng, share, tests=17, users=5_000)
+    alarms = false_alarms(rng, share, tests=50, users=5_000)
     assert max(alarms.values()) <= 0.06
 
 
@@ -56,7 +56,14 @@ def test_looks_at_a_random_walk_cross_the_interval_far_less_than_a_fixed_one(rng
 
 
 def test_a_lift_is_found_with_the_users_that_the_report_asks_for(rng):
-    assert power(rng, 0.5, 5)[1] >= 0.8
+    assert power(rng, 0.5, 10)[1] >= 0.8
+
+
+def test_with_few_users_it_is_too_early(rng):
+    *_, sums = daily_sums(rng, 300, 0.5)
+    report = report_of(TEST, **sums)
+    assert {each["verdict"] for each in (report, *report["metrics"])} == {"too_early"}
+    assert report["summary"].startswith("It is too early to tell")
 
 
 def test_cuped_narrows_the_interval_as_theory_says_and_keeps_the_lift(rng):
