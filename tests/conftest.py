@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import Phase, settings
 
-pytest_plugins = ["tests.support.redis_fixtures"]
+pytest_plugins = ["tests.support.redis_fixtures", "tests.support.s3_fixtures"]
 
 # Tests run side by side, and on tiny inputs a second thread only spins.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):

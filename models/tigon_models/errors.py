@@ -13,6 +13,10 @@ class BundleError(TigonError):
     """A model directory is missing, damaged, or in a format that this release doesn't know."""
 
 
+class BucketError(TigonError):
+    """A bucket can't be reached or used, so nothing is known of what it holds."""
+
+
 class DeviceError(TigonError):
     """The requested device or engine can't run here."""
 

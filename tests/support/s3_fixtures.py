@@ -1,0 +1,24 @@
+"""Fixtures that start a real S3 server."""
+
+import os
+from unittest import mock
+
+import pytest
+
+from tests.support.programs import require_program
+from tests.support.s3_server import S3Server
+
+
+@pytest.fixture(scope="session")
+def shared_s3(tmp_path_factory):
+    require_program("minio", install="`micromamba install -c conda-forge minio-server`")
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3_url(shared_s3):
+    """The URL of an empty folder in a bucket, with the variables that reach it."""
+    with mock.patch.dict(os.environ):
+        shared_s3.point_at(os.environ)
+        yield shared_s3.new_url()
