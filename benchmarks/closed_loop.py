@@ -25,7 +25,8 @@ from tests.support.planted import (
     train_tiny,
 )
 from tigon_models.counts.events import CountedList, person_tag
-from tigon_models.query import Query, ShownList
+from tigon_models.query import Query
+from tigon_models.shown import ShownList, encode_lists
 from tigon_models.timestamps import DAY, MINUTE
 
 USERS, TOPICS, ITEMS, NEW_A_DAY, PAST_DAYS, K = 500, 12, 600, 5, 30, 10
@@ -83,7 +84,7 @@ def run(world: World, past: list, out: Path, days: int, *, records: bool, every:
         for user, now, wants_list, luck in world.day(day):
             item_ids, times = histories[user_id := f"u{user}"]
             if wants_list:
-                recent = own_lists[user_id][-20:]
+                recent = encode_lists(own_lists[user_id][-20:])
                 query = Query(item_ids=item_ids, timestamps=times, now=now, shown_lists=recent)
                 shown.update(page := listed(ranker.recommend(query)))
                 chances = LOOKS * world.appeal[user, list(map(int, page))]

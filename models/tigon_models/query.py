@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tigon_models.attributes import Attributes
 
@@ -56,14 +56,6 @@ class Pin:
     origin: str = ""
 
 
-class ShownList(NamedTuple):
-    """A list, or a page of one, that was put before a user."""
-
-    timestamp: int
-    item_ids: Sequence[str]
-    offset: int = 0  # how many items of the list came before this page
-
-
 @dataclass(slots=True, kw_only=True)
 class Selection:
     """Which items may be listed, and how the list is shaped."""
@@ -107,7 +99,7 @@ class Query(Selection):
     values: Sequence[float | None] | None = None
     order_ids: Sequence[str | None] | None = None
     ratings: Sequence[float | None] | None = None
-    shown_lists: Sequence[ShownList] = ()  # this user's, in any order
+    shown_lists: bytes = b""  # this user's, in any order, from `encode_lists`
     predict: str | None = None  # the type of the event to rank for; None is any
     now: int | None = None  # None withholds the request time
     mode: Mode | None = None

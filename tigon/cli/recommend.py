@@ -210,7 +210,7 @@ def _with_stored_events(
             if stored is None:
                 raise StoreError("a node of the store is down, so some histories can't be read")
             join_history(query := next(queries), stored)
-            query.shown_lists = stored.lists.newest if stored.lists else ()
+            query.shown_lists = stored.lists.newest if stored.lists else b""
             yield query
 
 

@@ -12,10 +12,11 @@ from tigon_models.arrays import NO_INTS, Floats, Ints, Mask
 from tigon_models.catalogue.live import NO_ROW
 from tigon_models.errors import RequestError
 from tigon_models.kinds import EventKinds, Kind, Kinds, is_interest, normal_name
-from tigon_models.query import Query, ShownList
+from tigon_models.query import Query
 from tigon_models.ranking.history_columns import group_lines, recent_items, seen_and_bought
 from tigon_models.ranking.model import Model
 from tigon_models.ranking.standing import Standing, settle
+from tigon_models.shown import ShownList, encode_lists
 from tigon_models.timestamps import LATEST, MINUTE
 
 CLOCK_SKEW = 15 * MINUTE
@@ -45,7 +46,7 @@ class History:
     ratings: Floats | None = None
     liked: Mask | None = None  # the events whose interest still stands; None is all of them
     standing: Standing = field(default_factory=Standing)  # after all of the query's events
-    impressions: Sequence[ShownList] = ()
+    impressions: bytes = b""  # as shown lists
     now: int | None = None
     unknown_items: list[str] = field(default_factory=list)
 
@@ -89,7 +90,7 @@ def read_history(query: Query, model: Model) -> History:
     kinds = scheme.kinds.with_amounts(kinds_of_types(query, scheme.kinds), quantities, ratings)
     types = model.event_types.numbers(query.event_types, kinds)
 
-    liked, stands, ruled_out, impressions = None, order, NO_INTS, []
+    liked, stands, ruled_out, impressions = None, order, NO_INTS, b""
     if kinds.tobytes().strip(_INTEREST):  # some event is no interest
         impressions = _as_lists(query, order[kinds[order] == Kind.IMPRESSION])
         outcomes = settle(rows[order], timestamps[order], kinds[order], _take(quantities, order))
@@ -137,12 +138,12 @@ def kinds_of_types(query: Query, table: EventKinds) -> Kinds:
     return kinds
 
 
-def _as_lists(query: Query, impressions: Ints) -> list[ShownList]:
+def _as_lists(query: Query, impressions: Ints) -> bytes:
     """The impressions of one second are one list."""
-    return [
+    return encode_lists(
         ShownList(timestamp, [query.item_ids[event] for event in events])
         for timestamp, events in groupby(impressions.tolist(), query.timestamps.__getitem__)
-    ]
+    )
 
 
 def _are_read(rows: Ints, kinds: Kinds, liked: Mask, model: Model) -> Mask:

@@ -12,8 +12,8 @@ from tigon_models.arrays import Ints, Mask
 from tigon_models.counts.events import person_tag
 from tigon_models.counts.shows import CLICK, POSITION_BIAS, Shows
 from tigon_models.kinds import Kind
-from tigon_models.query import Query, ShownList
-from tigon_models.shown import CLICK_WINDOW, MAX_SHOWN_ITEMS
+from tigon_models.query import Query
+from tigon_models.shown import CLICK_WINDOW, MAX_SHOWN_ITEMS, ShownList, encode_lists
 from tigon_models.timestamps import DAY
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.queries import query_of
@@ -149,7 +149,7 @@ class ShownLog:
             candidates_ranked=True,
             exclude_seen=False,
             context=context and orjson.loads(context),
-            shown_lists=[self._shown_list(each) for each in own[-OWN_LISTS:].tolist()],
+            shown_lists=encode_lists(map(self._shown_list, own[-OWN_LISTS:].tolist())),
             **fields,
         )
 

@@ -1,7 +1,7 @@
 """A list that was put before a user, and its text in the stores.
 
 A record is a JSON array that Lua can slice without parsing. Its first three numbers have fixed
-widths, and a tab ends the part that ranking reads:
+widths, and a tab ends the part that ranking reads, which is as `encode_lists` writes it:
 
     [number in the stream,fingerprint,timestamp,[items],offset\\t,the other fields]
 """
@@ -13,7 +13,7 @@ from zlib import crc32
 import orjson
 
 from tigon_models.counts.events import person_tag
-from tigon_models.query import ReasonKind, ShownList, Source
+from tigon_models.query import ReasonKind, Source
 from tigon_models.shown import MAX_SHOWN_ITEMS
 
 MICROSECONDS = 10**6
@@ -75,7 +75,7 @@ class Ask(NamedTuple):
 class StoredLists(NamedTuple):
     """One account's lists."""
 
-    newest: Sequence[ShownList] = ()  # what ranking reads
+    newest: bytes = b""  # what ranking reads
     showings: Sequence[Showing] = ()  # oldest first
     pending: Sequence[int] = ()  # the tokens of lists that workers are still to store
 

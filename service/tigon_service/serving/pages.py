@@ -9,7 +9,8 @@ from zlib import crc32
 import orjson
 
 from tigon_models.guests import is_guest
-from tigon_models.query import Query, RankedItem, Reason, Recommendation, ShownList
+from tigon_models.query import Query, RankedItem, Reason, Recommendation
+from tigon_models.shown import ShownList, encode_lists
 from tigon_models.timestamps import MINUTE
 from tigon_service.events.recorder import Recorder
 from tigon_service.events.showing import MICROSECONDS, Ask, Detail, Showing, StoredLists
@@ -57,7 +58,7 @@ class Pages:
         page, query, stored = self._pages[place], question.query, stored or StoredLists()
         query.shown_lists = stored.newest
         if page.waiting:
-            query.shown_lists = [*stored.newest, *(ShownList(*each[:3]) for each in page.waiting)]
+            query.shown_lists += encode_lists(ShownList(*each[:3]) for each in page.waiting)
         page.rules, page.first_stamp = rules_checksum(question), page.stamp
         if not query.offset:
             self._begun[page.user_id, page.rules] = page.stamp

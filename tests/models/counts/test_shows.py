@@ -7,8 +7,8 @@ from tigon_models.counts.contexts import Contexts
 from tigon_models.counts.events import NO_ITEM, WINDOW, CountedEvents
 from tigon_models.counts.live import Counts
 from tigon_models.counts.shows import CLICK, HALF_LIVES, Shows
-from tigon_models.query import ShownList
-from tigon_models.ranking.shown.ignored import Ignored
+from tigon_models.ranking.shown.ignored import MOST_LOOKS, Ignored
+from tigon_models.shown import RELOAD_WINDOW, ShownList, encode_lists
 from tigon_models.timestamps import DAY, HOUR, MINUTE
 
 NOW, ITEMS = 1_750_000_000, np.arange(4)
@@ -116,9 +116,20 @@ def test_a_snapshot_carries_shows_and_contexts_to_other_item_indexes():
     assert other.contexts.leaders({"country": "de"})[0].tolist() == [3]
 
 
+def ignored(lists, last_events=(), now=NOW):
+    events = sorted(dict(last_events).items(), key=lambda event: event[1])
+    times = np.array([time for _, time in events], dtype=np.int64)
+    return Ignored(encode_lists(lists), np.arange(len(times)), times, [e for e, _ in events], now)
+
+
+def discounts(found, item_ids):
+    count = len(item_ids)
+    return found.discounted(np.zeros(count, np.float32), np.arange(count), item_ids, -1)
+
+
 def looks(ages, last_events=()):
     lists = [ShownList(NOW - age, ["a", "b"], offset=2) for age in ages]
-    return Ignored(lists, dict(last_events), NOW).discounts(np.arange(3), ["a", "b", "c"])
+    return discounts(ignored(lists, last_events), ["a", "b", "c"])
 
 
 def test_ignored_showings_add_up_by_position_and_halve_each_week():
@@ -133,10 +144,59 @@ def test_reloads_are_one_showing_and_an_open_or_later_one_is_none():
 
 def test_only_separate_lists_since_the_last_event_make_a_user_idle():
     lists = [ShownList(NOW - age, ["a"]) for age in (3 * DAY, 2 * DAY, DAY, DAY - MINUTE, MINUTE)]
-    assert Ignored(lists, {}, NOW).idle_lists == 3
-    assert Ignored(lists, {"other": NOW - 2 * DAY}, NOW).idle_lists == 1
+    assert ignored(lists).idle_lists == 3
+    assert ignored(lists, {"other": NOW - 2 * DAY}).idle_lists == 1
 
 
 def test_an_event_clears_the_showings_before_it():
     cleared = looks([DAY, 2 * DAY], {"a": NOW - DAY, "b": NOW - DAY - 1})
     assert cleared.tolist() == [0, looks([DAY])[1], 0]
+
+
+ODD_IDS = [
+    "",
+    "a",
+    "a\0",
+    '"',
+    "\\",
+    '\\"',
+    '"],0\t',
+    "Crème 🧴",
+    "12345678",
+    "123456789",
+    "x" * 99,
+]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_encoded_lists_give_what_plain_arithmetic_does(seed):
+    rng = np.random.default_rng(seed)
+
+    def some_ids(count):
+        return [ODD_IDS[each] for each in rng.permutation(len(ODD_IDS))[:count]]
+
+    times = (NOW - rng.choice([-1, 0, 200, 400, DAY, DAY + 200, 9 * DAY], 8)).tolist()
+    lists = [ShownList(time, some_ids(rng.integers(8)), rng.integers(20)) for time in times]
+    events = dict(zip(some_ids(3), times, strict=False))
+    expected = {item_id: [] for item_id in ODD_IDS}
+    for time, item_ids, offset in sorted(lists, key=lambda each: each.timestamp):
+        for position, item_id in enumerate(item_ids, offset + 1):
+            own = expected[item_id]
+            if events.get(item_id, 0) < time <= NOW and (
+                not own or time - own[-1][0] > RELOAD_WINDOW
+            ):
+                kept = 0.5 ** ((NOW - time) / (7 * DAY)) * (NOW - time > RELOAD_WINDOW)
+                own.append((time, kept / position**0.5))
+    found = ignored(lists, events)
+    totals = [min(sum(look for _, look in own), MOST_LOOKS) for own in expected.values()]
+    np.testing.assert_allclose(discounts(found, ODD_IDS), totals, rtol=1e-5)
+    _, showings, ages = found.read(ODD_IDS)
+    assert showings.tolist() == [len(own) for own in expected.values()]
+    assert ages.tolist() == [NOW - own[-1][0] if own else 0 for own in expected.values()]
+
+
+def test_lists_that_are_cut_short_are_refused():
+    text = encode_lists([ShownList(NOW, ["a", '\\"', "b"], 10)])
+    for size in range(1, len(text)):
+        with pytest.raises(ValueError, match="not in the form"):
+            Ignored(text[:size], ITEMS[:0], ITEMS[:0], [], NOW)

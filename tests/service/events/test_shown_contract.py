@@ -13,8 +13,7 @@ import pytest
 from tests.service.events.test_event_store_contract import connect  # noqa: F401
 from tigon_models.counts.events import person_tag
 from tigon_models.kinds import EventKinds
-from tigon_models.query import ShownList
-from tigon_models.shown import RELOAD_WINDOW
+from tigon_models.shown import RELOAD_WINDOW, ShownList, encode_lists
 from tigon_models.timestamps import DAY, HOUR
 from tigon_service.backups.file import write_backup
 from tigon_service.backups.sections import (
@@ -30,7 +29,7 @@ from tigon_service.events.event import Event
 from tigon_service.events.impressions import append_events
 from tigon_service.events.recorder import Recorder
 from tigon_service.events.showing import Ask, Showing
-from tigon_service.events.stores.shown import RANKED_LISTS, Added, Write, add_durably
+from tigon_service.events.stores.shown import RANKED_BYTES, RANKED_LISTS, Added, Write, add_durably
 
 T = 480_000 * HOUR
 _ticks = count()
@@ -66,7 +65,7 @@ def test_a_list_comes_back_exactly_and_with_the_history(connect):
     store = connect()
     nobody, brief, full = store.histories(["v", "u\n", "u\n"], asks=[Ask(), Ask(), Ask(whole=True)])
     assert not nobody.lists.newest
-    assert brief.lists.newest == full.lists.newest == [ShownList(T, odd, 20)]
+    assert brief.lists.newest == full.lists.newest == encode_lists([ShownList(T, odd, 20)])
     assert not brief.lists.showings
     assert full.lists.showings == [whole._replace(user_id="u\n")]
     assert [each for block in store.shown.scan() for each in block] == full.lists.showings
@@ -93,7 +92,14 @@ def test_a_user_keeps_only_their_newest_lists(connect):
     add(store, "u", *(showing([str(n)], n) for n in range(50)))
     assert held(store, "u") == [str(n) for n in range(47 - RANKED_LISTS, 50)]
     newest = store.histories(["u"], asks=[Ask()])[0].lists.newest
-    assert sorted(each.timestamp - T for each in newest) == list(range(50 - RANKED_LISTS, 50))
+    assert newest == encode_lists(ShownList(T + n, [str(n)]) for n in range(50 - RANKED_LISTS, 50))
+
+
+@pytest.mark.parametrize(("size", "kept"), [(RANKED_BYTES // 3, 2), (RANKED_BYTES, 1)])
+def test_ranking_reads_fewer_of_long_lists_but_always_the_last(connect, size, kept):
+    store, lists = connect(), [ShownList(T + n, [str(n) * size]) for n in range(5)]
+    add(store, "u", *(showing(each.item_ids, n) for n, each in enumerate(lists)))
+    assert store.histories(["u"], asks=[Ask()])[0].lists.newest == encode_lists(lists[-kept:])
 
 
 def test_all_lists_together_stay_within_their_bytes_and_the_oldest_go(connect):
@@ -142,7 +148,7 @@ def test_a_merge_moves_lists_now_and_later(connect):
     store.merge("ann", "cookie")
     add(store, "cookie", showing("c"))
     assert held(store, "ann") == held(store, "cookie") == ["a", "b", "c"]
-    assert len(store.histories(["cookie"], asks=[Ask()])[0].lists.newest) == 3
+    assert store.histories(["cookie"], asks=[Ask()])[0].lists.newest.count(b"\t") == 3
     assert {each.user_id for block in store.shown.scan() for each in block} == {"ann"}
 
 

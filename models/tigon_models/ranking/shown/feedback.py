@@ -1,8 +1,5 @@
 """The terms that shown lists and context add to the score of any list."""
 
-from bisect import bisect_left
-from operator import itemgetter
-
 from tigon_models.arrays import Floats
 from tigon_models.query import Query
 from tigon_models.ranking.candidates import Candidates
@@ -14,8 +11,6 @@ from tigon_models.ranking.shown.ignored import Ignored
 # One missed look says little of an item. But a user who lets list after list pass without doing
 # anything needs other items, and after IDLE_LISTS of them each look costs this much.
 IDLE_DISCOUNT, IDLE_LISTS = 3.0, 3
-
-_timestamp_of = itemgetter(0)
 
 
 class Feedback:
@@ -35,9 +30,9 @@ class Feedback:
         request, model, weights = table.request, self._model, self._weights
         counts, scores = model.counts, table.scores
         if ignored := ignored_by(request, model):
-            discounts = ignored.discounts(table.rows, model.catalogue.item_ids)
             idleness = min(max(ignored.idle_lists - 1, 0) / (IDLE_LISTS - 1), 1)
-            scores = scores - max(weights.discount, idleness * IDLE_DISCOUNT) * discounts
+            weight = max(weights.discount, idleness * IDLE_DISCOUNT)
+            scores = ignored.discounted(scores, table.rows, model.catalogue.item_ids, weight)
         if counts.shows.latest and request.history.moment >= counts.shows.log_end:
             scores = scores + weights.click_rate * counts.click_lifts(table.items)
         if self._context_weight and request.constraints.selection.context:
@@ -47,10 +42,6 @@ class Feedback:
 
 def ignored_by(request: Request, model: Model) -> Ignored | None:
     query, history = request.constraints.selection, request.history
-    if not isinstance(query, Query) or not (lists := [*query.shown_lists, *history.impressions]):
+    if not isinstance(query, Query) or not (lists := query.shown_lists + history.impressions):
         return None
-    times = history.timestamps.tolist()
-    now = history.now if history.now is not None else max([e[0] for e in lists] + times[-1:])
-    first = bisect_left(times, min(map(_timestamp_of, lists)))
-    item_ids = map(model.catalogue.item_ids.__getitem__, history.rows[first:].tolist())
-    return Ignored(lists, dict(zip(item_ids, times[first:], strict=True)), now)
+    return Ignored(lists, history.rows, history.timestamps, model.catalogue.item_ids, history.now)

@@ -1,7 +1,4 @@
-from collections.abc import Sequence
-
 from tigon_models.arrays import Floats, Ints
-from tigon_models.query import ShownList
 
 MOST_LOOKS: int
 
@@ -10,10 +7,12 @@ class Ignored:
 
     idle_lists: int  # showings of any list since the user's last event
     def __init__(
-        self, shown_lists: Sequence[ShownList], last_events: dict[str, int], now: int
-    ) -> None: ...
-    def discounts(self, rows: Ints, item_ids: list[str]) -> Floats:
-        """Return the looks that some rows have had, up to MOST_LOOKS. Time makes a look fade."""
+        self, lists: bytes, rows: Ints, times: Ints, item_ids: list[str], now: int | None
+    ) -> None:
+        """`rows` and `times` are the user's events, oldest first. No `now` is the newest time."""
+
+    def discounted(self, scores: Floats, rows: Ints, item_ids: list[str], weight: float) -> Floats:
+        """Return some rows' scores, less a weight for each look up to MOST_LOOKS. Looks fade."""
 
     def read(self, item_ids: list[str]) -> Floats:
         """Return each item's log(1 + looks), showings, and the newest one's age: [3, items]."""

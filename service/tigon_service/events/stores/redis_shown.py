@@ -30,7 +30,7 @@ from tigon_service.settings import Settings
 _MOST_HOPS = 64
 _USERS_AT_ONCE = 100  # a script blocks Redis
 _MOST_SEARCHED_ITEMS = 16  # past it, sending all of a user's lists costs Redis less
-_NO_LISTS = StoredLists((), [], [])
+_NO_LISTS = StoredLists(b"", [], [])
 _OUTCOMES = {each.value.encode(): each for each in Added}
 
 
@@ -38,6 +38,7 @@ class RedisShown:
     def __init__(self, redis: RedisConnection, partitions: Partitions, settings: Settings) -> None:
         self._redis, self._partitions, self._settings = redis, partitions, settings
         self._max_bytes = -(-settings.max_shown_bytes // len(partitions))
+        self._ranked_lists = min(RANKED_LISTS, settings.max_user_lists)
         names = "shown-head", "shown-owners", "shown-stream"
         self._keys = [partitions.keys(each, *names)[1:] for each in partitions]
 
@@ -48,8 +49,7 @@ class RedisShown:
 
     def stored_lists(self, texts: list[Any], user_id: str) -> StoredLists:
         """Read what `asked_lists` gives."""
-        count = min(RANKED_LISTS, self._settings.max_user_lists)
-        newest = newest_lists(texts[0].split(b"\t")[-count - 1 : -1])
+        newest = newest_lists(texts[0], self._ranked_lists)
         if len(texts) == 1:
             return StoredLists(newest)
         return _whole_lists(orjson.loads(texts[1]), user_id)._replace(newest=newest)
@@ -150,8 +150,8 @@ class RedisShown:
             shares[partition].append(place)
             row: tuple[object, ...] = USER + user_id, key, str(token)
             if showing is not None:
-                depth = RELOAD_SEARCH if token else limit
-                row += str(showing.stamp), user_digest(user_id), showing.erased_with, depth
+                last = str((RELOAD_SEARCH if token else limit) - 1)  # that it may repeat
+                row += str(showing.stamp), user_digest(user_id), showing.erased_with, last
                 lines[partition] += showing.encoded(user_id, now)
             rows[partition].append(row)
         limits = limit, -(-self._settings.shown_stream_length // len(self._keys))
@@ -230,7 +230,7 @@ class RedisShown:
 
 
 def _whole_lists(cells: list[Any], user_id: str) -> StoredLists:
-    return StoredLists((), [Showing.of(each, user_id) for each in cells[1]], cells[0])
+    return StoredLists(b"", [Showing.of(each, user_id) for each in cells[1]], cells[0])
 
 
 def _followed(write: Write, links: list[Any]) -> Write:

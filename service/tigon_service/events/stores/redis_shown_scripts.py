@@ -60,7 +60,9 @@ local function asked_lists(key, token, is_whole, cutoff, patience)
         local pending = key .. ':pending'
         if redis.pcall('ZADD', pending, milliseconds() + patience, token) == 1 then
             redis.call('PEXPIRE', pending, patience)
-            redis.call('ZREMRANGEBYSCORE', pending, '-inf', clock)
+            if string.sub(token, -1) == '0' then  -- readers pass over the expired ones anyway
+                redis.call('ZREMRANGEBYSCORE', pending, '-inf', clock)
+            end
         end
     end
     return lists
@@ -112,9 +114,9 @@ local function next_line()  -- a pattern would take several times as long
     return sub(lines, start, line_end - 1)
 end
 
-local function repeated(key, record, depth)
+local function repeated(key, record, last)
     local fingerprint = sub(record, {NUMBER_END + 2}, {TIMESTAMP_START})
-    for _, other in ipairs(call('ZREVRANGE', key, 0, depth - 1)) do
+    for _, other in ipairs(call('ZREVRANGE', key, '0', last)) do
         if sub(other, {NUMBER_END + 2}, {TIMESTAMP_START}) == fingerprint then
             local later = sub(record, {TIMESTAMP_START + 1}, {TIMESTAMP_END})
                 - sub(other, {TIMESTAMP_START + 1}, {TIMESTAMP_END})
@@ -123,23 +125,28 @@ local function repeated(key, record, depth)
     end
 end
 
-for i, write in ipairs(cjson.decode(ARGV[5])) do
-    local owner, key, token, stamp, digest, erased_with, depth = unpack(write)
+local writes, owners, digests, stamped_owners = cjson.decode(ARGV[5]), {{}}, {{}}, {{}}
+for i, write in ipairs(writes) do owners[i], digests[i] = write[1], write[5] or '' end
+local merges = call('HMGET', KEYS[4], unpack(owners))
+local erasures = call('ZMSCORE', KEYS[5], unpack(digests))
+for i, write in ipairs(writes) do
+    local owner, key, token, stamp, _, erased_with, last = unpack(write)
     local record, entry = stamp and next_line(), stamp and next_line()
     if token ~= '0' then call('ZREM', key .. ':pending', token) end
-    key, said[i] = key .. ':shown', call('HGET', KEYS[4], owner)
+    key, said[i] = key .. ':shown', merges[i]
     if said[i] or not record then
         said[i] = said[i] or '0'
-    elseif tonumber(call('ZSCORE', KEYS[5], digest) or -1) >= erased_with then
+    elseif tonumber(erasures[i] or -1) >= erased_with then
         said[i] = 'e'
     else
-        local first, is_later = repeated(key, record, depth)
+        local first, is_later = repeated(key, record, last)
         said[i] = first and '0' or '1'
         if not first then
             sequence, entries[#entries + 1] = sequence + 1, entry
             call('ZADD', key, stamp, string.format('[%13d', sequence * ARGV[3] + ARGV[4])
                 .. sub(record, {NUMBER_END + 1}))
-            call('ZADD', KEYS[2], 'LT', stamp, owner)
+            table.insert(stamped_owners, stamp)
+            table.insert(stamped_owners, owner)
             grown = grown + #record
             trim(key, limit)
             local part = ranked_part(record)
@@ -156,6 +163,7 @@ for i, write in ipairs(cjson.decode(ARGV[5])) do
     end
 end
 if entries[1] then
+    call('ZADD', KEYS[2], 'LT', unpack(stamped_owners))
     call('RPUSH', KEYS[3], unpack(entries))
     call('LTRIM', KEYS[3], '-' .. ARGV[2], '-1')
     call('HSET', KEYS[1], 'sequence', string.format('%d', sequence))

@@ -4,9 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
-import orjson
-
-from tigon_models.query import ShownList
 from tigon_service.errors import StoreError
 from tigon_service.events.showing import ListEntry, Showing, StoredLists
 
@@ -83,11 +80,13 @@ def add_durably(lists: ShownLists, writes: Sequence[Write]) -> list[Added]:
     return outcomes
 
 
-def newest_lists(parts: list[bytes]) -> list[ShownList]:
-    """Read the parts of records that ranking needs, given oldest first, without their tabs."""
-    while len(text := b"],[".join(parts)) > RANKED_BYTES and len(parts) > 1:
-        parts = parts[1:]
-    return [tuple.__new__(ShownList, each) for each in orjson.loads(b"[[%b]]" % text) if each]
+def newest_lists(text: bytes, count: int = RANKED_LISTS) -> bytes:
+    """Keep the last of some encoded lists, and as many of those before it as the limits allow."""
+    if len(parts := text.rsplit(b"\t", count + 1)) > count + 1:
+        text = text[len(parts[0]) + 1 :]
+    if (excess := len(text) - RANKED_BYTES) > 0:
+        text = text[min(text.find(b"\t", excess - 1), text.rfind(b"\t", 0, -1)) + 1 :]
+    return text
 
 
 def take_entries(rows: list[list[Any]], until: int | None) -> tuple[list[ListEntry], int]:

@@ -80,7 +80,7 @@ class SqliteShown:
             with self._reader.reading() as database:
                 lists = self._users(database).shown
                 found += [
-                    StoredLists((), lists.whole(account_id, cutoff), tokens)
+                    StoredLists(b"", lists.whole(account_id, cutoff), tokens)
                     for account_id, tokens in zip(accounts, pending, strict=True)
                 ]
         return found

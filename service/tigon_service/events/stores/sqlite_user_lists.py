@@ -5,7 +5,6 @@ from sqlite3 import Connection
 
 import orjson
 
-from tigon_models.query import ShownList
 from tigon_models.shown import RELOAD_WINDOW
 from tigon_service.events.showing import (
     MICROSECONDS,
@@ -62,10 +61,11 @@ class SqliteUserLists:
         self._trim(owner)
         return Added.NEW
 
-    def newest(self, account_id: str, cutoff: int) -> list[ShownList]:
+    def newest(self, account_id: str, cutoff: int) -> bytes:
         statement = f"SELECT record {_NEWEST_FIRST} LIMIT {RANKED_LISTS}"
         rows = self._execute(statement, (self._names.find(account_id), cutoff)).fetchall()
-        return newest_lists([it[TIMESTAMP_START : it.index(b"\t")] for (it,) in reversed(rows)])
+        parts = (it[TIMESTAMP_START : it.index(b"\t") + 1] for (it,) in reversed(rows))
+        return newest_lists(b"".join(parts))
 
     def whole(self, account_id: str, cutoff: int) -> list[Showing]:
         rows = self._execute(
