@@ -2,12 +2,11 @@
 
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.catalogue.bundled import added_times, group_column_of
 from tigon_offline.data.dataset import Dataset
-from tigon_service.connections.urls import locate_store
+from tigon_service.connections.urls import may_have_store
 from tigon_service.items.stores.urls import open_store
 from tigon_service.settings import Settings
 
@@ -18,7 +17,7 @@ def with_inherited(dataset: Dataset, settings: Settings) -> Dataset:
     if (bundle := directory.open_if_whole()) is None:
         return dataset
     known, added = set(bundle.document("item_ids")), added_times(bundle)
-    if not isinstance(place := locate_store(settings), Path) or place.exists():
+    if may_have_store(settings):
         with closing(open_store(settings)) as item_store:
             for record in item_store.snapshot().decoded():
                 key, time = record.item_id, record.registered_at

@@ -17,7 +17,7 @@ from tigon_offline.data.reading.event_table import event_table
 from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.opening.sources import TableSource
-from tigon_service.connections.urls import locate_store
+from tigon_service.connections.urls import locate_store_if_any
 from tigon_service.errors import StoreError
 from tigon_service.events.stores.sqlite import SqliteEventStore
 from tigon_service.settings import read_settings
@@ -35,7 +35,12 @@ def store_users(
     """
     settings = read_settings(model_dir=model_dir)
     command = f"tigon events import {shlex.quote(fspath(model_dir))} LOG"
-    if not isinstance(path := locate_store(settings), Path):
+    if (path := locate_store_if_any(settings)) is None:
+        return (
+            "TIGON_STORE names no store, so no erasures were applied, and no histories are stored. "
+            f"To make the log's users known:  {command} --store URL"
+        )
+    if not isinstance(path, Path):
         return f"To make the log's users known to the store at TIGON_STORE:  {command}"
     findings, kinds = Findings(), manifest.events.kinds
     sources = events if isinstance(events, list | tuple) else [events]

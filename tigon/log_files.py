@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from tigon.event_tables import with_merges_and_erasures
 from tigon.shown_lists import lists_in_files, with_lists
@@ -14,7 +13,7 @@ from tigon_offline.data.reading.event_table import event_table, table_options
 from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
-from tigon_service.connections.urls import locate_store
+from tigon_service.connections.urls import may_have_store
 from tigon_service.errors import StoreError
 from tigon_service.events.stores.base import EventStore
 from tigon_service.events.stores.urls import open_event_store
@@ -85,7 +84,7 @@ def _read_events(
 @contextmanager
 def _store_if_any(settings: Settings) -> Iterator[EventStore | None]:
     """A SQLite file that isn't there has erased nobody. A store that is down is an error."""
-    if isinstance(place := locate_store(settings), Path) and not place.exists():
+    if not may_have_store(settings):
         yield None
         return
     try:

@@ -32,7 +32,8 @@ from tigon_service.api.placements import build_placement_schemas
 from tigon_service.api.queries import events_of, question_of, treated
 from tigon_service.api.schemas import build_schemas
 from tigon_service.api.shown_lists import show_list
-from tigon_service.connections.urls import default_store_path
+from tigon_service.connections.model_directory import last_seen
+from tigon_service.connections.urls import may_have_store
 from tigon_service.errors import StoreError
 from tigon_service.events.feed import EventFeed, Receipt
 from tigon_service.events.joining import join_history
@@ -83,13 +84,11 @@ class Recommender:
     ) -> Self:
         """Load a version, by default the current one, with the store's items as they are now.
 
-        The store is the one that `tigon serve` would use: `store`, TIGON_STORE, or the SQLite
-        file beside the directory, if there is one. A thread keeps the counts in step with its
-        events; without `follow`, only `record` moves them.
+        `directory` is a path or an s3:// URL. The store is the one that `tigon serve` would use:
+        `store`, TIGON_STORE, or the SQLite file beside the directory, if there is one. A thread
+        keeps the counts in step with its events; without `follow`, only `record` moves them.
         """
-        settings = read_settings(
-            model_dir=Path(directory), store=store, engine=engine, device=device
-        )
+        settings = read_settings(model_dir=directory, store=store, engine=engine, device=device)
         bundle = ModelDirectory(directory).load(version, settings.event_kinds)
         with naming_missing_extras():
             ranker = Ranker(
@@ -100,7 +99,7 @@ class Recommender:
                 max_cold_age=settings.max_cold_age,
             )
         recommender = cls(ranker, settings, follow)
-        if settings.store or default_store_path(settings.model_dir).exists():
+        if settings.store or may_have_store(settings):
             with closing(open_store(settings)) as opened:
                 records = opened.snapshot().decoded()
             ranker.catalogue.apply(ranker.catalogue.prepare(records))
@@ -298,7 +297,7 @@ class Recommender:
 
     def results(self, days: int = DAYS, placement: str | None = None) -> Results:
         """Return what the last days' lists earned, as `GET /results` does."""
-        return read_results(self._opened().tallies(), self._loaded().model_dir, days, placement)
+        return read_results(self._opened().tallies(), last_seen(self._loaded()), days, placement)
 
     def results_csv(self, days: int = DAYS, placement: str | None = None) -> str:
         """Return the same for each day, as `GET /results.csv` does."""
@@ -307,7 +306,7 @@ class Recommender:
     def start_experiment(self, version: str | None = None, **fields: Any) -> Report:
         """Start an experiment, with the fields of `POST /experiment`."""
         _, warnings = start(self._loaded(), {"version": version, **fields}, lambda: self.ranker)
-        self._experiment.forget()
+        self._experiment.read_again()
         report = self.experiment_report()
         report["warnings"] += warnings
         return report
@@ -315,7 +314,7 @@ class Recommender:
     def stop_experiment(self, *, promote: bool = False) -> Report:
         """End the running experiment. After a version's promotion, load the directory again."""
         stop(self._loaded(), self._stored_placements, promote=promote)
-        self._experiment.forget()
+        self._experiment.read_again()
         return self.experiment_report()
 
     def experiment_report(self, lift: float = LIFT) -> Report:

@@ -148,6 +148,19 @@ tests:
             exp_annotations: { summary: "The current version can't be loaded, and an older one is being served." }
       - { alertname: TigonModelRefused, eval_time: 10m }
 
+  - name: a bucket is down for minutes, and a large version is slow to load
+    interval: 1m
+    input_series:
+      - { series: 'tigon_model_directory_lag_seconds{instance="bad"}', values: 0 10 70 130 190 0 }
+      - { series: 'tigon_model_directory_lag_seconds{instance="good"}', values: 0 10 70 130 0 0 }
+    alert_rule_test:
+      - alertname: TigonModelDirectoryStale
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { instance: bad, severity: warning }
+            exp_annotations: { summary: "A worker can't read the model directory, so it would miss a new version or a rollback." }
+      - { alertname: TigonModelDirectoryStale, eval_time: 5m }
+
   - name: models of 15 and 13 days
     interval: 1m
     input_series:

@@ -110,6 +110,13 @@ groups:
         annotations:
           summary: The current version can't be loaded, and an older one is being served.
 
+      - alert: TigonModelDirectoryStale
+        expr: tigon_model_directory_lag_seconds > 60
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A worker can't read the model directory, so it would miss a new version or a rollback.
+
       - alert: TigonModelOld
         expr: tigon_model_age_seconds > 14 * 86400
         labels: { severity: warning }

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from tigon_models.buckets.urls import Location
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import ending_experiment, model_experiment
 from tigon_models.bundle.files import Bundle, BundleWriter
@@ -37,7 +37,7 @@ EXPORT_SECONDS, RERANKER_SECONDS, EXPORT_SECONDS_PER_ITEM = 25, 20, 3e-4
 
 @dataclass(frozen=True)
 class TrainingResult:
-    directory: Path
+    directory: Location
     version: str
     activated: bool
     verdict: GateResult

@@ -4,12 +4,13 @@ import ipaddress
 import re
 import time
 from datetime import timedelta
-from pathlib import Path
+from os import PathLike
 from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from tigon_models.buckets.urls import Location, locate
 from tigon_models.errors import InputError
 from tigon_models.timestamps import DAY
 
@@ -48,7 +49,7 @@ class RequestLimits(BaseSettings):
 
 
 class Settings(RequestLimits):
-    model_dir: Path
+    model_dir: Location
     host: str = "127.0.0.1"
     port: int = Field(DEFAULT_PORT, ge=0, le=65535)
     workers: PositiveInt = 1
@@ -107,6 +108,11 @@ class Settings(RequestLimits):
     keep_alive_seconds: PositiveInt = 75
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     access_log: bool = False
+
+    @field_validator("model_dir", mode="before")
+    @classmethod
+    def _locate(cls, given: object) -> object:
+        return locate(given) if isinstance(given, str | PathLike) else given
 
     @field_validator("port", mode="before")
     @classmethod

@@ -1,10 +1,12 @@
 """Fixtures that start a real S3 server."""
 
 import os
+from functools import partial
 from unittest import mock
 
 import pytest
 
+from tests.support.processes import free_port
 from tests.support.programs import require_program
 from tests.support.s3_server import S3Server
 
@@ -22,3 +24,10 @@ def s3_url(shared_s3):
     with mock.patch.dict(os.environ):
         shared_s3.point_at(os.environ)
         yield shared_s3.new_url()
+
+
+@pytest.fixture
+def s3_outage(s3_url):
+    """Return a context in which the server's address is a port that nothing listens on."""
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    return partial(mock.patch.dict, os.environ, AWS_ENDPOINT_URL=nowhere)

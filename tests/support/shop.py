@@ -89,7 +89,8 @@ def add_version(model_dir, source=None):
     """Publish a copy of the current bundle, or of that of the directory `source`."""
     directory = ModelDirectory(model_dir)
     with directory.staging() as staged:
-        writable_copy(ModelDirectory(source or model_dir).open().path, staged.path)
+        bundle = ModelDirectory(source or model_dir).open()
+        writable_copy(bundle.path, staged.path)
         return directory.publish(staged)
 
 

@@ -19,10 +19,14 @@ def demo(
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after training.")] = False,
 ) -> None:
     """Simulate a small shop, train on it and serve it. A second run reuses the model."""
+    from tigon_models.buckets.urls import is_url
     from tigon_models.bundle.directory import ModelDirectory
+    from tigon_models.errors import InputError
     from tigon_service.runtime.server import serve
     from tigon_service.settings import read_settings
 
+    if is_url(out):
+        raise InputError("--out: the demo needs a local folder")
     model = out / "model"
     settings = read_settings(model_dir=model, host=host, port=port)
     if ModelDirectory(model).has_current():

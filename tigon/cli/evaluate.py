@@ -46,7 +46,7 @@ def evaluate(
     ] = None,
     baselines: Annotated[bool, typer.Option(help="Score the simple baselines too.")] = True,
     against: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Compare with another model, in pairs.")
+        str | None, typer.Option(metavar="DIR", help="Compare with another model, in pairs.")
     ] = None,
     against_version: Annotated[
         str | None, typer.Option(help="The other model's version; alone, one in the same DIR.")

@@ -173,7 +173,7 @@ def prune_items(
     )
 
 
-def _ranker(model_dir: Path, version: str | None = None) -> "Ranker":
+def _ranker(model_dir: str, version: str | None = None) -> "Ranker":
     from tigon_models.bundle.directory import ModelDirectory
     from tigon_models.ranker import Ranker
 
@@ -181,7 +181,7 @@ def _ranker(model_dir: Path, version: str | None = None) -> "Ranker":
 
 
 @contextmanager
-def _replica(model_dir: Path, url: str | None, *, create: bool = False) -> Iterator["Replica"]:
+def _replica(model_dir: str, url: str | None, *, create: bool = False) -> Iterator["Replica"]:
     from tigon_service.items.replica import Replica
     from tigon_service.items.stores.urls import open_store
 

@@ -48,9 +48,9 @@ def activate(
 
     directory = ModelDirectory(model_dir)
     version = version or (directory.versions() or [directory.current()])[-1]
-    directory.open(version)
+    verified = directory.open(version)  # held, so that it is downloaded only once
     with _changing_current(directory):
-        directory.activate(version)
+        directory.activate(verified.version)
 
 
 @app.command()

@@ -82,7 +82,7 @@ def restore(model_dir: ModelDir, name: Name, revision: int, store: StoreUrl = No
     _save(model_dir, store, name, {**wanted, "revision": kept[0]["revision"]})
 
 
-def _save(model_dir: Path, store: str | None, name: str, fields: dict[str, Any]) -> None:
+def _save(model_dir: str, store: str | None, name: str, fields: dict[str, Any]) -> None:
     from tigon.recommender import Recommender
 
     with Recommender.load(model_dir, store=store, follow=False) as recommender:
@@ -92,7 +92,7 @@ def _save(model_dir: Path, store: str | None, name: str, fields: dict[str, Any])
     typer.echo(_summary(saved))
 
 
-def _opened(model_dir: Path, store: str | None) -> "closing[Placements]":
+def _opened(model_dir: str, store: str | None) -> "closing[Placements]":
     store_settings(model_dir, store)  # an absent store must not pass for an empty one
     return placement_store(model_dir, store)
 

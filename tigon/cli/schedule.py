@@ -8,20 +8,22 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
+from os import PathLike
 from typing import NoReturn
 
 import typer
 
 from tigon.cli.errors import exiting_on_errors
-from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.errors import InputError
+from tigon_models.bundle.storage.base import Storage
+from tigon_models.bundle.storage.urls import open_storage
+from tigon_models.errors import BucketError, BundleError, InputError
 from tigon_models.timestamps import DAY, HOUR, MINUTE
 from tigon_offline.runtime.cores import usable_cores
 
 NICENESS = 10  # a tenth of a contested core, so that a run on a busy machine still ends
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
-_LAST_RUN = ".last-scheduled-run"  # an empty file, dated when the last finished run began
+_LAST_RUN = ".last-scheduled-run"  # the Unix time at which the last finished run began
+_RETRY_SECONDS = 30
 
 
 def parse_interval(text: str) -> float:
@@ -31,29 +33,44 @@ def parse_interval(text: str) -> float:
     return seconds
 
 
-def run_on_schedule(run: Callable[[], int], model_dir: Path, seconds: float) -> NoReturn:
+def run_on_schedule(
+    run: Callable[[], int], model_dir: str | PathLike[str], seconds: float
+) -> NoReturn:
     """Go on until SIGTERM or Ctrl-C. `run` is pickled, and returns an exit status."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    model_dir.mkdir(parents=True, exist_ok=True)
+    open_storage(model_dir).create()
     while True:
-        time.sleep(run_if_due(run, model_dir, seconds))
+        try:
+            wait = run_if_due(run, model_dir, seconds)
+        except (BucketError, BundleError) as error:
+            wait = min(seconds, _RETRY_SECONDS)
+            _say(f"The schedule tries again in {wait:.0f} s: {error}.")
+        time.sleep(wait)
 
 
-def run_if_due(run: Callable[[], int], model_dir: Path, seconds: float) -> float:
+def run_if_due(run: Callable[[], int], model_dir: str | PathLike[str], seconds: float) -> float:
     """Return the seconds until the next run. Waits while another scheduler has one going."""
-    last_run = model_dir / _LAST_RUN
-    with ModelDirectory(model_dir).lock("schedule").acquire(poll_interval=1):
-        started = last_run.stat().st_mtime if last_run.exists() else -seconds
+    storage = open_storage(model_dir)
+    with storage.lock("schedule"):
+        started = _last_start(storage)
         # A date far ahead means that a clock was wrong, which must not stop the schedule.
-        if abs(time.time() - started) >= seconds:
+        if started is None or abs(time.time() - started) >= seconds:
             started = time.time()
             _say("A run starts.")
             status = _in_own_process(run)
-            last_run.touch()
-            os.utime(last_run, (started, started))
             ended = f"on signal {-status}" if status < 0 else f"with status {status}"
             _say(f"The run ended {ended}.")
+            storage.write(_LAST_RUN, f"{started}\n".encode())
     return max(started + seconds - time.time(), 0)
+
+
+def _last_start(storage: Storage) -> float | None:
+    if (found := storage.read(_LAST_RUN)) is None:
+        return None
+    try:
+        return float(found.data)
+    except ValueError:  # earlier releases left the file empty, and set its date
+        return found.modified
 
 
 def _in_own_process(run: Callable[[], int]) -> int:

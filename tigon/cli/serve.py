@@ -1,12 +1,14 @@
 """`tigon serve`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 ModelDir = Annotated[
-    Path, typer.Argument(metavar="DIR", envvar="TIGON_MODEL_DIR", help="The model directory.")
+    str,
+    typer.Argument(
+        metavar="DIR", envvar="TIGON_MODEL_DIR", help="The model directory: a path, or s3://…"
+    ),
 ]
 StoreUrl = Annotated[
     str | None,

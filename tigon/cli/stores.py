@@ -1,7 +1,6 @@
 """How commands open a store."""
 
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -10,7 +9,7 @@ if TYPE_CHECKING:
     from tigon_service.settings import Settings
 
 
-def store_settings(model_dir: Path, url: str | None, *, create: bool = False) -> "Settings":
+def store_settings(model_dir: str, url: str | None, *, create: bool = False) -> "Settings":
     """Unless the command fills a store, an absent one is an error: it must not pass for empty."""
     from tigon.existing_store import require_store
     from tigon_models.bundle.directory import ModelDirectory
@@ -24,13 +23,13 @@ def store_settings(model_dir: Path, url: str | None, *, create: bool = False) ->
     return settings
 
 
-def event_store(model_dir: Path, url: str | None, *, create: bool = False) -> "closing[EventStore]":
+def event_store(model_dir: str, url: str | None, *, create: bool = False) -> "closing[EventStore]":
     from tigon_service.events.stores.urls import open_event_store
 
     return closing(open_event_store(store_settings(model_dir, url, create=create)))
 
 
-def placement_store(model_dir: Path, url: str | None) -> "closing[Placements]":
+def placement_store(model_dir: str, url: str | None) -> "closing[Placements]":
     from tigon_service.placements.store import Placements
 
     return closing(Placements(store_settings(model_dir, url, create=True)))

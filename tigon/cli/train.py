@@ -23,7 +23,7 @@ _SIZES = "Of a paper's recipe: paper (the default), or small, which converges on
 
 @with_input_options
 def train(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The model directory.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The model directory: a path, or s3://…")],
     events: Annotated[
         list[str] | None,
         typer.Argument(help="The log: files, folders or globs. Without it, the store's events."),

@@ -48,8 +48,8 @@ class Bucket:
         return None
 
     def write(self, name: str, data: bytes) -> None:
-        with self._using("write", name, large=len(data) > 2**20) as store:
-            store.put(self._key(name), data, max_concurrency=2)
+        with self._using("write", name) as store:
+            store.put(self._key(name), data)
 
     def write_if(self, name: str, data: bytes, expected: Contents | None) -> bool:
         """Write only if the object is still as it was read, or still absent."""
@@ -88,6 +88,11 @@ class Bucket:
         # S3's console makes an empty object for each folder.
         folders = {"", *(each.name.rpartition("/")[0] for each in listed)}
         return [each for each in listed if each.name not in folders]
+
+    def folders(self, folder: str) -> list[str]:
+        with self._using("list", folder) as store:
+            found = store.list_with_delimiter(self._key(folder))
+        return [path.rpartition("/")[2] for path in found["common_prefixes"]]
 
     def delete(self, names: Sequence[str]) -> None:
         if names:

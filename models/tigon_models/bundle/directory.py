@@ -1,18 +1,14 @@
 """A model directory: bundles under `versions/`, and a file that names the current one."""
 
 import json
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from os import PathLike
-from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from tigon_models.bundle.files import Bundle, BundleWriter, flush_to_disk
-from tigon_models.bundle.private_copy import private_copy
+from tigon_models.bundle.files import Bundle, BundleWriter
+from tigon_models.bundle.storage.base import POINTER, Locked
+from tigon_models.bundle.storage.urls import Directory, open_storage
 from tigon_models.errors import BundleError
 from tigon_models.kinds import EventKinds, normal_name
 
@@ -21,19 +17,16 @@ VERSION_PATTERN = "%Y%m%d-%H%M%S"
 
 
 class ModelDirectory:
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path)
-        self._versions = self.path / "versions"
-        self._pointer = self.path / "current.json"
+    def __init__(self, directory: Directory) -> None:
+        self.storage = open_storage(directory)
+        self.path = self.storage.location
 
     def versions(self) -> list[str]:
         """Every complete version, oldest first."""
-        if not self._versions.is_dir():
-            return []
-        return sorted(path.name for path in self._versions.iterdir() if path.is_dir())
+        return self.storage.versions()
 
     def has_current(self) -> bool:
-        return self._pointer.exists()
+        return self.storage.read(POINTER) is not None
 
     def current(self) -> str:
         return self._activations()[-1]
@@ -44,17 +37,15 @@ class ModelDirectory:
         return next(filter(self.versions().__contains__, reversed(earlier)), None)
 
     def current_since(self) -> float:
-        return self._pointer.stat().st_mtime
+        pointer = self.storage.read(POINTER)
+        return pointer.modified if pointer else 0.0
 
     def open(self, version: str | None = None) -> Bundle:
-        """Return a version, by default the current one, once its checksums hold."""
-        version = version or self.current()
-        if version not in (versions := self.versions()):
-            known = ", ".join(versions[-5:]) or "none"
-            raise BundleError(f"{self.path} has no version {version}; its newest are: {known}")
-        bundle = Bundle(self._versions / version)
-        bundle.verify()
-        return bundle
+        """Return a version, by default the current one, once its checksums hold.
+
+        Its files may be a download, which lasts only as long as the bundle does.
+        """
+        return self.storage.open(self._existing(version))
 
     def open_if_whole(self) -> Bundle | None:
         """Return the current version, unless there is none or it is damaged."""
@@ -70,7 +61,7 @@ class ModelDirectory:
 
         `event_kinds` names the kinds of event types, over the version's own.
         """
-        bundle = private_copy(self.open(version))
+        bundle = self.storage.load(self._existing(version))
         events = bundle.manifest.events
         events = replace(events, kinds=_with_names(events.kinds, event_kinds or {}))
         bundle.manifest = replace(bundle.manifest, events=events)
@@ -84,7 +75,7 @@ class ModelDirectory:
 
     def peek(self, version: str) -> Bundle:
         """Return a version unverified, to read its manifest."""
-        return Bundle(self._versions / version)
+        return self.storage.peek(version)
 
     def activate(self, version: str) -> None:
         self.open(version)
@@ -111,79 +102,72 @@ class ModelDirectory:
 
     def remove(self, versions: Iterable[str]) -> list[str]:
         """Remove these versions, but for the current one, and return those that went."""
-        trash = self.path / ".trash"
         with self.lock("current"):
             activations = self._activations() if self.has_current() else []
             removed = [name for name in versions if name not in activations[-1:]]
             if removed and activations:
                 self._write_activations([name for name in activations if name not in removed])
-            trash.mkdir(exist_ok=True)
-            for name in removed:  # in one rename, so that no half of a version is ever listed
-                (self._versions / name).rename(trash / name)
-            shutil.rmtree(trash)
+            self.storage.remove_versions(removed)
         return removed
 
     @contextmanager
     def training_lock(self) -> Iterator[None]:
         """Keep a second run out, since it would overwrite the first one's checkpoints."""
-        self._versions.mkdir(parents=True, exist_ok=True)
-        try:
-            held = self.lock("training").acquire(blocking=False)
-        except Timeout:
-            raise BundleError(f"another run is training into {self.path}: wait for it") from None
-        with held:
+        self.storage.create()
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.storage.lock("training", wait=False))
+            except Locked:
+                message = f"another run is training into {self.path}: wait for it"
+                raise BundleError(message) from None
             yield
 
     @contextmanager
     def staging(self) -> Iterator[BundleWriter]:
         """Give the holder of the training lock a scratch folder, removed unless it is published."""
-        scratch = self.path / ".staging"
-        shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
-        scratch.mkdir()
-        try:
+        with self.storage.staging() as scratch:
             yield BundleWriter(scratch)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
     def publish(self, staged: BundleWriter) -> str:
-        """Turn a staged bundle into the newest version, in one rename, and return its name."""
+        """Turn a staged bundle into the newest version, all at once, and return its name."""
         staged.seal()
         moment = datetime.now(UTC)
         with suppress(IndexError, ValueError):  # it sorts last even if the clock went back
             newest = datetime.strptime(self.versions()[-1], VERSION_PATTERN)
             moment = max(moment, newest.replace(tzinfo=UTC))
-        while (self._versions / (version := moment.strftime(VERSION_PATTERN))).exists():
+        while not self.storage.add_version(version := f"{moment:{VERSION_PATTERN}}", staged.path):
             moment += timedelta(seconds=1)
-        staged.path.rename(self._versions / version)
-        flush_to_disk(self._versions)
         return version
 
-    def lock(self, name: str) -> FileLock:
-        """The system releases it if its holder dies."""
-        return FileLock(self.path / f".{name}.lock")
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        return self.storage.lock(name)
+
+    def _existing(self, version: str | None) -> str:
+        version = version or self.current()
+        if version not in (versions := self.versions()):
+            known = ", ".join(versions[-5:]) or "none"
+            raise BundleError(f"{self.path} has no version {version}; its newest are: {known}")
+        return version
 
     def _activations(self) -> list[str]:
         """The versions that have been current, the present one last."""
+        name = f"{self.path}/{POINTER}"
         try:
-            pointer = json.loads(self._pointer.read_bytes())
-            if pointer["format"] != FORMAT:
-                raise BundleError(f"{self._pointer} has format {pointer['format']}: upgrade Tigon")
-            return [*map(str, pointer["earlier"]), str(pointer["version"])]
-        except (FileNotFoundError, NotADirectoryError):
-            remedy = "`tigon models activate`" if self.versions() else "`tigon train --out`"
-            raise BundleError(f"{self.path} holds no current model: run {remedy} on it") from None
+            if (found := self.storage.read(POINTER)) is not None:
+                pointer = json.loads(found.data)
+                if pointer["format"] != FORMAT:
+                    raise BundleError(f"{name} has format {pointer['format']}: upgrade Tigon")
+                return [*map(str, pointer["earlier"]), str(pointer["version"])]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BundleError(
-                f"{self._pointer} is damaged ({error}): run `tigon models activate`"
+                f"{name} is damaged ({error}): run `tigon models activate`"
             ) from error
+        remedy = "`tigon models activate`" if self.versions() else "`tigon train --out`"
+        raise BundleError(f"{self.path} holds no current model: run {remedy} on it")
 
     def _write_activations(self, versions: list[str]) -> None:
         pointer = {"format": FORMAT, "version": versions[-1], "earlier": versions[:-1]}
-        scratch = self._pointer.with_suffix(".new")
-        scratch.write_text(json.dumps(pointer) + "\n", "utf-8")
-        flush_to_disk(scratch)
-        scratch.replace(self._pointer)
-        flush_to_disk(self.path)
+        self.storage.write(POINTER, f"{json.dumps(pointer)}\n".encode())
 
 
 def _with_names(kinds: EventKinds, names: Mapping[str, str]) -> EventKinds:

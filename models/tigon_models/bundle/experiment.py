@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from hashlib import blake2b
-from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 from tigon_models.bundle.directory import ModelDirectory
-from tigon_models.bundle.files import flush_to_disk
+from tigon_models.bundle.storage.base import PAST_EXPERIMENTS, RUNNING_EXPERIMENT
+from tigon_models.bundle.storage.urls import Directory
 from tigon_models.errors import BundleError, InputError
 
 FORMAT = 2
 SHARE = 0.1
-_RUNNING, _PAST = "experiment.json", "experiments"
 _SINCE_FORMAT_2 = "kind", "placement", "rules"
 
 # What the variant's users get: another version, no list, bestsellers, or other rules.
@@ -86,42 +84,44 @@ class Experiment:
         return int.from_bytes(digest, "big") < self.share * 2**64
 
 
-def read_experiment(directory: str | PathLike[str]) -> Experiment | None:
+def read_experiment(directory: Directory) -> Experiment | None:
     """Return the running experiment, if there is one."""
     latest = _latest(ModelDirectory(directory))
     return latest if latest and latest.stopped_at is None else None
 
 
-def model_experiment(directory: str | PathLike[str]) -> Experiment | None:
+def model_experiment(directory: Directory) -> Experiment | None:
     """Return the running experiment if it compares two versions, which must then stay."""
     running = read_experiment(directory)
     return running if running and running.kind == "model" else None
 
 
-def last_experiment(directory: str | PathLike[str]) -> Experiment | None:
+def last_experiment(directory: Directory) -> Experiment | None:
     """Return the running experiment, or else the one that was started last."""
     return read_experiment(directory) or next(reversed(past_experiments(directory)), None)
 
 
-def past_experiments(directory: str | PathLike[str]) -> list[Experiment]:
+def past_experiments(directory: Directory) -> list[Experiment]:
     """Return the stopped experiments, oldest first."""
-    filed = map(_read, (Path(directory) / _PAST).glob("*.json"))
-    found = {each.id: each for each in (_latest(ModelDirectory(directory)), *filed) if each}
+    models = ModelDirectory(directory)
+    latest = _latest(models)  # first, since it may be filed meanwhile
+    filed = (_read(models, _filed_as(each)) for each in _filed_ids(models))
+    found = {each.id: each for each in (latest, *filed) if each}
     stopped = (each for each in found.values() if each.stopped_at is not None)
     return sorted(stopped, key=lambda experiment: experiment.started_at)
 
 
-def experiment_ids(directory: str | PathLike[str]) -> set[str]:
+def experiment_ids(directory: Directory) -> set[str]:
     """Return the IDs of the running and the stopped experiments. A damaged file has none."""
-    running = None
+    models, running = ModelDirectory(directory), None
     with suppress(BundleError):
-        running = _read(Path(directory) / _RUNNING)
-    past = {path.stem for path in (Path(directory) / _PAST).glob("*.json")}
+        running = _read(models, RUNNING_EXPERIMENT)
+    past = _filed_ids(models)
     return past | {running.id} if running else past
 
 
 def start_experiment(
-    directory: str | PathLike[str],
+    directory: Directory,
     variant: str | None = None,
     share: float = SHARE,
     *,
@@ -161,12 +161,12 @@ def start_experiment(
             placement=placement,
             rules=rules,
         )
-        _write(models.path / _RUNNING, experiment)
+        _write(models, RUNNING_EXPERIMENT, experiment)
     return experiment
 
 
 def stop_experiment(
-    directory: str | PathLike[str],
+    directory: Directory,
     *,
     promote: bool = False,
     only: str | None = None,
@@ -205,7 +205,7 @@ def ending_experiment(models: ModelDirectory) -> Iterator[None]:
 
 def _latest(models: ModelDirectory) -> Experiment | None:
     """A test of a version runs only while its control is current, however that came to change."""
-    experiment = _read(models.path / _RUNNING)
+    experiment = _read(models, RUNNING_EXPERIMENT)
     if experiment is None or experiment.kind != "model":
         return experiment
     try:
@@ -230,15 +230,25 @@ def _file_if_ended(models: ModelDirectory) -> None:
 
 
 def _file(models: ModelDirectory, stopped: Experiment) -> None:
-    (models.path / _PAST).mkdir(exist_ok=True)
-    _write(models.path / _PAST / f"{stopped.id}.json", stopped)
-    (models.path / _RUNNING).unlink()
-    flush_to_disk(models.path)
+    _write(models, _filed_as(stopped.id), stopped)
+    models.storage.delete(RUNNING_EXPERIMENT)
 
 
-def _read(path: Path) -> Experiment | None:
+def _filed_as(experiment_id: str) -> str:
+    return f"{PAST_EXPERIMENTS}/{experiment_id}.json"
+
+
+def _filed_ids(models: ModelDirectory) -> set[str]:
+    names = models.storage.names(PAST_EXPERIMENTS)
+    return {name.removesuffix(".json") for name in names if name.endswith(".json")}
+
+
+def _read(models: ModelDirectory, name: str) -> Experiment | None:
+    path = f"{models.path}/{name}"
     try:
-        values = json.loads(path.read_bytes())
+        if (contents := models.storage.read(name)) is None:
+            return None
+        values = json.loads(contents.data)
         if (found := values["format"]) not in (1, FORMAT):
             raise BundleError(f"{path} has format {found}: upgrade Tigon")
         experiment = Experiment(**values)
@@ -250,18 +260,12 @@ def _read(path: Path) -> Experiment | None:
             or isinstance(experiment.rules, dict) != (kind == "rules")
         ):
             raise ValueError("its kind doesn't go with its variant or its rules")
-    except (FileNotFoundError, NotADirectoryError):
-        return None
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise BundleError(f"{path} is damaged ({error}): restore it, or delete it") from error
     return experiment
 
 
-def _write(path: Path, experiment: Experiment) -> None:
-    scratch = path.with_suffix(".new")
+def _write(models: ModelDirectory, name: str, experiment: Experiment) -> None:
     later = _SINCE_FORMAT_2 if experiment.format == 1 else ()
-    fields = {name: value for name, value in asdict(experiment).items() if name not in later}
-    scratch.write_text(json.dumps(fields) + "\n", "utf-8")
-    flush_to_disk(scratch)
-    scratch.replace(path)
-    flush_to_disk(path.parent)
+    fields = {field: value for field, value in asdict(experiment).items() if field not in later}
+    models.storage.write(name, f"{json.dumps(fields)}\n".encode())

@@ -38,15 +38,28 @@ def flush_to_disk(path: Path) -> None:
 class Bundle:
     """Reads a bundle. Arrays are memory-mapped, so workers share them."""
 
-    def __init__(self, path: Path, *, mapped: bool = True) -> None:
+    def __init__(self, path: Path, *, mapped: bool = True, url: str | None = None) -> None:
+        """`url` is that of the model directory, if the bundle was downloaded."""
         self.path = path
+        self.url = url
         self._mapped = mapped
         self.root = path.parent if path.name == EARLIER_FOLDER else path
         self.version = self.root.name
+        self._origin = f"{url}/versions/{self.version}" if url else path
+        self._outer: Bundle | None = None  # a downloaded bundle's files go when it does
+
+    @property
+    def directory(self) -> str:
+        """The path or URL of the model directory that the bundle is from."""
+        return self.url or str(self.root.parent.resolve().parent)
 
     def before_catch_up(self) -> "Bundle | None":
         """Return the model as the gate saw it, before it learned the validation events."""
-        return Bundle(folder) if (folder := self.path / EARLIER_FOLDER).is_dir() else None
+        if not (folder := self.path / EARLIER_FOLDER).is_dir():
+            return None
+        earlier = Bundle(folder, url=self.url)
+        earlier._outer = self
+        return earlier
 
     def document(self, name: str) -> Any:
         return json.loads((self.path / f"{name}.json").read_bytes())
@@ -84,7 +97,7 @@ class Bundle:
                 values, found = MIGRATIONS[found].manifest(values), found + 1
             if found != FORMAT:
                 raise BundleError(
-                    f"{self.path} has bundle format {found}, and this release reads {FORMAT}: "
+                    f"{self._origin} has bundle format {found}, and this release reads {FORMAT}: "
                     "upgrade Tigon"
                 )
             return Manifest.from_json(values)
@@ -108,7 +121,10 @@ class Bundle:
             if seal != _seal_line(lines):
                 raise ValueError("it is incomplete or was changed")
             pairs = (line.rstrip("\n").split("  ", 1) for line in lines)
-            return {name: checksum for checksum, name in pairs}
+            checksums = {name: checksum for checksum, name in pairs}
+            if any(name.startswith("/") or ".." in name.split("/") for name in checksums):
+                raise ValueError("it names a file outside the bundle")
+            return checksums
         except OSError as error:
             raise self.damaged(f"{CHECKSUMS_FILE}: {error.strerror}") from error
         except ValueError as error:
@@ -116,7 +132,7 @@ class Bundle:
 
     def damaged(self, cause: str) -> BundleError:
         return BundleError(
-            f"bundle {self.path} is damaged: {cause}; restore it, roll back or train again"
+            f"bundle {self._origin} is damaged: {cause}; restore it, roll back or train again"
         )
 
     def describe(self) -> dict[str, Any]:

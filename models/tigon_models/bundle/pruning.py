@@ -1,4 +1,4 @@
-"""Bounds the disk that a model directory takes."""
+"""Bounds the room that a model directory takes."""
 
 from os import PathLike
 

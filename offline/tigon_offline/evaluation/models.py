@@ -27,7 +27,7 @@ def open_ranker(bundle: Bundle, options: EvaluationOptions) -> Ranker:
 
 def name_of_other(bundles: Mapping[str, Bundle]) -> str:
     own, other = bundles[MODEL], bundles.get(OTHER, bundles[MODEL])
-    if own.root.parent.resolve() == other.root.parent.resolve():
+    if own.directory == other.directory:
         return f"version {other.version}"
     return "the other model"
 
@@ -35,7 +35,7 @@ def name_of_other(bundles: Mapping[str, Bundle]) -> str:
 def summarise(ranker: Ranker, options: EvaluationOptions, registered: int) -> ModelSummary:
     manifest = ranker.bundle.manifest
     return ModelSummary(
-        directory=ranker.bundle.root.resolve().parents[1].name,
+        directory=ranker.bundle.directory.rpartition("/")[2],
         version=ranker.bundle.version,
         recipe=manifest.recipe,
         mode=options.mode or manifest.defaults.mode,

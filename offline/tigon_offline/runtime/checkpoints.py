@@ -1,10 +1,9 @@
 """What an interrupted run leaves behind for `--resume`."""
 
 import json
-import shutil
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,14 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save_file
 
-from tigon_models.bundle.files import flush_to_disk
-from tigon_models.errors import InputError
+from tigon_models.bundle.storage.urls import Directory, open_storage
+from tigon_models.errors import BucketError, InputError
 from tigon_offline.runtime.distributed import ProcessGroup
 
+logger = logging.getLogger(__name__)
+
 FORMAT = 1
+_FOLDER = ".checkpoint"
 
 
 @dataclass(frozen=True)
@@ -34,35 +36,38 @@ def grouped(name: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[
 
 
 class Checkpoints:
-    """The main process alone touches the disk, and hands the others what it reads."""
+    """The main process alone touches the directory, and hands the others what it reads."""
 
-    def __init__(self, model_directory: Path, run: str, process_group: ProcessGroup) -> None:
+    def __init__(self, directory: Directory, run: str, process_group: ProcessGroup) -> None:
         """`run` identifies the settings and the data."""
-        self._folder = model_directory / ".checkpoint"
+        self._storage = open_storage(directory)
+        self._folder = f"{self._storage.location}/{_FOLDER}"
         self._stamp = {"format": FORMAT, "run": run}
         self._process_group = process_group
 
-    def save(self, name: str, checkpoint: Checkpoint) -> None:
+    def save(self, name: str, checkpoint: Checkpoint, *, may_skip: bool = False) -> None:
+        """With `may_skip`, the run goes on through an outage of a bucket."""
         if not self._process_group.is_main:
             return
         header = json.dumps({"stamp": self._stamp, "values": checkpoint.values}).encode()
         arrays = {
             key: np.require(array, requirements="C") for key, array in checkpoint.arrays.items()
         }
-        self._folder.mkdir(parents=True, exist_ok=True)
-        scratch = self._folder / f"{name}.new"
         try:
-            save_file({**arrays, "header": np.frombuffer(header, dtype=np.uint8)}, scratch)
+            with self._storage.writing(f"{_FOLDER}/{name}.safetensors") as scratch:
+                save_file({**arrays, "header": np.frombuffer(header, dtype=np.uint8)}, scratch)
         except SafetensorError as error:
             raise OSError(f"can't write {scratch}: {error}") from error
-        flush_to_disk(scratch)
-        scratch.replace(self._folder / f"{name}.safetensors")
+        except BucketError as error:
+            if not may_skip:
+                raise
+            logger.warning("Training goes on without this checkpoint: %s", error)
 
     def load(self, name: str) -> Checkpoint | None:
-        path = self._folder / f"{name}.safetensors"
-        payload = self._process_group.broadcast_bytes(
-            path.read_bytes() if self._process_group.is_main and path.exists() else b""
-        )
+        path, found = f"{self._folder}/{name}.safetensors", None
+        if self._process_group.is_main:
+            found = self._storage.read(f"{_FOLDER}/{name}.safetensors", large=True)
+        payload = self._process_group.broadcast_bytes(found.data if found else b"")
         if not payload:
             return None
         try:
@@ -79,4 +84,4 @@ class Checkpoints:
 
     def clear(self) -> None:
         if self._process_group.is_main:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._storage.delete_folder(_FOLDER)

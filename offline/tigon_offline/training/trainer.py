@@ -144,7 +144,9 @@ class Trainer:
                     state.skipped += max(phase_end - progress, 0)
             advance(progress, detail)
             if progress < 1 and state.seconds - saved_at >= self._config.checkpoint_seconds:
-                self._checkpoints.save("training", to_checkpoint(state, self._saved_parts))
+                self._checkpoints.save(
+                    "training", to_checkpoint(state, self._saved_parts), may_skip=True
+                )
                 saved_at = state.seconds
         return self._finish()
 

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from tigon_models.bundle.experiment import ExperimentConflict
 from tigon_models.catalogue.items import Item
-from tigon_models.errors import BundleError, RequestError
+from tigon_models.errors import BucketError, BundleError, RequestError
 from tigon_models.query import ReasonKind, Recommendation, Source
 from tigon_models.ranker import Ranker
 from tigon_service.errors import RETRY_SECONDS, ApiError, ClientGone, RateLimited
@@ -171,6 +171,8 @@ def as_api_error(error: Exception) -> ApiError | None:
             return ApiError(409, "experiment_conflict", str(error))
         case BundleError():
             return ApiError(409, "bad_bundle", str(error))
+        case BucketError():
+            return ApiError(503, "bucket_unavailable", str(error))
         case ClientDisconnect():
             return ClientGone()
         case HTTPException(status_code=404):

@@ -8,15 +8,29 @@ from tigon_models.errors import InputError
 from tigon_service.settings import Settings
 
 
-def default_store_path(model_dir: Path) -> Path:
-    """Return the SQLite file beside a model directory, which may itself be read-only."""
-    # Links are not followed, so pointing one at another directory keeps the store.
-    return Path(f"{os.path.abspath(model_dir)}.store.sqlite")  # noqa: PTH100
+def locate_store_if_any(settings: Settings) -> Path | str | None:
+    """Return None where no store is named, and the model directory has no disk to put one on."""
+    return (
+        locate_store(settings) if settings.store or isinstance(settings.model_dir, Path) else None
+    )
+
+
+def may_have_store(settings: Settings) -> bool:
+    """Tell whether there is a store to read. Opening an absent SQLite file would make it."""
+    place = locate_store_if_any(settings)
+    return place.exists() if isinstance(place, Path) else place is not None
 
 
 def locate_store(settings: Settings) -> Path | str:
     """Return a SQLite file's path, or a Redis URL."""
-    url = settings.store or str(default_store_path(settings.model_dir))
+    if not settings.store and not isinstance(settings.model_dir, Path):
+        raise InputError(
+            f"{settings.model_dir} is in a bucket, which can't hold items and events: name their "
+            "store with --store or TIGON_STORE, as redis://HOST or, on one machine, sqlite:///PATH"
+        )
+    # Beside the directory, which may itself be read-only. Links are not followed, so pointing one
+    # at another directory keeps the store.
+    url = settings.store or f"{os.path.abspath(settings.model_dir)}.store.sqlite"  # noqa: PTH100
     scheme, separator, rest = url.partition("://")
     if not separator or scheme == "sqlite":
         return Path(rest if separator else url).expanduser()

@@ -100,6 +100,9 @@ class Metrics:
         self.items = highest("tigon_items", "Items in the catalogue")
         self.cold_items = highest("tigon_cold_items", "Items in the cold set")
         self.replica_lag = highest("tigon_replica_lag_seconds", "Age of the stalest replica")
+        self.directory_lag = highest(
+            "tigon_model_directory_lag_seconds", "How overdue the stalest worker's poll is"
+        )
         self.model_age = highest("tigon_model_age_seconds", "Age of the oldest model being served")
         self._models = total(_MODEL_INFO, "Workers serving a version", "version", "recipe")
         self._shown: set[tuple[str, str]] = set()

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import experiment_ids
 from tigon_models.kinds import EventKinds, Kind
+from tigon_service.connections.model_directory import last_seen
 from tigon_service.events.event import Event, kinds_of
 from tigon_service.events.recorder import Recorder
 from tigon_service.events.stores.base import EventStore
@@ -134,8 +134,8 @@ def _credit(event: Event, origin: Origin, kinds: EventKinds) -> Credit | None:
 def _faults(origins: set[Origin], tallies: Tallies, settings: Settings) -> dict[Origin, str]:
     if not origins:
         return {}
-    directory, now = ModelDirectory(settings.model_dir), today()
-    versions, experiments = set(directory.versions()), experiment_ids(directory.path)
+    directory, now = last_seen(settings), today()
+    versions, experiments = set(directory.versions()), experiment_ids(directory)
     recent = {each for each in origins if -1 <= now - each.day <= settings.event_retention_days + 1}
     # A pruned version, or one that only another server has, is known by the lists that it served.
     tables = {

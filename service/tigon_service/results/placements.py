@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from datetime import date, timedelta
-from os import PathLike
 from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_models.bundle.storage.urls import Directory
 from tigon_models.errors import BundleError, RequestError
 from tigon_service.events.stores.tallies import Tallies
 from tigon_service.results.tables import (
@@ -71,7 +71,7 @@ class _Sum(NamedTuple):
 
 
 def read_results(
-    tallies: Tallies, directory: str | PathLike[str], days: int = DAYS, placement: str | None = None
+    tallies: Tallies, directory: Directory, days: int = DAYS, placement: str | None = None
 ) -> Results:
     period, current = _period(days), None
     sums = _read(tallies, period, placement)

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from os import PathLike
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from tigon_models.bundle.experiment import Experiment, last_experiment
+from tigon_models.bundle.storage.urls import Directory
 from tigon_models.errors import RequestError
 from tigon_models.kinds import EventKinds
 from tigon_models.timestamps import DAY, HOUR
@@ -102,7 +102,7 @@ class Report(TypedDict):
 
 
 def read_report(
-    store: EventStore, directory: str | PathLike[str], kinds: EventKinds, lift: float = LIFT
+    store: EventStore, directory: Directory, kinds: EventKinds, lift: float = LIFT
 ) -> Report:
     """Report on the running experiment, or else on the last one."""
     if not MIN_LIFT <= lift <= MAX_LIFT:

@@ -13,6 +13,7 @@ import uvicorn
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, retry_never, wait_fixed
 
 from tigon_models.bundle.directory import ModelDirectory
+from tigon_models.errors import BucketError
 from tigon_service.api.app import create_app
 from tigon_service.errors import StoreError
 from tigon_service.events.stores.urls import open_event_store
@@ -40,7 +41,8 @@ def run_worker(
     wait_for_store: bool = False,
 ) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
-    ModelDirectory(settings.model_dir).current()  # before a mistyped path gets a store
+    # First, or a mistyped path would get a store.
+    _retrying(BucketError, "bucket", wait_for_store)(ModelDirectory(settings.model_dir).current)
     gc.freeze()  # full collections then skip the libraries' objects, and take a millisecond
     worker = Worker(settings, _replicate(settings, wait_for_store), open_event_store(settings))
     worker.feed.warn_of_missing_users()
@@ -76,20 +78,22 @@ def run_worker(
 
 def _replicate(settings: Settings, wait: bool) -> Replica:
     """No worker serves without the store's items: it would recommend deleted ones."""
-    retrying = Retrying(
-        retry=retry_if_exception_type(StoreError) if wait else retry_never,
-        wait=wait_fixed(_STORE_RETRY_SECONDS),
-        before_sleep=_log_waiting,
-    )
 
     def replicate() -> Replica:
         store = open_store(settings)
         store.check_durable()
         return Replica(store, at_once=settings.max_items)
 
-    return retrying(replicate)
+    return _retrying(StoreError, "store", wait)(replicate)
 
 
-def _log_waiting(state: RetryCallState) -> None:
-    assert state.outcome is not None
-    logger.error("Waiting for the store before serving: %s", state.outcome.exception())
+def _retrying(error: type[Exception], what: str, wait: bool) -> Retrying:
+    def log(state: RetryCallState) -> None:
+        assert state.outcome is not None
+        logger.error("Waiting for the %s before serving: %s", what, state.outcome.exception())
+
+    return Retrying(
+        retry=retry_if_exception_type(error) if wait else retry_never,
+        wait=wait_fixed(_STORE_RETRY_SECONDS),
+        before_sleep=log,
+    )

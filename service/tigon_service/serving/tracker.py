@@ -8,6 +8,7 @@ from tigon_models.bundle.experiment import last_experiment
 from tigon_models.errors import BundleError
 from tigon_models.event_warnings import event_warnings
 from tigon_models.ranker import Ranker
+from tigon_service.connections.model_directory import last_seen
 from tigon_service.errors import StoreError
 from tigon_service.events.event import Event
 from tigon_service.events.feed import EventFeed, Receipt
@@ -37,7 +38,7 @@ class Tracker:
 
         def settle_participants() -> None:
             with suppress(StoreError, BundleError):  # the feed and the model's poll log them
-                if self.feed.failure is None and (last := last_experiment(settings.model_dir)):
+                if self.feed.failure is None and (last := last_experiment(last_seen(settings))):
                     settle(self.feed.store, last, self.feed.kinds, _SETTLING[0])
 
         return [
@@ -69,7 +70,7 @@ class Tracker:
     def report(self, settings: Settings, lift: float) -> Report:
         self.tallies()
         self._store_newcomers()
-        return read_report(self.feed.store, settings.model_dir, self.feed.kinds, lift)
+        return read_report(self.feed.store, last_seen(settings), self.feed.kinds, lift)
 
     def merge(self, user_id: str, visitor_id: str) -> int:
         with suppress(StoreError):  # another newcomer's node may be down

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import Experiment, read_experiment
 from tigon_models.catalogue.items import ItemRecord
-from tigon_models.errors import BundleError, TigonError
+from tigon_models.errors import BucketError, BundleError, TigonError
 from tigon_models.ranker import Ranker
 from tigon_service.errors import StoreError
 from tigon_service.events.feed import EventFeed
@@ -25,6 +25,7 @@ from tigon_service.settings import Settings
 logger = logging.getLogger(__name__)
 
 _RETRY_REFUSED_SECONDS = 30  # a version may have been caught while it was still being copied
+_DOWN_SECONDS = 5  # for so long after a failure, a bucket is taken to be down
 _RETIRING_SECONDS = 1.0  # by when the last batch is done with a replaced ranker
 
 
@@ -61,24 +62,37 @@ class LiveModel:
         self._directory = ModelDirectory(settings.model_dir)
         self._loading = threading.Lock()
         self._refused: tuple[object, float] = None, -float("inf")
+        self._failure = "", -float("inf")  # why the bucket could not be read, and when
         replica.on_change = self._follow
-        first = self._load(self._directory.current())
+        first = self._load(self._look().current())
         self.served = Served(first.ranker)
         self._serve(self.served, first)
-        with suppress(BundleError):  # a variant that can't be loaded stops no start
+        with suppress(BundleError, BucketError):  # a variant that can't be loaded stops no start
             self.reload()
 
     @property
     def ranker(self) -> Ranker:
         return self.served.current
 
+    @property
+    def lag(self) -> float:
+        """Seconds by which the next look at the model directory is overdue."""
+        return max(time.monotonic() - self._looked_at - self._settings.model_poll_seconds, 0)
+
+    def check(self) -> None:
+        """Fail at once while the bucket is known to be down."""
+        cause, when = self._failure
+        if when > max(self._looked_at, time.monotonic() - _DOWN_SECONDS):
+            raise BucketError(cause)
+
     def reload(self) -> Ranker:
-        """Serve the directory's current version and experiment. On BundleError, the old go on."""
+        """Serve the directory's current version and experiment. On an error, the old go on."""
         with self._loading:
-            wanted, what = self._wanted(), "current version"
+            directory = self._look()
+            wanted, what = _wanted(directory), "current version"
             try:
                 # In this order, since a promotion activates before it ends the experiment.
-                experiment, version = wanted[0], self._directory.current()
+                experiment, version = wanted[0], directory.current()
                 if version != self.ranker.bundle.version:
                     self._swap_in(version)
                 what = "experiment"
@@ -92,11 +106,12 @@ class LiveModel:
                 message = f"still serving {self.ranker.bundle.version}: {error}"
                 unforeseen = not isinstance(error, TigonError)
                 logger.error("Refused the %s; %s", what, message, exc_info=unforeseen)
-                raise BundleError(message) from error
+                refusal = BucketError if isinstance(error, BucketError) else BundleError
+                raise refusal(message) from error
 
     def is_outdated(self) -> bool:
         """Tell whether the directory names another version or experiment that is worth trying."""
-        experiment, version = wanted = self._wanted()
+        experiment, version = wanted = _wanted(self._look())
         refused, when = self._refused
         if repr(wanted) == refused and time.monotonic() - when < _RETRY_REFUSED_SECONDS:
             return False
@@ -104,16 +119,14 @@ class LiveModel:
             experiment = None
         return (experiment, version) != (self.served.experiment, self.ranker.bundle.version)
 
-    def _wanted(self) -> tuple[Experiment | BundleError | None, str | None]:
-        experiment: Experiment | BundleError | None
+    def _look(self) -> ModelDirectory:
         try:
-            experiment = read_experiment(self._directory.path)
-        except BundleError as error:
-            experiment = error
-        try:
-            return experiment, self._directory.current()
-        except BundleError:
-            return experiment, None
+            seen = self._directory.storage.look()
+        except BucketError as error:
+            self._failure = str(error), time.monotonic()
+            raise
+        self._looked_at: float = time.monotonic()
+        return ModelDirectory(seen)
 
     def _swap_in(self, version: str) -> None:
         variant = self.served.variant
@@ -203,6 +216,18 @@ class LiveModel:
             self._replica.update_in_parts(list(renewed), renew, keep_time=True)
         except StoreError as error:
             logger.warning("New embeddings were not stored; the next load redoes them: %s", error)
+
+
+def _wanted(directory: ModelDirectory) -> tuple[Experiment | BundleError | None, str | None]:
+    experiment: Experiment | BundleError | None
+    try:
+        experiment = read_experiment(directory.storage)
+    except BundleError as error:
+        experiment = error
+    try:
+        return experiment, directory.current()
+    except BundleError:
+        return experiment, None
 
 
 def _retire(rankers: list[Ranker]) -> None:

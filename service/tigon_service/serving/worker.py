@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from tigon_models.catalogue.item_indexes import NO_ROW
 from tigon_models.catalogue.items import ItemRecord
-from tigon_models.errors import BundleError
+from tigon_models.errors import BucketError, BundleError
 from tigon_models.ranker import Ranker
 from tigon_service.errors import Overloaded, StoreError, StoreState, WritesRefused
 from tigon_service.events.event import Event
@@ -77,6 +77,7 @@ class Worker:
         self._registering = self._executor("register", _WRITER_THREADS)
         self._editing = self._executor("edit", _WRITER_THREADS)
         self._recording = self._executor("events", _WRITER_THREADS)
+        self._directing = self._executor("directory", _WRITER_THREADS)
         self._paging = ThreadPoolExecutor(_PAGING_THREADS, "page")
         self._writes_waiting: Counter[ThreadPoolExecutor] = Counter()
 
@@ -141,6 +142,16 @@ class Worker:
     async def edit(self, work: Callable[[], T]) -> T:
         """Change a placement, off the event loop."""
         return await self._queue(self._editing, work)
+
+    async def with_directory(self, work: Callable[[], T]) -> T:
+        """Use the model directory, in threads that nothing else needs if its bucket hangs."""
+
+        def checked() -> T:
+            self.model.check()
+            return work()
+
+        self.model.check()
+        return await self._queue(self._directing, checked)
 
     async def record(self, events: Sequence[Event]) -> Receipt:
         """Store events. On return, this worker's ranker has counted them."""
@@ -214,6 +225,7 @@ class Worker:
         metrics.replica_lag.set(self.replica.lag)
         metrics.show_store(self.store_state)
         metrics.counts_lag.set(self.feed.lag)
+        metrics.directory_lag.set(self.model.lag)
         metrics.model_age.set(time.time() - manifest.created_at)
         bundles = [each.bundle for each in self.model.served.rankers]
         metrics.show_models({(bundle.version, bundle.manifest.recipe) for bundle in bundles})
@@ -223,8 +235,8 @@ class Worker:
             self.replica.sync()
 
     def _swap_if_outdated(self) -> None:
-        if self.model.is_outdated():
-            with suppress(BundleError):  # logged and counted
+        with suppress(BundleError, BucketError):  # logged, and shown in the metrics
+            if self.model.is_outdated():
                 self.model.reload()
 
     def _executor(self, name: str, threads: int) -> ThreadPoolExecutor:

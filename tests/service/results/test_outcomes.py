@@ -216,7 +216,7 @@ def test_rules_on_test_replace_the_stored_ones_until_they_are_promoted(
     assert read_experiment(model_dir) is None
     file.write_text('{"k": 3, "max_per": {"brnad": 3}}', encoding="utf-8-sig")
     assert "brnad" in run_tigon(*command).err
-    site._experiment.forget()
+    site._experiment.read_again()
     users = [new_user(0), new_user(1)]
     assert (sizes(), sizes("cart")) == ([5, 3], [10, 10] if placement else [5, 3])
     assert ask(site, users[1]).items[0].item_id == INK

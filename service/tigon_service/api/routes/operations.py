@@ -60,10 +60,10 @@ def add_operation_routes(routes: Routes, worker: Worker, access: Access) -> None
         """Describe the model being served, and where it runs."""
         return json_response(await asyncio.to_thread(_describe, worker.ranker))
 
-    @add("POST", "/model/reload", answer=Model, errors=(409,))
+    @add("POST", "/model/reload", answer=Model, errors=(409, 503))
     async def reload_model() -> Response:
         """Load the current version now. Other workers notice it within their polling interval."""
-        return json_response(await asyncio.to_thread(lambda: _describe(worker.model.reload())))
+        return json_response(await worker.with_directory(lambda: _describe(worker.model.reload())))
 
     @add("GET", "/healthz", answer=Health)
     async def health() -> Response:

@@ -1,6 +1,5 @@
 """The routes that show what lists earned, and that run experiments."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, TypeVar
@@ -14,6 +13,7 @@ from tigon_service.api.answers import json_response
 from tigon_service.api.bodies import read_body
 from tigon_service.api.schemas import MAX_PLACEMENT_LENGTH
 from tigon_service.api.spec import Routes
+from tigon_service.connections.model_directory import last_seen
 from tigon_service.results.placements import DAYS, MAX_DAYS, Results, read_results, results_csv
 from tigon_service.results.report import LIFT, MAX_LIFT, MIN_LIFT, Report
 from tigon_service.serving.worker import Worker
@@ -29,13 +29,15 @@ _Placement = Annotated[
 def add_result_routes(routes: Routes, worker: Worker) -> None:
     settings = worker.settings
     get = partial(routes.add, "GET", tags=["Results"])
-    post = partial(routes.add, "POST", tags=["Results"], answer=Report, errors=(409,))
+    post = partial(routes.add, "POST", tags=["Results"], answer=Report, errors=(409, 503))
 
     @get("/results", answer=Results, errors=(422, 503))
     async def get_results(days: _Days = DAYS, placement: _Placement = None) -> Response:
         """Show what the last days' lists earned, by placement, by model version and by day."""
-        read = partial(read_results, directory=settings.model_dir, days=days, placement=placement)
-        return json_response(await worker.with_results(read))
+        found = worker.with_results(
+            lambda it: read_results(it, last_seen(settings), days, placement)
+        )
+        return json_response(await found)
 
     @get("/results.csv", errors=(422, 503), response_class=Response)
     async def get_results_csv(days: _Days = DAYS, placement: _Placement = None) -> Response:
@@ -53,20 +55,22 @@ def add_result_routes(routes: Routes, worker: Worker) -> None:
         """Report on the running experiment, or else on the last one."""
         return json_response(await worker.report(lift))
 
-    @get("/experiment/versions", answer=experiments.Versions, errors=(409,))
+    @get("/experiment/versions", answer=experiments.Versions, errors=(409, 503))
     async def get_testable_versions() -> Response:
         """List the versions that can be tested against the current one."""
-        return json_response(await asyncio.to_thread(experiments.testable_versions, settings))
+        return json_response(
+            await worker.with_directory(partial(experiments.testable_versions, settings))
+        )
 
     async def change(action: Callable[[], T]) -> tuple[T, Report]:
         worker.feed.check()  # or the change would be made, and its report then fail
         try:
-            outcome = await asyncio.to_thread(action)
+            outcome = await worker.with_directory(action)
         except ExperimentConflict:
             raise
         except InputError as error:
             raise RequestError(str(error)) from None
-        await asyncio.to_thread(worker.model.reload)
+        await worker.with_directory(worker.model.reload)
         return outcome, await worker.report(LIFT)
 
     @post("/experiment", body=experiments.START, example={"holdout": True, "placement": "example"})
