@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tigon_models.buckets.urls import is_url
 from tigon_models.bundle.files import flush_to_disk
 from tigon_models.errors import InputError
 
@@ -16,6 +17,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
     Only its owner can read the draft, or the file that it becomes.
     """
+    if is_url(path):
+        raise InputError("an export or a list is written to a local file, and not to a URL")
     if path.is_fifo() or path.is_char_device():
         yield path
         return

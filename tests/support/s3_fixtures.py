@@ -31,3 +31,23 @@ def s3_outage(s3_url):
     """Return a context in which the server's address is a port that nothing listens on."""
     nowhere = f"http://127.0.0.1:{free_port()}"
     return partial(mock.patch.dict, os.environ, AWS_ENDPOINT_URL=nowhere)
+
+
+@pytest.fixture
+def add_small_version(s3_url, story_model):
+    """Publish a real manifest and two small files, which is quicker than a whole model."""
+    import numpy as np
+
+    from tigon_models.bundle.directory import ModelDirectory
+
+    source = ModelDirectory(story_model())
+    manifest, directory = source.peek(source.current()).document("manifest"), ModelDirectory(s3_url)
+
+    def add():
+        with directory.staging() as writer:
+            writer.document("manifest", manifest)
+            writer.document("item_ids", ["a"])
+            writer.array("counts/pairs", np.arange(3))
+            return directory.publish(writer)
+
+    return add

@@ -94,14 +94,14 @@ def _write_table(records: list["ItemRecord"], ranker: "Ranker", path: Path) -> l
 @with_input_options
 def import_items(
     model_dir: ModelDir,
-    file: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="A backup, or any catalogue file.")
-    ],
+    file: Annotated[str, typer.Argument(help="A backup, or any catalogue file: a path, or s3://…")],
     store: StoreUrl = None,
     *,
     input_settings: dict[str, object],
 ) -> None:
     """Restore a backup, or register a file's items, read as the model's catalogue was."""
+    from tigon_models.buckets.files import download, remote_files
+    from tigon_models.buckets.urls import is_url
     from tigon_service.backups.file import is_backup
     from tigon_service.backups.sections import Target, open_backup, restore_sections
     from tigon_service.items.backups import restore
@@ -110,7 +110,11 @@ def import_items(
 
     ranker = _ranker(model_dir)
     # Read first, so that a bad file leaves no empty store behind.
-    backup = open_backup(file) if is_backup(file) else None
+    downloads = download(remote_files(file)) if is_url(file) else None
+    path, *others = downloads.paths.values() if downloads else [Path(file)]
+    if others or path.is_dir() or not path.exists():
+        raise InputError(f"{file}: give one file that exists")
+    backup = open_backup(path) if is_backup(path) else None
     edits = [] if backup else _read_catalogue(file, ranker, input_settings)
     with _replica(model_dir, store, create=True) as replica:
         if backup:
@@ -189,7 +193,7 @@ def _replica(model_dir: str, url: str | None, *, create: bool = False) -> Iterat
         yield Replica(store)
 
 
-def _read_catalogue(file: Path, ranker: "Ranker", given: dict[str, object]) -> list["ItemEdit"]:
+def _read_catalogue(file: str, ranker: "Ranker", given: dict[str, object]) -> list["ItemEdit"]:
     from tigon_offline.data.reading.findings import Findings
     from tigon_offline.data.reading.items import read_further_items
     from tigon_service.items.editing import ItemEdit

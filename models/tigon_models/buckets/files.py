@@ -1,7 +1,9 @@
 """The files that an `s3://` URL names: one file, those in a folder, or those that match a glob."""
 
 import re
+import weakref
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -9,6 +11,9 @@ from pathlib import Path
 from tigon_models.buckets.client import Bucket
 from tigon_models.buckets.urls import split_url
 from tigon_models.errors import InputError
+from tigon_models.temporary import TemporaryFolder
+
+_FILES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,36 @@ class RemoteFile:
     def download(self, target: Path) -> None:
         """Fail if the file has been replaced since it was listed."""
         Bucket(f"s3://{self.bucket}").download(self.key, target, etag=self.etag)
+
+
+class Downloads:
+    """Local copies, which last as long as this object."""
+
+    def __init__(self, files: Sequence[RemoteFile]) -> None:
+        try:
+            self._folder = folder = TemporaryFolder("input")
+            # Apart, since two may have one name.
+            self.paths = {file: folder.path / str(n) / file.name for n, file in enumerate(files)}
+            for path in self.paths.values():
+                path.parent.mkdir()
+            with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+                list(pool.map(RemoteFile.download, self.paths, self.paths.values()))
+        except FileNotFoundError as error:
+            raise InputError(f"{error.filename}: no such file or folder") from None
+        except OSError as error:
+            raise InputError(
+                f"{files[0]} can't be downloaded to the temporary folder ({error.strerror}): "
+                f"point TMPDIR at a folder with room for {sum(each.size for each in files):,} bytes"
+            ) from None
+
+
+_downloads: weakref.WeakValueDictionary[object, Downloads] = weakref.WeakValueDictionary()
+
+
+def download(files: Sequence[RemoteFile]) -> Downloads:
+    """A command that reads its log twice downloads it once."""
+    found = _downloads[tuple(files)] = _downloads.get(tuple(files)) or Downloads(files)
+    return found
 
 
 def remote_files(url: str) -> list[RemoteFile]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tigon_models.bundle.manifest import Manifest, modes_of
 from tigon_models.bundle.migrations import MIGRATIONS
 from tigon_models.errors import BundleError
+from tigon_models.temporary import TemporaryFolder
 
 FORMAT = 3
 CHECKSUMS_FILE = "SHA256SUMS"
@@ -38,15 +39,22 @@ def flush_to_disk(path: Path) -> None:
 class Bundle:
     """Reads a bundle. Arrays are memory-mapped, so workers share them."""
 
-    def __init__(self, path: Path, *, mapped: bool = True, url: str | None = None) -> None:
-        """`url` is that of the model directory, if the bundle was downloaded."""
+    def __init__(
+        self,
+        path: Path,
+        *,
+        mapped: bool = True,
+        url: str | None = None,
+        folder: TemporaryFolder | None = None,
+    ) -> None:
+        """A copy keeps its temporary `folder` alive. A download has its model directory's `url`."""
         self.path = path
         self.url = url
         self._mapped = mapped
         self.root = path.parent if path.name == EARLIER_FOLDER else path
         self.version = self.root.name
         self._origin = f"{url}/versions/{self.version}" if url else path
-        self._outer: Bundle | None = None  # a downloaded bundle's files go when it does
+        self._folder = folder
 
     @property
     def directory(self) -> str:
@@ -55,11 +63,8 @@ class Bundle:
 
     def before_catch_up(self) -> "Bundle | None":
         """Return the model as the gate saw it, before it learned the validation events."""
-        if not (folder := self.path / EARLIER_FOLDER).is_dir():
-            return None
-        earlier = Bundle(folder, url=self.url)
-        earlier._outer = self
-        return earlier
+        path = self.path / EARLIER_FOLDER
+        return Bundle(path, url=self.url, folder=self._folder) if path.is_dir() else None
 
     def document(self, name: str) -> Any:
         return json.loads((self.path / f"{name}.json").read_bytes())

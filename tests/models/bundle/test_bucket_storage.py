@@ -3,7 +3,6 @@
 import tempfile
 from contextvars import Context
 
-import numpy as np
 import pytest
 
 from tigon_models.buckets import lease
@@ -14,25 +13,10 @@ from tigon_models.errors import BucketError, BundleError
 
 
 @pytest.fixture
-def publish(story_model):
-    """Publish a bundle of a real manifest and two small files."""
-    manifest = ModelDirectory(story_model()).open().document("manifest")
-
-    def add(directory):
-        with directory.staging() as writer:
-            writer.document("manifest", manifest)
-            writer.document("item_ids", ["a"])
-            writer.array("counts/pairs", np.arange(3))
-            return directory.publish(writer)
-
-    return add
-
-
-@pytest.fixture
-def directory(s3_url, publish, tmp_path, monkeypatch):
+def directory(s3_url, add_small_version, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     models = ModelDirectory(s3_url)
-    models.activate(publish(models))
+    models.activate(add_small_version())
     return models
 
 
@@ -47,31 +31,33 @@ def fail_at(monkeypatch, method, part):
     monkeypatch.setattr(Bucket, method, failing)
 
 
-def test_half_an_upload_is_no_version_and_goes_with_the_next(directory, publish, monkeypatch):
+def test_half_an_upload_is_no_version_and_goes_with_the_next(
+    directory, add_small_version, monkeypatch
+):
     first, bucket = directory.current(), Bucket(directory.path)
     with monkeypatch.context() as patch, pytest.raises(BucketError):
         fail_at(patch, "upload", "pairs.npy")
-        publish(directory)
+        add_small_version()
     assert (len(bucket.folders("versions")), directory.versions()) == (2, [first])
-    second = publish(directory)
+    second = add_small_version()
     assert bucket.folders("versions") == directory.versions() == [first, second]
     assert bucket.files(".unfinished") == []
     assert directory.open(second).array("counts/pairs").tolist() == [0, 1, 2]
 
 
-def test_half_a_removal_is_no_version(directory, publish, monkeypatch):
-    first, second = directory.current(), publish(directory)
+def test_half_a_removal_is_no_version(directory, add_small_version, monkeypatch):
+    first, second = directory.current(), add_small_version()
     with monkeypatch.context() as patch, pytest.raises(BucketError):
         fail_at(patch, "delete", "manifest.json")
         directory.remove([second])
     assert directory.versions() == [first]
-    third = publish(directory)
+    third = add_small_version()
     assert Bucket(directory.path).folders("versions") == [first, third]
 
 
 @pytest.mark.parametrize("name", ["SHA256SUMS", "manifest.json", "arrays/counts/pairs.npy"])
-def test_a_download_is_verified(directory, publish, tmp_path, name):
-    bucket, version = Bucket(directory.path), publish(directory)
+def test_a_download_is_verified(directory, add_small_version, tmp_path, name):
+    bucket, version = Bucket(directory.path), add_small_version()
     key = f"versions/{version}/{name}"
     cut_off = bucket.read(key).data[:-2]
     for damage in (lambda: bucket.write(key, cut_off), lambda: bucket.delete([key])):
@@ -108,17 +94,17 @@ def test_a_second_trainer_is_refused(directory, monkeypatch):
         pass
 
 
-def test_a_trainer_that_lost_its_lock_changes_nothing(directory, publish, monkeypatch):
+def test_a_trainer_that_lost_its_lock_changes_nothing(directory, add_small_version, monkeypatch):
     def take_over():
         with directory.training_lock():
-            directory.activate(publish(directory))
+            directory.activate(add_small_version())
 
     for name, seconds in {"RENEWAL": 3600, "EXPIRY": 0.02, "POLL": 0.01}.items():
         monkeypatch.setattr(lease, f"{name}_SECONDS", seconds)
     with directory.training_lock():
         Context().run(take_over)  # as another process, which holds no lock of this one
         first, second = directory.versions()
-        for attempt in (lambda: publish(directory), lambda: directory.activate(first)):
+        for attempt in (add_small_version, lambda: directory.activate(first)):
             with pytest.raises(BundleError, match="took over"):
                 attempt()
     assert (directory.versions(), directory.current()) == ([first, second], second)
@@ -131,8 +117,8 @@ def test_an_outage_passes_for_neither_damage_nor_emptiness(directory, s3_outage)
                 attempt()
 
 
-def test_a_poll_lists_the_bucket_only_after_a_change(directory, publish, monkeypatch):
-    storage, second = directory.storage, publish(directory)
+def test_a_poll_lists_the_bucket_only_after_a_change(directory, add_small_version, monkeypatch):
+    storage, second = directory.storage, add_small_version()
     started = start_experiment(storage, second)
     assert last_experiment(storage.look()) == started
     stopped = stop_experiment(storage, promote=True)

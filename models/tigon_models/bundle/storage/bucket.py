@@ -4,13 +4,10 @@ A bucket can't rename a folder. Instead, a mark in `.unfinished/` hides a versio
 it is being uploaded or removed.
 """
 
-import shutil
-import tempfile
 import time
-import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -28,6 +25,7 @@ from tigon_models.bundle.storage.base import (
     Storage,
 )
 from tigon_models.errors import BundleError
+from tigon_models.temporary import TemporaryFolder
 
 _UNFINISHED = ".unfinished"
 _FILES_AT_ONCE = 6
@@ -88,8 +86,8 @@ class BucketStorage(Storage):
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="tigon-staging-") as folder:
-            yield Path(folder)
+        with closing(TemporaryFolder("staging")) as folder:
+            yield folder.path
 
     def add_version(self, version: str, staged: Path) -> bool:
         folder, mark = f"versions/{version}", f"{_UNFINISHED}/{version}"
@@ -127,10 +125,8 @@ class BucketStorage(Storage):
     def _outline(self, version: str, *names: str) -> Bundle:
         """Return a bundle that has only these small files."""
         found = {name: self._bucket.read(f"versions/{version}/{name}") for name in names}
-        folder = tempfile.mkdtemp(prefix="tigon-outline-")
-        bundle = Bundle(Path(folder, version), url=self._url)
-        weakref.finalize(bundle, shutil.rmtree, folder, ignore_errors=True)
-        bundle.path.mkdir()
+        folder = TemporaryFolder(version)
+        bundle = Bundle(folder.path, url=self._url, folder=folder)
         for name, contents in found.items():
             if contents is None:
                 raise bundle.damaged(f"{name} is missing")
