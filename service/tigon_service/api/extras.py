@@ -17,11 +17,10 @@ _LONGEST_EMPTY = 64
 _LONGEST_NAME = 80
 
 
-async def refuse_extras(request: Request) -> None:
+async def refuse_extras(takes_body: bool, request: Request) -> None:
     """A dependency of every route of the API."""
     route: APIRoute = request.scope["route"]
     known = sorted(set(_parameters(route.dependant)))
-    takes_body = "requestBody" in (route.openapi_extra or {})
     takes = f"only {', '.join(known)}" if known else "a JSON body" if takes_body else "none"
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
         if name not in known:

@@ -1,6 +1,7 @@
 """Adds routes, and documents the bodies that they parse for themselves."""
 
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import cycle, islice
 from typing import Any, TypeVar
 
@@ -35,9 +36,12 @@ _KEYS = {
 
 
 class Routes:
+    """Types are described only once the spec is asked for, as that was a fifth of a start."""
+
     def __init__(self, app: FastAPI) -> None:
         self._app = app
         self._definitions: dict[str, Any] = {}
+        self._describers: list[Callable[[FastAPI], None]] = []
 
     def add(
         self,
@@ -50,36 +54,56 @@ class Routes:
         example: object = None,
         **options: Any,
     ) -> Callable[[Endpoint], Endpoint]:
-        """Return a decorator, as FastAPI's `app.get` does."""
-        extra: dict[str, Any] = {}
-        statuses = {422, *errors}
-        if (needed := need(method, path)) != "nothing":
-            extra["security"] = [{}, {"key": []}]
-            statuses |= {401} if needed == "read" else {401, 403, 503}
-        if body is not None:
-            content = {"schema": self._define(body), "example": example}
-            extra["requestBody"] = {"required": True, "content": {"application/json": content}}
-            statuses |= {408, 413, 503}
-        return self._app.api_route(
-            path,
-            methods=[method],
-            dependencies=[*options.pop("dependencies", ()), Depends(refuse_extras)],
-            response_model=answer,
-            responses={s: {"model": Error, "description": _ERRORS[s]} for s in sorted(statuses)},
-            openapi_extra=extra,
-            generate_unique_id_function=lambda route: route.name,
-            **options,
-        )
+        """Return a decorator, as FastAPI's `app.get` does, of an endpoint that gives a Response."""
+        options["methods"] = [method]
+        refusal = Depends(partial(refuse_extras, body is not None))
+        options["dependencies"] = [*options.get("dependencies", ()), refusal]
+
+        def describe(endpoint: Endpoint, app: FastAPI) -> None:
+            extra: dict[str, Any] = {}
+            statuses = {422, *errors}
+            if (needed := need(method, path)) != "nothing":
+                extra["security"] = [{}, {"key": []}]
+                statuses |= {401} if needed == "read" else {401, 403, 503}
+            if body is not None:
+                content = {"schema": self._define(body), "example": example}
+                extra["requestBody"] = {"required": True, "content": {"application/json": content}}
+                statuses |= {408, 413, 503}
+            app.add_api_route(
+                path,
+                endpoint,
+                response_model=answer,
+                responses={
+                    s: {"model": Error, "description": _ERRORS[s]} for s in sorted(statuses)
+                },
+                openapi_extra=extra,
+                generate_unique_id_function=lambda route: route.name,
+                **options,
+            )
+
+        def register(endpoint: Endpoint) -> Endpoint:
+            self._app.add_api_route(path, endpoint, response_model=None, **options)
+            self._describers.append(partial(describe, endpoint))
+            return endpoint
+
+        return register
 
     def complete_spec(self, catalogue: Callable[[], LiveCatalogue]) -> None:
         """Make the app's spec include the bodies' types, the keys, and examples that run."""
-        generate = self._app.openapi
 
-        def openapi() -> dict[str, Any]:
-            spec = generate()
+        @cache
+        def generate() -> dict[str, Any]:
+            app = self._app
+            described = FastAPI(title=app.title, summary=app.summary, version=app.version)
+            for describe in self._describers:
+                describe(described)
+            spec = described.openapi()
             spec["components"]["schemas"].update(self._definitions)
             spec["components"]["securitySchemes"] = {"key": _KEYS}
-            _name_real_items(spec["paths"], catalogue())
+            return spec
+
+        def openapi() -> dict[str, Any]:
+            _name_real_items((spec := generate())["paths"], catalogue())
             return spec
 
         self._app.openapi = openapi  # type: ignore[method-assign]
