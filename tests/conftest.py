@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -42,6 +43,15 @@ def patient_stores():
     waits = {"store_timeout_seconds": 20, "history_timeout_seconds": 20}
     Service.defaults |= waits
     os.environ.update({f"TIGON_{name.upper()}": str(wait) for name, wait in waits.items()})
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts():
+    from tests.support.fork_server import ForkServer
+    from tests.support.processes import Service
+
+    with closing(ForkServer()) as Service.fork_server:
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,11 @@
 import json
 import lzma
 import re
+import shutil
 import tarfile
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 RELEASES = Path(__file__).parent
 MAIN_MODEL = "tigon"  # the stores and the backup were written under this one
@@ -58,9 +61,17 @@ class Release:
         return sorted(path.name.partition(".")[0] for path in self.folder.glob("answers/*.xz"))
 
     def unpack_models(self, target):
-        with tarfile.open(self.folder / "models.tar.xz") as archive:
-            archive.extractall(target, filter="data")
-        return target
+        unpacked = _unpacked(self.folder / "models.tar.xz")
+        return shutil.copytree(unpacked.name, target, dirs_exist_ok=True)
+
+
+@cache
+def _unpacked(path):
+    """Once, as copying is four times quicker."""
+    folder = TemporaryDirectory()
+    with tarfile.open(path) as archive:
+        archive.extractall(folder.name, filter="data")
+    return folder
 
 
 def _only_named(schema, words):

@@ -108,27 +108,31 @@ class Service:
     """
 
     defaults: ClassVar[dict[str, object]] = {"port": 0}
+    fork_server = None  # tests set one; benchmarks measure whole starts
 
     def __init__(self, model_dir, *options, **settings):
         self._resources = ExitStack()
         self._folder = folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
         self._log_path = folder / "service.log"
-        self._command = [*TIGON, "serve", str(model_dir), *options]
+        self._arguments = ["serve", str(model_dir), *options]
         self._settings = self.defaults | {"store": folder / "store.sqlite"} | settings
         self.process = None
         self.limits = {}  # for `resource.setrlimit`
 
     def start(self):
-        with self._log_path.open("wb") as log:
-            # A supervisor that is killed can't remove its own temporary files.
-            environment = clean_environment(**self._settings) | {"TMPDIR": str(self._folder)}
-            self.process = subprocess.Popen(
-                self._command,
-                env=environment,
-                stdout=log,
-                stderr=log,
-                preexec_fn=self._limit if self.limits else None,
-            )
+        # A supervisor that is killed can't remove its own temporary files.
+        environment = clean_environment(**self._settings) | {"TMPDIR": str(self._folder)}
+        if self.fork_server and not self._needs_whole_start():
+            self.process = self.fork_server.start(self._arguments, environment, self._log_path)
+        else:
+            with self._log_path.open("wb") as log:
+                self.process = subprocess.Popen(
+                    [*TIGON, *self._arguments],
+                    env=environment,
+                    stdout=log,
+                    stderr=log,
+                    preexec_fn=self._limit if self.limits else None,
+                )
         self.url = wait_until(self._announced_url)
         self.port = int(self.url.rpartition(":")[2])
         self.client = self.connect()
@@ -202,6 +206,11 @@ class Service:
                 with suppress(psutil.NoSuchProcess):
                     worker.kill()
             self.process.wait()
+
+    def _needs_whole_start(self):
+        """These take effect before the imports."""
+        given = {*self._settings, *(word.strip("-").split("=")[0] for word in self._arguments)}
+        return self.limits or given & {"workers", "threads"}
 
     def _limit(self):
         for name, limit in self.limits.items():

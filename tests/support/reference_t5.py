@@ -1,13 +1,13 @@
 """Our T5's weights in `transformers`' T5, the reference for tests and for the speed benchmark."""
 
-from transformers import T5Config, T5ForConditionalGeneration
-
 from tigon_models.networks.t5 import PAD
 from tigon_models.networks.t5_layers import BUCKETS, MAX_DISTANCE
 
 
-def reference_t5(network) -> T5ForConditionalGeneration:
+def reference_t5(network):
     """Copy a `T5Network` that has a SID head. Its input is `network.embed`, or token IDs."""
+    from transformers import T5Config, T5ForConditionalGeneration  # takes seconds
+
     config = network.config
     reference = T5ForConditionalGeneration(
         T5Config(

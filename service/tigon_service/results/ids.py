@@ -6,10 +6,10 @@ NAMES is the version, the placement and the experiment, in URL-safe Base64; the 
 The checksum catches damage. It is no signature: whoever may send events is trusted with them.
 """
 
-import random
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from functools import lru_cache
+from secrets import randbits
 from typing import NamedTuple
 from zlib import crc32
 
@@ -19,7 +19,6 @@ _ID = re.compile(
     r"(r1\.([\w-]{1,240})\.([0-9a-f]{1,6})\.([0-9a-f]{1,3})\.[0-9a-f]{1,16})\.([0-9a-f]{1,8})",
     re.ASCII,
 )
-_nonce = random.Random().getrandbits  # leaves the program's own seeded generator alone
 
 
 class Origin(NamedTuple):
@@ -32,7 +31,7 @@ class Origin(NamedTuple):
 
 def make_id(origin: Origin) -> str:
     version, placement, day, experiment, cell = origin
-    text = b"%b%x.%x" % (_start(version, placement, experiment, day), cell, _nonce(48))
+    text = b"%b%x.%x" % (_start(version, placement, experiment, day), cell, randbits(48))
     return (b"%b.%x" % (text, crc32(text))).decode()
 
 

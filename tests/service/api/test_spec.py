@@ -6,6 +6,12 @@ import sys
 from tests.support.processes import Service
 from tests.support.shop import ok
 
+SCHEMATHESIS = """
+import gc
+gc.set_threshold(100_000)  # or the collector walks Hypothesis's strategies again and again
+from schemathesis.cli import schemathesis
+schemathesis()
+"""
 CHECKS = (
     "not_a_server_error",
     "status_code_conformance",
@@ -20,7 +26,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(model_dir
     with Service(model_dir) as service:
         command = ["run", f"{service.url}/openapi.json", "--checks", ",".join(CHECKS)]
         result = subprocess.run(
-            [sys.executable, "-m", "schemathesis.cli", *command, *options.split()],
+            [sys.executable, "-c", SCHEMATHESIS, *command, *options.split()],
             cwd=tmp_path,
             capture_output=True,
             text=True,

@@ -10,8 +10,10 @@ from tests.support.shop import writable_copy
 @pytest.fixture(scope="module")
 def browser():
     """Not for the session: while Playwright runs, no other test can start an event loop."""
-    how = "`apt-get install chromium`, or put Chromium or Google Chrome on the PATH"
-    program = require_program("chromium", "chromium-browser", "google-chrome", install=how)
+    how = "`apt-get install chromium-headless-shell`, or put Chromium or Chrome on the PATH"
+    program = require_program(
+        "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", install=how
+    )
     expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
     with sync_playwright() as playwright:
         # A click waits for frames, and an emulated GPU can be slow to give the first.
