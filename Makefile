@@ -1,7 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(PIP) --no-build-isolation --editable
+
+# Tests start hundreds of processes, which need not each compile what they import.
+export PYTHONDONTWRITEBYTECODE =
+
+LARGEST := kubernetes-validate matplotlib mypy pandas playwright polars scipy torch transformers
+
+TEST_WORKERS ?= 3
 
 LOWEST ?= .venv-lowest
 QUICK_TESTS := tests/cli/test_commands.py tests/cli/test_python_api.py tests/models/engines \
@@ -15,10 +23,10 @@ CORE := compile_core.py $(shell find models -name '*.pyx' -o -name '*.pxd' -o -n
 demo: $(VENV)/.compiled
 	$(BIN)/tigon demo
 
-# Tests start hundreds of processes, which need not each compile what they import.
-# Left to reorder, xdist would end on the files of a few long tests, with a core idle.
-test: $(VENV)/.installed-dev $(VENV)/.compiled
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Tests wait a lot, so it takes three workers to keep two cores busy. Left to reorder, xdist would
+# end on the files of a few long tests, with a core idle.
+test: $(VENV)/.collected $(VENV)/.compiled
+	$(BIN)/pytest --numprocesses $(TEST_WORKERS) --dist loadfile --no-loadscope-reorder
 
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(QUICK_TESTS) --deselect tests/service/api/test_spec.py
@@ -44,17 +52,29 @@ $(VENV)/.compiled: $(CORE) $(VENV)/.installed
 	$(BIN)/python compile_core.py
 	@touch $@
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing Tigon into $(VENV); PyTorch makes this take a few minutes."
-	$(INSTALL) '.[cpu,train]' cython setuptools
+# An old pip takes twice as long. A build with a Cython of its own would leave the core looking
+# stale to this one, which would compile it all again.
+$(VENV)/.build-tools: constraints.txt | $(BIN)/python
+	$(PIP) --no-compile 'pip>=26' cython editables hatchling setuptools
 	@touch $@
 
-# An old pip takes twice as long, and compiling what is never imported doubles that again.
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed: pyproject.toml $(VENV)/.build-tools
+	@echo "Installing Tigon into $(VENV); PyTorch makes this take a few minutes."
+	$(INSTALL) '.[cpu,train]'
+	@touch $@
+
+# pip leaves a processor idle, so the core is compiled meanwhile. Most modules are never imported.
+$(VENV)/.installed-dev: pyproject.toml $(VENV)/.build-tools
 	@echo "Installing Tigon and its development tools into $(VENV)."
-	$(BIN)/python -m pip install --quiet 'pip>=26'
+	$(BIN)/python compile_core.py & $(PIP) --no-compile $(LARGEST); \
+		status=$$?; wait $$! && exit $$status
 	$(INSTALL) '.[cpu,train,dev]' --no-compile
 	@touch $@ $(VENV)/.installed
+
+# Once, so that the workers don't all compile the same modules side by side.
+$(VENV)/.collected: $(VENV)/.installed-dev | $(VENV)/.compiled
+	-$(BIN)/pytest --collect-only > /dev/null
+	@touch $@
 
 # Each `name>=version` in pyproject.toml becomes `name==version`; pip picks the rest.
 $(LOWEST)/.installed: pyproject.toml $(CORE)
