@@ -119,6 +119,12 @@ def test_no_command_makes_a_store_of_its_own(model_url, run_tigon, tmp_path):
             recommender.record([{"user_id": "ann", "item_id": "alder-ink", "timestamp": START}])
 
 
+@pytest.mark.parametrize("command", [["demo"], ["data", "fetch", "beauty"]])
+def test_a_command_that_writes_to_a_disk_refuses_a_url(s3_url, run_tigon, monkeypatch, command):
+    monkeypatch.setattr("tigon_offline.data.public.fetch.fetch", None)
+    assert "local folder" in run_tigon(*command, "--out", s3_url).err
+
+
 def test_a_recommender_keeps_its_experiment_through_an_outage(
     model_url, s3_outage, tmp_path, monkeypatch
 ):

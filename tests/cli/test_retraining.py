@@ -61,6 +61,13 @@ def test_replicas_share_one_run_in_its_own_process_at_low_priority(tmp_path):
     assert len((tmp_path / "runs").read_text().splitlines()) == 2
 
 
+def test_the_empty_file_of_an_earlier_release_dates_the_last_run(tmp_path):
+    (last_run := tmp_path / ".last-scheduled-run").touch()
+    os.utime(last_run, (started := last_run.stat().st_mtime - HOUR, started))
+    assert 22 * HOUR < run_if_due((tmp_path / "ran").touch, tmp_path, DAY) <= 23 * HOUR
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_killed_run_ends_no_schedule(tmp_path, capsys):
     assert run_if_due(partial(signal.raise_signal, signal.SIGKILL), tmp_path, HOUR) > 0
     assert "ended on signal 9" in capsys.readouterr().err

@@ -112,7 +112,7 @@ class Service:
 
     def __init__(self, model_dir, *options, **settings):
         self._resources = ExitStack()
-        self._folder = folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self.folder = folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
         self._log_path = folder / "service.log"
         self._arguments = ["serve", str(model_dir), *options]
         self._settings = self.defaults | {"store": folder / "store.sqlite"} | settings
@@ -121,7 +121,7 @@ class Service:
 
     def start(self):
         # A supervisor that is killed can't remove its own temporary files.
-        environment = clean_environment(**self._settings) | {"TMPDIR": str(self._folder)}
+        environment = clean_environment(**self._settings) | {"TMPDIR": str(self.folder)}
         if self.fork_server and not self._needs_whole_start():
             self.process = self.fork_server.start(self._arguments, environment, self._log_path)
         else:

@@ -37,8 +37,12 @@ def fetch(
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn
 
+    from tigon_models.buckets.urls import is_url
+    from tigon_models.errors import InputError
     from tigon_offline.data.public.fetch import fetch as fetch_benchmark
 
+    if is_url(out):
+        raise InputError("--out: give a local folder")
     console = Console(stderr=True)
     columns = SpinnerColumn(), "{task.description}", BarColumn(), DownloadColumn()
     with Progress(

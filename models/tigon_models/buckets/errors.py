@@ -49,7 +49,7 @@ def check_variables() -> None:
 
 
 def error_code(error: Exception) -> str | None:
-    found = re.search(r"<Code>(\w+)</Code>", str(error))
+    found = re.search(r"(?:<Code>|\(code: )(\w+)", str(error))
     return found[1] if found else None
 
 

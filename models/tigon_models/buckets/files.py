@@ -33,7 +33,10 @@ class RemoteFile:
 
     def download(self, target: Path) -> None:
         """Fail if the file has been replaced since it was listed."""
-        Bucket(f"s3://{self.bucket}").download(self.key, target, etag=self.etag)
+        if not self.size:  # it may stand for an empty folder, and then can't be read by this name
+            target.write_bytes(b"")
+        else:
+            Bucket(f"s3://{self.bucket}").download(self.key, target, etag=self.etag)
 
 
 class Downloads:

@@ -20,7 +20,7 @@ FORMAT = 1
 EXPIRY_SECONDS = 60.0
 RENEWAL_SECONDS = 5.0
 POLL_SECONDS = 0.5
-_MAX_REFUSALS = 20
+_MAX_ATTEMPTS = 20
 
 
 class Lease:
@@ -32,19 +32,21 @@ class Lease:
 
     def acquire(self, *, wait: bool) -> bool:
         """Without `wait`, give up as soon as another holder shows that it is alive."""
-        seen, since, refusals = None, 0.0, 0
+        seen, since, attempts, has_warned = None, 0.0, 0, False
         while not self._is_mine(found := self._bucket.read(self._name)):
             if found and found.data and found != seen:
                 if seen and not wait:
                     return False
                 seen, since = found, time.monotonic()
-            if found and found.data and time.monotonic() - since < EXPIRY_SECONDS:
+            if found and found.data and (silent := time.monotonic() - since) < EXPIRY_SECONDS:
+                if silent > 2 * RENEWAL_SECONDS and not has_warned:
+                    logger.warning("The holder of %s is silent; it expires in a minute", self._url)
+                    has_warned = True
                 time.sleep(POLL_SECONDS)
-            elif self._bucket.write_if(self._name, self._record(), found):
-                if found and found.data:
-                    logger.warning("Took over %s, whose holder has stopped", self._url)
-            elif (refusals := refusals + 1) > _MAX_REFUSALS:
+            elif (attempts := attempts + 1) > _MAX_ATTEMPTS:
                 raise self._unsupported()
+            else:
+                self._bucket.write_if(self._name, self._record(), found)
         if self._bucket.write_if(self._name, b"", None):  # it exists, so this must be refused
             raise self._unsupported()
         threading.Thread(target=self._keep, name="lease", daemon=True).start()
@@ -70,7 +72,7 @@ class Lease:
     def _replace(self, data: bytes) -> bool:
         with self._writing:
             # A write that is sent again after its answer was lost is refused, though it worked.
-            for _ in range(_MAX_REFUSALS):
+            for _ in range(_MAX_ATTEMPTS):
                 if not self._is_mine(found := self._bucket.read(self._name)):
                     return False
                 if self._bucket.write_if(self._name, data, found):

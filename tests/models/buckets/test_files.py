@@ -11,7 +11,7 @@ from tests.support.s3_server import ACCESS_KEY, SECRET_KEY
 from tigon_models.buckets import client
 from tigon_models.buckets.client import Bucket
 from tigon_models.buckets.errors import check_variables
-from tigon_models.buckets.files import remote_files
+from tigon_models.buckets.files import RemoteFile, remote_files
 from tigon_models.buckets.urls import locate
 from tigon_models.errors import BucketError, InputError
 
@@ -45,6 +45,11 @@ def test_a_url_names_a_file_a_folder_or_a_glob(s3_url, tmp_path):
     bucket.write(ODD, b"other")
     with pytest.raises(BucketError, match="replaced while it was being read"):
         file.download(tmp_path / "copy")
+
+
+def test_the_object_that_stands_for_an_empty_folder_is_an_empty_file(s3_url, tmp_path):
+    RemoteFile("shop", "listed/without/its/slash", 0, "", "slash").download(tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == b""
 
 
 def test_a_url_is_spelled_in_one_way():

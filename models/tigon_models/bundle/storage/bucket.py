@@ -86,7 +86,10 @@ class BucketStorage(Storage):
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        with closing(TemporaryFolder("staging")) as folder:
+        with (
+            _needing_room("a new file can't be written"),
+            closing(TemporaryFolder("staging")) as folder,
+        ):
             yield folder.path
 
     def add_version(self, version: str, staged: Path) -> bool:
@@ -137,21 +140,27 @@ class BucketStorage(Storage):
         def fetch(name: str, target: Path) -> None:
             self._bucket.download(f"versions/{version}/{name}", target)
 
-        try:
+        with _needing_room(f"version {version} can't be downloaded"):
             outline = self._outline(version, "manifest.json", CHECKSUMS_FILE)
             outline.manifest  # noqa: B018 - a newer format may be checked in another way
             return fetched_copy(outline, fetch, whole=whole, at_once=_FILES_AT_ONCE)
-        except OSError as error:
-            raise BundleError(
-                f"version {version} can't be downloaded to the temporary folder "
-                f"({error.strerror or error}): point TMPDIR at a folder with room for it"
-            ) from error
 
     def look(self) -> Storage:
         return _watch(self._url).read()
 
     def last_seen(self, seconds: float) -> Storage:
         return _watch(self._url).recent(seconds)
+
+
+@contextmanager
+def _needing_room(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BundleError(
+            f"{failure} to the temporary folder ({error.strerror or error}): point TMPDIR at a "
+            "folder with room for it"
+        ) from error
 
 
 def _confirm_locks() -> None:
