@@ -20,44 +20,55 @@ from tigon_offline.evaluation.metrics import target_ranks
 from tigon_offline.training.preparation import Prepared
 from tigon_offline.training.trainer import Trainer
 
+SHARED = {"size": "small", "split.kind": "leave-one-out", "ranking.beam": 20}
 VARIANTS: dict[str, dict[str, object]] = {
     **{name: {"recipe": name} for name in ("liger", "tiger", "resid", "chronosid", "liger-chrono")},
     "resid+time-loss": {"recipe": "chronosid", "network.gap_tokens": False},
     "resid+gap-tokens": {"recipe": "chronosid", "tokenizer.time_loss_weight": 0.0},
 }
 LIGERS_CUT = {"split.last_events": 20}
+# Sixteen runs compare the uses of time, so each is made cheap.
+NARROW = {
+    "network.width": 64,
+    "network.heads": 2,
+    "network.feed_forward": 128,
+    "network.dropout": 0.0,
+    "training.epochs": 4,
+    "tokenizer.famae_width": 64,
+    "tokenizer.famae_steps": 300,
+    "ranking.beam": 10,
+}
 # Each log's settings, and its variants. Only the last two have times finer than a day.
 LOGS = {
     "beauty": (LIGERS_CUT, ("liger", "tiger", "resid", "chronosid")),
-    "sports": (LIGERS_CUT, ("tiger", "resid", "chronosid")),
-    "electronics": ({}, ("resid", *paper_tables.WITH_TIME)),
-    "movietweetings": ({}, ("resid", *paper_tables.WITH_TIME)),
+    "sports": (LIGERS_CUT | {"training.epochs": 6}, ("tiger", "resid", "chronosid")),
+    "electronics": (NARROW, ("resid", *paper_tables.WITH_TIME)),
+    "movietweetings": (NARROW, ("resid", *paper_tables.WITH_TIME)),
 }
 
 
-def run(folder: Path, out: Path, settings: dict[str, object]) -> None:
+def run(folder: Path, out: Path, part: str, settings: dict[str, object]) -> None:
     dataset, _ = read_dataset(*(next(folder.glob(f"{name}.*")) for name in ("events", "items")))
-    config = build_config({"size": "small", "split.kind": "leave-one-out"} | settings)
-    save(out, *paper_runs.train(dataset, config))
+    config = build_config(SHARED | settings)
+    save(out, part, *paper_runs.train(dataset, config))
 
 
-def save(out: Path, prepared: Prepared, trainer: Trainer) -> None:
-    """Write each mode's ranks of the validation and the test events, and their likelihoods."""
-    passes = trainer.state.examples / prepared.training_log.has_history.sum()
-    saved = {"passes": passes, "seconds": trainer.state.seconds}
-    for part in ("validation", "test"):
-        cases = Cases(prepared.dataset, events := getattr(prepared.split, part))
-        popular = baseline_lists(
-            "most popular", prepared.training_log, cases, k=K, exclude_seen=False
-        )
-        arrays = paper_runs.rank(prepared, trainer, events) | {
-            "log-likelihood": paper_runs.log_likelihoods(prepared, trainer, events),
-            "most popular": target_ranks(popular, cases.target_ids),
-            "users": cases.users,
-            "cold": prepared.log.items[events] >= prepared.warm_count,
-        }
-        saved |= {f"{part}/{name}": array for name, array in arrays.items()}
-    np.savez_compressed(out, **saved)
+def save(out: Path, part: str, prepared: Prepared, trainer: Trainer) -> None:
+    """Write each mode's ranks of the validation or the test events, and their likelihoods."""
+    cases = Cases(prepared.dataset, events := getattr(prepared.split, part))
+    popular = baseline_lists("most popular", prepared.training_log, cases, k=K, exclude_seen=False)
+    arrays = paper_runs.rank(prepared, trainer, events) | {
+        "log-likelihood": paper_runs.log_likelihoods(prepared, trainer, events),
+        "most popular": target_ranks(popular, cases.target_ids),
+        "users": cases.users,
+        "cold": prepared.log.items[events] >= prepared.warm_count,
+    }
+    np.savez_compressed(
+        out,
+        passes=trainer.state.examples / prepared.training_log.has_history.sum(),
+        seconds=trainer.state.seconds,
+        **{f"{part}/{name}": array for name, array in arrays.items()},
+    )
 
 
 def main() -> None:
@@ -75,7 +86,10 @@ def main() -> None:
 
     given = dict(map(parse_setting, options.set))
     paths = {
-        (log, name): [options.work / f"{log}-{name}-{seed}.npz" for seed in range(options.seeds)]
+        (log, name): [
+            options.work / f"{log}-{name}-{seed}-{options.events}.npz"
+            for seed in range(options.seeds)
+        ]
         for log in options.logs
         for name in options.only or LOGS[log][1]
     }
@@ -85,6 +99,7 @@ def main() -> None:
                 run,
                 options.data / log,
                 path,
+                options.events,
                 LOGS[log][0] | VARIANTS[name] | given | {"seed": seed},
             )
             for (log, name), seeds in paths.items()

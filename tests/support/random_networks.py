@@ -20,7 +20,7 @@ LIGER = replace(
     CAUSAL, backbone="t5", projection="mlp", field_input=False, gap_tokens=False, request_time=False
 )
 CHRONOSID = replace(LIGER, projection="linear", text_input=False, dense_head=False, gap_tokens=True)
-FULL_T5 = replace(CAUSAL, backbone="t5", decoder_layers=3)  # every input at once
+FULL_T5 = replace(CAUSAL, backbone="t5", decoder_layers=3, recency_input=True)  # every input
 
 
 def random_codes(dimensions, items, seed=0):

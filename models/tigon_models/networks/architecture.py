@@ -25,6 +25,7 @@ class NetworkConfig:
     item_residual: bool = True  # a learned vector per warm item, added to its text's
     projection: Literal["linear", "mlp"] = "linear"
     projection_widths: tuple[int, ...] = (768, 512, 256)  # of the MLP's hidden layers
+    recency_input: bool = False  # a T5's: a learned vector per distance from the newest event
     gap_tokens: bool = True
     request_time: bool = True
     type_input: bool = True  # a learned vector per event type, added to the item's

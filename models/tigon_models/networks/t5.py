@@ -69,8 +69,9 @@ class T5Network(Network):
 
         levels = len(dimensions.code_sizes)
         self.slots = (levels if config.code_input else 1) + config.gap_tokens
-        if config.text_input:
+        if config.text_input or config.recency_input:
             self.item_positions = nn.Embedding(dimensions.history, config.width)
+        if config.text_input:
             self.slot_positions = nn.Parameter(torch.randn(self.slots, config.width))
             self.input_norm = nn.LayerNorm(config.width)
             self.input_dropout = WindowDropout(config.input_dropout)
@@ -93,10 +94,17 @@ class T5Network(Network):
         if config.gap_tokens:
             gaps = self.tokens(histories.gaps + self.first_gap_token)
             slots = torch.cat([gaps[:, :, None], slots], dim=2)
-        if config.text_input:
+        if config.recency_input:
+            # The decoder's attention has no positions, so it can't otherwise find the newest event.
+            counts = present.long().cumsum(1)
+            positions = (counts[:, -1:] - counts) * present
+            slots = slots + self.item_positions(positions)[:, :, None]
+        elif config.text_input:
             positions = (present.long().cumsum(1) - 1).clamp(min=0)
-            slots = slots + self.item_positions(positions)[:, :, None] + self.slot_positions
-            slots = self.input_dropout(self.input_norm(in_autocast_precision(slots)))
+            slots = slots + self.item_positions(positions)[:, :, None]
+        if config.text_input:
+            slots = in_autocast_precision(slots + self.slot_positions)
+            slots = self.input_dropout(self.input_norm(slots))
         states = slots.flatten(1, 2)
         bias = attention_bias(present)[:, :, None].expand(-1, -1, self.slots).flatten(1)
         if config.request_time:

@@ -76,54 +76,49 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 _SMALL_T5 = {
-    "history": 10,
+    "history": 6,
     "network.layers": 1,
-    "network.decoder_layers": 2,  # it reads few tokens, so its depth is cheap
     "network.heads": 4,
     "network.head_width": 32,
     "network.feed_forward": 256,
-    "network.dropout": 0.1,
+    "network.dropout": 0.05,
+    "network.recency_input": True,
     "training.steps": None,
-    "training.epochs": 18,
-    "training.batch_size": 256,
-    "training.learning_rate": 3e-3,
+    "training.epochs": 10,
+    "training.batch_size": 512,
+    "training.optimiser": "muon",
+    "training.learning_rate": 0.01,
     "training.token_rate": 10,
-    "training.weight_decay": 0.01,
+    "training.weight_decay": 0.05,
     "training.decay": "linear",
 }
-_SMALL_LIGER = _SMALL_T5 | {
+_SMALL_TIGER = _SMALL_T5 | {
     # A third codebook mostly has one choice, which a small decoder spends its passes memorising.
     "tokenizer.rqvae_levels": 2,
     "tokenizer.rqvae_steps": 600,
-    "network.input_dropout": 0.3,
-    "network.projection_widths": (256,),
-    "training.negatives": 1024,
 }
-# It reads nothing but codes, and validates better with all three codebooks and more passes.
-_SMALL_TIGER = _SMALL_LIGER | {
-    "tokenizer.rqvae_levels": 3,
-    "network.decoder_layers": 1,
-    "training.epochs": 24,
-    "training.batch_size": 512,
+_SMALL_LIGER = _SMALL_TIGER | {
+    "text.with_hashed": True,
+    "network.input_dropout": 0.2,
+    "network.projection_widths": (256,),
+    "training.token_rate": 3,  # faster, the codes drown the text, which is all that a cold item has
+    "training.negatives": 512,
+    "training.logq_correction": False,
 }
 _SMALL_RESID = _SMALL_T5 | {
     "tokenizer.balance_second_level": True,
-    "tokenizer.gaoq_prefix_items": 2,  # finer codes tell a shallow encoder more about an item
-    "tokenizer.famae_steps": 1500,
-    "tokenizer.famae_batch_size": 256,
-    "tokenizer.famae_negatives": 8192,
-    "network.dropout": 0.05,
-    "training.epochs": 14,
+    "tokenizer.gaoq_prefix_items": 1,  # a shallow T5 can't tell an item by a mix of coarse codes
+    "tokenizer.anchor_rounds": 10,
+    "tokenizer.famae_layers": 1,
+    "tokenizer.famae_history": 10,
+    "tokenizer.famae_steps": 500,
+    "tokenizer.famae_batch_size": 1024,
+    "tokenizer.famae_rate": 5e-3,
+    "tokenizer.famae_negatives": 512,
 }
 # A run of a few minutes makes only a few passes. It can't overfit, and gains most from more steps.
 _BRIEF_MINUTES = 15
-_BRIEF = {
-    "history": 5,
-    "tokenizer.rqvae_levels": 2,
-    "network.decoder_layers": 2,
-    "network.dropout": 0.0,
-    "training.batch_size": 128,
-}
+_BRIEF = {"network.dropout": 0.0, "training.batch_size": 256}
 # What `size = "small"` changes. The method, inputs, losses and inference stay the paper's.
 SMALL_SIZES: dict[str, dict[str, Any]] = {
     "tiger": _SMALL_TIGER,

@@ -65,6 +65,8 @@ class TrainingConfig(Settings):
     """Overrides `epochs`."""
     batch_size: PositiveInt = 1024
     """Predictions a step, in each process. A small log, or one of baskets, gets fewer."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """Of the transformer's matrices. All other weights learn by AdamW."""
     learning_rate: PositiveFloat = 6e-3
     residual_rate: PositiveFloat = 0.4
     """Item and field vectors learn at this share of the rate, since they overfit first."""
@@ -76,6 +78,8 @@ class TrainingConfig(Settings):
     decay: Literal["linear", "cosine"] = "linear"
     negatives: PositiveInt | None = 2048
     """Random items that join the batch's own in the dense softmax. Unset: all items."""
+    logq_correction: bool = True
+    """Correct for a popular item's being a negative more often. If off, rare items score higher."""
     sid_weight: float = Field(1 / 3, ge=0)
     """The weight of the semantic ID's log-likelihood, against 1 for the dense loss."""
     withhold_now: float = Field(0.5, gt=0, le=1)

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from tigon_offline.config.settings import Settings
 
@@ -28,7 +28,10 @@ class TokenizerConfig(Settings):
     balance_second_level: bool = False
     """GAOQ: balance the sub-clusters too, as ReSID does."""
     gaoq_prefix_items: PositiveInt = RESID_PREFIX_ITEMS
-    """About how many items share GAOQ's first two codes, unless `sizes` is set."""
+    """About how many items share GAOQ's first two codes, unless `sizes` is set. 1: as few as
+    RQ-VAE's sizes allow."""
+    anchor_rounds: NonNegativeInt = 0
+    """GAOQ: how often the anchors are turned to fit their matches. With 0 they stay random."""
 
     rqvae_levels: int = Field(3, ge=1, le=4)
     """How many codebooks there are, unless `sizes` is set."""
@@ -44,6 +47,7 @@ class TokenizerConfig(Settings):
     famae_steps: PositiveInt | None = None
     """Unset: 20 passes over the log, between 200 and 20,000 steps."""
     famae_batch_size: PositiveInt = 256
+    famae_rate: PositiveFloat = 1e-3
     famae_width: int = Field(128, gt=0, multiple_of=4)
     """The width of each field's embedding, and of the encoder, which has four heads."""
     famae_layers: PositiveInt = 2

@@ -175,7 +175,14 @@ def fit_famae(
             tensors = (torch.from_numpy(each).to(device, non_blocking=True) for each in inputs)
             return dict(model(*tensors))
 
-        curves = optimise(model, next_losses, steps=steps, weight_decay=0.01, budget=budget)
+        curves = optimise(
+            model,
+            next_losses,
+            steps=steps,
+            rate=config.famae_rate,
+            weight_decay=0.01,
+            budget=budget,
+        )
 
     tables = [table.numpy(force=True) for table in model.tables]
     embeddings = np.hstack([table[rows] for table, rows in zip(tables, values.T, strict=True)])

@@ -1,7 +1,7 @@
 """Globally aligned orthogonal quantization (ChronoSID, section 4.2)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy  # loads `optimize` on first use, which spares an update half a second
@@ -24,22 +24,23 @@ def fit_gaoq(
     b1, b2 = min(sizes[0], items), sizes[1]
     clusters, first = capped_kmeans(vectors, equal_shares(items, b1), config.kmeans_iterations, rng)
 
-    anchors = orthogonal_anchors(b2, width, rng)
-    subclusters = np.zeros((b1, b2, width), dtype=np.float32)
-    second = np.empty_like(first)
+    splits = []
     for cluster, members in members_of(first).items():
         on_progress(0.5 + 0.4 * cluster / b1)
-        centroids, labels = _split(vectors[members], b2, config, rng)
-        codes = match_to_anchors(centroids - clusters[cluster], anchors)
+        splits.append((cluster, members, *_split(vectors[members], b2, config, rng)))
+    residuals = [centroids - clusters[cluster] for cluster, _, centroids, _ in splits]
+    aligned = align(residuals, b2, config.anchor_rounds, rng)
+    subclusters = np.zeros((b1, b2, width), dtype=np.float32)
+    second = np.empty_like(first)
+    for (cluster, members, centroids, labels), codes in zip(splits, aligned, strict=True):
         subclusters[cluster, codes] = centroids
         second[members] = codes[labels]
 
     prefixes = members_of(first * b2 + second)
-    anchors = orthogonal_anchors(max(map(len, prefixes.values())), width, rng)
+    residuals = [vectors[rows] - subclusters[divmod(key, b2)] for key, rows in prefixes.items()]
+    aligned = align(residuals, max(map(len, residuals)), config.anchor_rounds, rng)
     third = np.empty_like(first)
-    for prefix, members in prefixes.items():
-        residuals = vectors[members] - subclusters[divmod(prefix, b2)]
-        third[members] = match_to_anchors(residuals, anchors)
+    third[np.concatenate(list(prefixes.values()))] = np.concatenate(aligned)
 
     occupied = np.zeros((b1, b2), dtype=np.bool_)
     occupied[first, second] = True
@@ -58,6 +59,25 @@ def _split(
     centroids, labels = capped_kmeans(points, capacities, config.kmeans_iterations, rng)
     used, labels = np.unique(labels, return_inverse=True)
     return centroids[used], labels
+
+
+def align(
+    residuals: Sequence[Floats], count: int, rounds: int, rng: np.random.Generator
+) -> list[Ints]:
+    """Match each group's residuals to the same `count` anchors, and return their codes.
+
+    A random anchor is nearly orthogonal to every residual, so its code means little. Each round
+    turns the anchors, as a whole, to where they fit their matches best (orthogonal Procrustes).
+    """
+    anchors = orthogonal_anchors(count, residuals[0].shape[1], rng)
+    codes = [match_to_anchors(group, anchors) for group in residuals]
+    for _ in range(rounds):
+        for group, matched in zip(residuals, codes, strict=True):
+            anchors[matched] += unit_rows(group)
+        left, _, right = np.linalg.svd(anchors, full_matrices=False)
+        anchors = left @ right
+        codes = [match_to_anchors(group, anchors) for group in residuals]
+    return codes
 
 
 def orthogonal_anchors(count: int, width: int, rng: np.random.Generator) -> Floats:

@@ -105,5 +105,7 @@ def fit_rqvae(
             batch = vectors[rng.choice(len(vectors), batch_size, replace=False)]
             return dict(model(torch.from_numpy(batch).to(device, non_blocking=True)))
 
-        curves = optimise(model, next_losses, steps=steps, weight_decay=0.1, budget=budget)
+        curves = optimise(
+            model, next_losses, steps=steps, rate=1e-3, weight_decay=0.1, budget=budget
+        )
     return model.quantizer(), curves

@@ -41,6 +41,9 @@ def _rqvae_size(items: int) -> int:
 
 def _gaoq_sizes(items: int, prefix_items: int) -> tuple[int, ...]:
     """ReSID's 32 x 40 for 24,000 items, with more clusters for more items or fewer to a prefix."""
+    if prefix_items == 1:
+        # With far more anchors than a cluster has items, each item finds one that suits it.
+        return (_rqvae_size(items),) * 2
     first = min(max(32, _power_of_two_below(items // 750)), max(2, math.isqrt(items) // 2))
     finer = first * _power_of_two_below(RESID_PREFIX_ITEMS // prefix_items)
     first = min(256, finer, max(first, _most_clusters(items)))

@@ -45,6 +45,7 @@ def optimise(
     next_losses: Callable[[], dict[str, Tensor]],
     *,
     steps: int,
+    rate: float,
     weight_decay: float,
     budget: Budget,
 ) -> Curves:
@@ -59,7 +60,7 @@ def optimise(
         losses = next_losses()
         losses["loss"].backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step(1e-3)
+        optimizer.step(rate)
         history.append([loss.item() for loss in losses.values()])
         if not np.isfinite(history[-1]).all():
             raise InputError(f"The tokenizer diverged at step {step}: lower its loss weights.")

@@ -14,21 +14,32 @@ from tigon_models.networks.generator import Generator
 from tigon_offline.config.schema import TrainingConfig
 from tigon_offline.runtime.adamw import AdamW
 from tigon_offline.runtime.distributed import ProcessGroup
+from tigon_offline.runtime.muon import Muon
 from tigon_offline.runtime.precision import autocast
 from tigon_offline.training.batches import Batch
 from tigon_offline.training.items import BETAS, ItemTable
 from tigon_offline.training.objective import Objective, SampledClasses
 
 
+def hidden_matrices(network: Network, config: TrainingConfig) -> dict[str, Tensor]:
+    """The weights that Muon trains, if it is chosen: those of the transformer's layers."""
+    return {
+        name: weights
+        for name, weights in network.named_parameters()
+        if config.optimiser == "muon" and "layers." in name and weights.ndim == 2
+    }
+
+
 def parameter_groups(network: Network, config: TrainingConfig) -> list[dict[str, Any]]:
     """Group the weights by their share of the learning rate."""
     rest, fields, tables = [], [], []
+    matrices = hidden_matrices(network, config)
     for name, weights in network.named_parameters():
         if name in network.token_tables:
             tables.append(weights)
         elif ".fields." in name:
             fields.append(weights)
-        else:
+        elif name not in matrices:
             rest.append(weights)
     # AdamW's decay grows with the rate, which would shrink faster tables too.
     table_decay = config.weight_decay / config.token_rate
@@ -60,6 +71,8 @@ class Optimiser:
             parallel.broadcast_buffers = False
             self._objective = parallel
         self._adamw = AdamW(parameter_groups(generator.network, config), config.weight_decay, BETAS)
+        matrices = hidden_matrices(generator.network, config)
+        self._muon = Muon(list(matrices.values()), config.weight_decay)
 
     def step(self, batch: Batch, classes: SampledClasses, rate: float) -> dict[str, float]:
         """Learn from one batch, and return each head's loss."""
@@ -69,6 +82,7 @@ class Optimiser:
             residuals.requires_grad_()
         losses = self._backward(batch, classes, residuals)
         self._adamw.step(rate)
+        self._muon.step(rate)
         if residuals is not None and residuals.grad is not None:
             # A cold item gets no residual, as a registered one has none.
             gradients = residuals.grad * torch.from_numpy(classes.bias > -1).to(device)[:, None]
@@ -90,8 +104,9 @@ class Optimiser:
         return values
 
     def state_dict(self) -> dict[str, Tensor]:
-        """AdamW's moments. The residuals hold their own."""
-        return self._adamw.state_dict()
+        """The network's moments. The residuals hold their own."""
+        return self._adamw.state_dict() | self._muon.state_dict()
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         self._adamw.load_state_dict(tensors)
+        self._muon.load_state_dict(tensors)

@@ -201,7 +201,8 @@ class Trainer:
             joining = (counts > 0) & untouched & ~prepared.embeddings.any(axis=1)
             self.items.start_residuals(joining, log, np.random.default_rng([self._seed, first, 2]))
         dense = self.generator.network.config.dense_head
-        self._sampler = NegativeSampler(counts, self._config.negatives if dense else 0)
+        negatives = self._config.negatives if dense else 0
+        self._sampler = NegativeSampler(counts, negatives, corrects=self._config.logq_correction)
         self._batches = self._epoch_batches()
 
     def _epoch_batches(self) -> Sequence[Ints]:

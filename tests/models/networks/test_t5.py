@@ -100,6 +100,17 @@ def test_liger_sums_code_text_item_position_and_code_position():
     torch.testing.assert_close(states[1, 3 * event + level], network.input_norm(sum(parts)))
 
 
+def test_recency_counts_events_back_from_the_newest_in_a_history_of_any_length():
+    network = random_generator(replace(CHRONOSID, gap_tokens=False, recency_input=True))[0].network
+    histories = histories_for(network, [4, 2])
+    added = network.embed(histories)[0] - network.tokens(histories.codes + FIRST_TOKENS).flatten(
+        1, 2
+    )
+    expected = network.item_positions.weight[[3, 2, 1, 0]].repeat_interleave(3, dim=0)
+    torch.testing.assert_close(added[0], expected)
+    torch.testing.assert_close(added[1, 6:], expected[6:])
+
+
 @pytest.mark.parametrize("config", [LIGER, CHRONOSID, FULL_T5], ids=["liger", "chronosid", "full"])
 def test_the_training_path_has_the_loss_and_gradients_of_transformers(config):
     network = (built := random_generator(replace(config, dropout=0, input_dropout=0)))[0].network

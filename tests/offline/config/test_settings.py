@@ -1,6 +1,6 @@
 """Recipes, settings files and single settings."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -122,7 +122,8 @@ def test_the_small_size_shrinks_the_network_and_keeps_the_method(recipe):
         "ranking": {"mode", "beam"},
     }
     assert small.model_dump(include=method) == paper.model_dump(include=method)
-    for name, value in asdict(paper.network).items():
+    assert (paper.network.recency_input, small.network.recency_input) == (False, True)
+    for name, value in asdict(replace(paper.network, recency_input=True)).items():
         assert not isinstance(value, bool | str) or getattr(small.network, name) == value
     assert build_config(small.model_dump(mode="json")) == small
     assert build_config({"recipe": recipe, "size": "small", "history": 3}).history == 3

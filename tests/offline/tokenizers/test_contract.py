@@ -214,6 +214,8 @@ def test_sizes_follow_the_catalogue(kind, items, sizes):
         ({"kind": "rqvae", "rqvae_levels": 2}, 12_000, (256, 256)),
         ({"kind": "gaoq", "gaoq_prefix_items": 2}, 9_500, (256, 19)),
         ({"kind": "gaoq", "gaoq_prefix_items": 2}, 24, (8, 2)),
+        ({"kind": "gaoq", "gaoq_prefix_items": 1}, 12_000, (256, 256)),
+        ({"kind": "gaoq", "gaoq_prefix_items": 1}, 24, (8, 8)),
         ({"kind": "gaoq", "gaoq_prefix_items": 50}, 151_000, (128, 24)),
     ],
 )

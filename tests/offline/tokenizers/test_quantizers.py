@@ -13,7 +13,7 @@ from tigon_models.semantic_ids.quantizers import BLOCK, nearest
 from tigon_offline.config.tokenizer import TokenizerConfig
 from tigon_offline.tokenizers.clustering import assign, capped_kmeans, equal_shares, kmeans
 from tigon_offline.tokenizers.collisions import add_collision_code
-from tigon_offline.tokenizers.gaoq import fit_gaoq, match_to_anchors, orthogonal_anchors
+from tigon_offline.tokenizers.gaoq import align, fit_gaoq, match_to_anchors, orthogonal_anchors
 from tigon_offline.tokenizers.residual_kmeans import fit_residual_kmeans
 from tigon_offline.tokenizers.rqvae import RQVAE, Codebook, fit_rqvae
 from tigon_offline.tokenizers.steps import Budget
@@ -116,6 +116,22 @@ def test_gaoq_gives_the_same_offset_the_same_code_in_every_cluster(rng):
     for level in range(3):
         pairs = set(zip(places[:, level], codes[:, level], strict=True))
         assert len(pairs) == len(set(places[:, level])) == len(set(codes[:, level]))
+
+
+def test_fitted_anchors_give_more_like_residuals_the_same_code_than_random_ones(rng):
+    directions = unit_rows(normal(rng, 16, 128))
+    kinds = [rng.permutation(16)[:6] for _ in range(100)]
+    residuals = [directions[each] + 0.1 * normal(rng, 6, 128) for each in kinds]
+
+    def agreement(rounds):
+        codes = align(residuals, 16, rounds, np.random.default_rng(1))
+        assert all(len(set(group)) == 6 for group in codes)
+        table = np.zeros((16, 16))
+        np.add.at(table, (np.concatenate(kinds), np.concatenate(codes)), 1)
+        return table.max(axis=1).sum() / table.sum()
+
+    assert agreement(0) < 0.5
+    assert agreement(10) > 0.9
 
 
 def test_gaoq_with_clusters_smaller_than_b2_and_more_anchors_than_dimensions(rng):

@@ -85,12 +85,13 @@ def test_the_first_phase_is_the_same_whatever_happens_in_the_tail(dataset, tmp_p
     assert not np.array_equal(one.vectors, other.vectors)
 
 
-def test_the_first_phase_survives_a_resume(dataset, tmp_path):
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_the_first_phase_survives_a_resume(dataset, tmp_path, optimiser):
     def interrupt(progress, detail):
         if progress > 0.9:
             raise KeyboardInterrupt
 
-    settings = {"training.checkpoint_seconds": 0}
+    settings = {"training.checkpoint_seconds": 0, "training.optimiser": optimiser}
     with pytest.raises(KeyboardInterrupt):
         train(dataset, tmp_path / "resumed", settings, advance=interrupt)
     resumed, straight = (train(dataset, tmp_path / n, settings)[1] for n in ("resumed", "straight"))

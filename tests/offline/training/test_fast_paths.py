@@ -1,6 +1,7 @@
 """Training's hand-written operations and the log's tables, each against a plain reference."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,9 @@ import pytest
 import torch
 
 from tigon_models.kernels.containers import best_first
+from tigon_models.networks.base import MASKED
 from tigon_models.networks.dropout import Dropout
+from tigon_models.networks.positions import Lines
 from tigon_models.timestamps import DAY
 from tigon_offline.config.schema import TrainingConfig
 from tigon_offline.data import statistics
@@ -19,6 +22,7 @@ from tigon_offline.data.statistics import (
     repeat_share,
 )
 from tigon_offline.training.items import BETAS, Residuals
+from tigon_offline.training.objective import NegativeSampler
 from tigon_offline.training.softmax import cross_entropy
 from tigon_offline.training.target_weights import OLDEST_WEIGHT, target_weights
 
@@ -70,6 +74,20 @@ def test_cross_entropy_and_its_gradients(bans, bfloat16, tolerance):
         atol=tolerance,
         rtol=tolerance / 2,
     )
+
+
+def test_without_the_logq_correction_the_classes_are_the_same_and_have_no_bias():
+    counts = np.array([0, *range(1, 200)])
+    lines = Lines(np.array([0, 1]), np.zeros(2, int), np.arange(2))
+    batch = SimpleNamespace(lines=lines, targets=np.array([199]), segments=np.ones((1, 2), int))
+    corrected, plain = (
+        NegativeSampler(counts, 20, corrects=corrects).classes(batch, np.random.default_rng(0))
+        for corrects in (True, False)
+    )
+    assert plain.rows.tolist() == corrected.rows.tolist()
+    assert corrected.bias[1] > corrected.bias[-1] > 0
+    assert plain.bias[0] == corrected.bias[0] == MASKED  # a cold item in the history
+    assert not plain.bias[1:].any()
 
 
 def test_lazy_adam_is_an_adam_for_each_row_with_one_variance():
