@@ -98,12 +98,14 @@ _SMALL_TIGER = _SMALL_T5 | {
     "tokenizer.rqvae_steps": 600,
 }
 _SMALL_LIGER = _SMALL_TIGER | {
+    "history": 8,
     "text.with_hashed": True,
     "network.input_dropout": 0.2,
     "network.projection_widths": (256,),
+    "training.epochs": 16,
     "training.token_rate": 3,  # faster, the codes drown the text, which is all that a cold item has
     "training.negatives": 512,
-    "training.logq_correction": False,
+    "training.logq_correction": 0.5,  # a full one lets popular items crowd out the cold ones
 }
 _SMALL_RESID = _SMALL_T5 | {
     "tokenizer.balance_second_level": True,

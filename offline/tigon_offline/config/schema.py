@@ -78,8 +78,8 @@ class TrainingConfig(Settings):
     decay: Literal["linear", "cosine"] = "linear"
     negatives: PositiveInt | None = 2048
     """Random items that join the batch's own in the dense softmax. Unset: all items."""
-    logq_correction: bool = True
-    """Correct for a popular item's being a negative more often. If off, rare items score higher."""
+    logq_correction: float = Field(1.0, ge=0, le=1)
+    """How fully to correct for a popular item's being a negative more often."""
     sid_weight: float = Field(1 / 3, ge=0)
     """The weight of the semantic ID's log-likelihood, against 1 for the dense loss."""
     withhold_now: float = Field(0.5, gt=0, le=1)

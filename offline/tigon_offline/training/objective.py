@@ -27,12 +27,12 @@ class SampledClasses:
 
 
 class NegativeSampler:
-    def __init__(self, counts: Ints, negatives: int | None, *, corrects: bool) -> None:
+    def __init__(self, counts: Ints, negatives: int | None, correction: float) -> None:
         """`counts` has each row's training events, or 0 to keep it out of the softmax."""
         self._shares = counts / counts.sum()
         self._classes = np.flatnonzero(counts)
         self._negatives = negatives
-        self._corrects = corrects
+        self._correction = correction
 
     def classes(self, batch: Batch, rng: np.random.Generator) -> SampledClasses:
         own = np.concatenate([batch.lines.rows, batch.targets])
@@ -45,7 +45,7 @@ class NegativeSampler:
         windows = batch.segments.max(axis=1).sum()
         events = len(batch.lines.rows) * (1 + windows / np.count_nonzero(batch.segments))
         chances = 1 - missed * np.exp(-shares * events)
-        bias = np.where(shares > 0, -np.log(np.maximum(chances, 1e-12)) * self._corrects, MASKED)
+        bias = np.where(shares > 0, -np.log(np.maximum(chances, 1e-12)) * self._correction, MASKED)
         return SampledClasses(rows, bias.astype(np.float32))
 
 

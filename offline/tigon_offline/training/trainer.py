@@ -202,7 +202,7 @@ class Trainer:
             self.items.start_residuals(joining, log, np.random.default_rng([self._seed, first, 2]))
         dense = self.generator.network.config.dense_head
         negatives = self._config.negatives if dense else 0
-        self._sampler = NegativeSampler(counts, negatives, corrects=self._config.logq_correction)
+        self._sampler = NegativeSampler(counts, negatives, self._config.logq_correction)
         self._batches = self._epoch_batches()
 
     def _epoch_batches(self) -> Sequence[Ints]:

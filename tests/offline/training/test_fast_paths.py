@@ -76,18 +76,18 @@ def test_cross_entropy_and_its_gradients(bans, bfloat16, tolerance):
     )
 
 
-def test_without_the_logq_correction_the_classes_are_the_same_and_have_no_bias():
+def test_half_the_logq_correction_halves_the_bias_of_the_same_classes():
     counts = np.array([0, *range(1, 200)])
     lines = Lines(np.array([0, 1]), np.zeros(2, int), np.arange(2))
     batch = SimpleNamespace(lines=lines, targets=np.array([199]), segments=np.ones((1, 2), int))
-    corrected, plain = (
-        NegativeSampler(counts, 20, corrects=corrects).classes(batch, np.random.default_rng(0))
-        for corrects in (True, False)
+    corrected, half = (
+        NegativeSampler(counts, 20, correction).classes(batch, np.random.default_rng(0))
+        for correction in (1, 0.5)
     )
-    assert plain.rows.tolist() == corrected.rows.tolist()
+    assert half.rows.tolist() == corrected.rows.tolist()
     assert corrected.bias[1] > corrected.bias[-1] > 0
-    assert plain.bias[0] == corrected.bias[0] == MASKED  # a cold item in the history
-    assert not plain.bias[1:].any()
+    assert half.bias[0] == corrected.bias[0] == MASKED  # a cold item in the history
+    np.testing.assert_allclose(half.bias[1:], corrected.bias[1:] / 2)
 
 
 def test_lazy_adam_is_an_adam_for_each_row_with_one_variance():
