@@ -82,8 +82,14 @@ def figures(units: Cells, sums: Cells, earlier: Cells | None, plan: Plan) -> Fig
 
 def per_user(outcomes: Mapping[str, Cells], metric: str, plan: Plan) -> Figures:
     """`outcomes` has each of the participants' SUMS."""
-    name = METRICS[metric].sum
-    return figures(outcomes["users"], outcomes[name], outcomes[f"earlier_{name}"], plan)
+    name, _, unit = METRICS[metric]
+    found = figures(outcomes["users"], outcomes[name], outcomes[f"earlier_{name}"], plan)
+    if unit == "share":  # on few users, the normal approximation passes what a share can do
+        if interval := found["interval"]:
+            found["interval"] = [min(max(each, -1.0), 1.0) for each in interval]
+        if lifts := found["lift_interval"]:
+            found["lift_interval"] = [max(each, -1.0) for each in lifts]
+    return found
 
 
 def deciding_metric(outcomes: Mapping[str, Cells]) -> str:

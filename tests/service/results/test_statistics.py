@@ -12,6 +12,7 @@ from tigon_models.bundle.experiment import Experiment
 from tigon_models.timestamps import DAY
 from tigon_service.events.stores.participants import SUMS
 from tigon_service.events.stores.tallies import BUCKETS
+from tigon_service.results.metrics import Plan, per_user
 from tigon_service.results.report import build_report
 from tigon_service.results.statistics import compare, cuped, is_skewed
 from tigon_service.results.tables import MEASURES
@@ -64,6 +65,16 @@ def test_with_few_users_it_is_too_early(rng):
     report = report_of(TEST, **sums)
     assert {each["verdict"] for each in (report, *report["metrics"])} == {"too_early"}
     assert report["summary"].startswith("It is too early to tell")
+
+
+def test_a_conversion_interval_on_few_users_stays_within_what_is_possible():
+    buyers = np.array([[1] * 11 + [0], [0] * 11 + [1]], dtype=float)
+    outcomes = {"users": ONES[:, :12], "buyers": buyers, "earlier_buyers": 0 * buyers}
+    unbounded = compare(outcomes["users"], buyers, users=24, share=0.5, lift=0.1).interval
+    found = per_user(outcomes, "conversion", Plan(24, 0.5, 0.1, is_skewed=False))
+    assert unbounded[0] < -1
+    assert found["interval"] == [-1, unbounded[1]]
+    assert found["lift_interval"][0] == -1
 
 
 def test_cuped_narrows_the_interval_as_theory_says_and_keeps_the_lift(rng):
