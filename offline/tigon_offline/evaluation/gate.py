@@ -1,5 +1,6 @@
 """A new model against counting, and against the current version, on visits that none has seen."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import EllipsisType
@@ -13,6 +14,7 @@ from tigon_models.bundle.manifest import Manifest
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.splits import Split
+from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.intervals import Estimate, paired_bootstrap
 from tigon_offline.evaluation.replay.baselines import BUY_AGAIN
 from tigon_offline.evaluation.replay.questions import WHOLE, sample, whole_visits
@@ -22,6 +24,8 @@ from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.evaluation.results import Counting, ListScores, verdict
 from tigon_offline.evaluation.scores import MODEL
 
+Lists = dict[int, list[int]]  # by visit: rows of the log's catalogue
+
 MIN_VISITS = 256  # scored however late the run is
 # The share of its NDCG that an update's network may lose. The gate sees it in mid-training, when
 # it dips by about 1% on a log without text, and it ends above where it began.
@@ -30,6 +34,10 @@ NETWORK_MARGIN = 0.03
 # users allows for, and an updated version has learned newer events than the gate's network has.
 FULL_RUN_MARGIN = 0.05
 MIN_COMPARED_VISITS = 20
+# A click on a list that wasn't recorded favours the parent's very order. A sound update still has
+# that item among its first few dozen, and a damaged one doesn't. So an update may lose NDCG, if it
+# loses no more than this share of its recall at that depth, or at this share of a small catalogue.
+DEEP_MARGIN, DEPTH, DEEP_SHARE = 0.05, 30, 0.25
 # The share of the best count's MRR that a model may lose on shown lists. People click what comes
 # first, so the order as given is hard to beat.
 LISTS_MARGIN, MIN_LISTS = 0.05, 100
@@ -61,6 +69,32 @@ class Replaced:
 
 
 @dataclass(frozen=True)
+class DeepRecall:
+    """How many of the visits' items a longer list holds, in whatever order."""
+
+    depth: int
+    gain: Estimate
+    margin: float
+
+    @classmethod
+    def of(cls, replay: Replay, own: Lists, theirs: Lists, users: Ints, item_count: int) -> Self:
+        depth = min(DEPTH, math.ceil(DEEP_SHARE * item_count))
+        ours, others = (
+            np.array([np.isin(q.targets, each[q.visit][:depth]).mean() for q in replay.questions])
+            for each in (own, theirs)
+        )
+        gain = paired_bootstrap(ours, others, users)
+        margin = DEEP_MARGIN * float(others.mean())
+        return cls(depth, Estimate(gain.value, gain.low, gain.high), margin)
+
+    def __str__(self) -> str:
+        return (
+            "Clicks on its own lists would favour that version, so Recall@"
+            f"{self.depth} decides. There the new one is {_outcome(self.gain, self.margin)}."
+        )
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A new version against the one that it would replace, on visits that neither has seen."""
 
@@ -71,18 +105,21 @@ class Comparison:
     network_margin: float = 0.0  # the NDCG that it may lose there
     margin: float = 0.0  # and as it is served
     clicked: int = 0  # the visits that `ndcg` and `gain` leave out
+    deep: DeepRecall | None = None  # takes the place of `gain`
 
     @property
     def passed(self) -> bool:
         """Only a loss beyond chance fails: each check fails an equal model at most once in 40."""
-        network = self.network_gain
-        return self.gain.high >= -self.margin and (
+        network, served = self.network_gain, self.deep or self
+        return served.gain.high >= -served.margin and (
             network is None or network.high >= -self.network_margin
         )
 
     def __str__(self) -> str:
         network, margin = self.network_gain, self.network_margin
         alone = f" Its network alone is {_outcome(network, margin)}." if network else ""
+        if self.deep:
+            alone = f" {self.deep}{alone}"
         if self.clicked:
             alone = f" That leaves out {self.clicked:,} with a click on a shown list.{alone}"
         return (
@@ -146,9 +183,10 @@ def run_gate(
     visits = Visits(dataset)
     if not len(available := visits.among(targets)):
         return GateResult(0, {}, {})
+    k = K
     if replaced and replaced.is_parent:  # it is scored four times over, and must stay brief
-        most = max(most // 5, min(most, MIN_VISITS))
-    replay = Replay(visits, whole_visits(visits, sample(available, most)))
+        most, k = max(most // 5, min(most, MIN_VISITS)), DEPTH
+    replay = Replay(visits, whole_visits(visits, sample(available, most)), k=k)
     # To stop early would score only the oldest visits, so a late run keeps to a smaller sample.
     few = set(sample(available, min(most, MIN_VISITS)).tolist())
     served = replay.serve(
@@ -159,7 +197,7 @@ def run_gate(
     )
     own = {question.visit: replay.rows(answer) for question, _, answer in served}
     if len(own) < len(replay.questions):
-        replay = Replay(visits, [each for each in replay.questions if each.visit in few])
+        replay = Replay(visits, [each for each in replay.questions if each.visit in few], k=k)
 
     exclude_seen = ranker.bundle.manifest.defaults.exclude_seen
     simple = replay.baselines(counted, live=live, exclude_seen=exclude_seen)
@@ -186,7 +224,7 @@ def run_gate(
         if ndcg[MODEL] <= ndcg[str(best)]:  # the other visits may be too few to show such damage
             replaced = replace(replaced, clicks=None)
         if replaced.is_parent:
-            comparison = _compare(replay, ranker, scores, replaced)
+            comparison = _compare(replay, ranker, own, replaced)
         else:
             comparison = _compare_full_run(replay, own, replaced, live=live)
         name = replaced.ranker.bundle.version
@@ -194,33 +232,40 @@ def run_gate(
     return GateResult(len(lists), recall, ndcg, counts, best, ratio, summary, comparison)
 
 
-def _compare(replay: Replay, ranker: Ranker, own: VisitScores, replaced: Replaced) -> Comparison:
-    def scores(replay: Replay, ranker: Ranker, *, live: bool) -> VisitScores:
-        served = replay.serve(ranker, since=replaced.since, live=live)
-        return replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
-
-    theirs = scores(replay, replaced.ranker, live=True)
-    comparison = as_served(replay.visits, own, theirs, replaced)
+def _compare(replay: Replay, ranker: Ranker, own: Lists, replaced: Replaced) -> Comparison:
+    theirs = _served(replay, replaced.ranker, replaced.since, live=True)
+    comparison = with_parent(replay, own, theirs, replaced)
     if ranker.bundle.manifest.defaults.mode != "hybrid":
         return comparison
-    alone = replace(replay, mode="dense")  # later updates inherit the network
-    own, theirs = (scores(alone, each, live=False) for each in (ranker, replaced.ranker))
-    margin = NETWORK_MARGIN * _ndcg(theirs)
-    return replace(comparison, network_gain=_gain(own, theirs), network_margin=margin)
+    alone = replace(replay, mode="dense", k=K)  # later updates inherit the network
+    ours, others = (
+        _scores(alone, _served(alone, each, replaced.since, live=False))
+        for each in (ranker, replaced.ranker)
+    )
+    margin = NETWORK_MARGIN * _ndcg(others)
+    return replace(comparison, network_gain=_gain(ours, others), network_margin=margin)
+
+
+def with_parent(replay: Replay, own: Lists, theirs: Lists, parent: Replaced) -> Comparison:
+    """Compare an update's lists with its parent's, which may have prompted the visits."""
+    scores = _scores(replay, own)
+    comparison = as_served(replay.visits, scores, _scores(replay, theirs), parent)
+    if comparison.passed or comparison.clicked:
+        return comparison
+    item_count = parent.ranker.bundle.manifest.warm_count
+    return replace(comparison, deep=DeepRecall.of(replay, own, theirs, scores.users, item_count))
 
 
 def _compare_full_run(
-    replay: Replay, own: dict[int, list[int]], replaced: Replaced, *, live: bool
+    replay: Replay, own: Lists, replaced: Replaced, *, live: bool
 ) -> Comparison | None:
     times = replay.visits.dataset.log.timestamps
     unseen = [each for each in replay.questions if times[each.visit] > replaced.since]
     if len(unseen) < MIN_COMPARED_VISITS:
         return None
     replay = Replay(replay.visits, unseen)
-    served = replay.serve(replaced.ranker, since=replaced.since, live=live)
-    theirs = replay.score([{MODEL: replay.rows(answer)} for _, _, answer in served])[WHOLE]
-    ours = replay.score([{MODEL: own[each.visit]} for each in unseen])[WHOLE]
-    comparison = as_served(replay.visits, ours, theirs, replaced)
+    theirs = _scores(replay, _served(replay, replaced.ranker, replaced.since, live=live))
+    comparison = as_served(replay.visits, _scores(replay, own), theirs, replaced)
     return replace(comparison, margin=FULL_RUN_MARGIN * comparison.ndcg)
 
 
@@ -235,6 +280,15 @@ def as_served(
             kept = unprompted
     version, ndcg = replaced.ranker.bundle.version, float(theirs.values[MODEL][NDCG][kept].mean())
     return Comparison(version, ndcg, _gain(own, theirs, kept), clicked=int((~kept).sum()))
+
+
+def _served(replay: Replay, ranker: Ranker, since: int, *, live: bool) -> Lists:
+    served = replay.serve(ranker, since=since, live=live)
+    return {question.visit: replay.rows(answer) for question, _, answer in served}
+
+
+def _scores(replay: Replay, lists: Lists) -> VisitScores:
+    return replay.score([{MODEL: lists[each.visit]} for each in replay.questions])[WHOLE]
 
 
 def _ndcg(scores: VisitScores) -> float:

@@ -35,6 +35,7 @@ class Replay:
     questions: Sequence[Question]  # in time order
     mode: Mode | None = None
     beam: int | None = None
+    k: int = K  # `score` reads only the first K
 
     def serve(
         self,
@@ -110,7 +111,7 @@ class Replay:
             predict = self.visits.dataset.log.type_names[question.event_type]
         return self.visits.query(
             question.visit,
-            k=K,
+            k=self.k,
             mode=self.mode,
             beam=self.beam,
             exclude_seen=True if question.group == NEW else None,
