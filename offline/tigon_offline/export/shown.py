@@ -19,10 +19,12 @@ from tigon_offline.evaluation.scores import MODEL
 from tigon_offline.evaluation.shown.baselines import baseline_orders
 from tigon_offline.evaluation.shown.replay import reranked, score_lists
 from tigon_offline.reranking.lists import MIN_LISTS, collect_lists, fit_lists
+from tigon_offline.reranking.open_lists import collect_open_lists, corrected
 from tigon_offline.runtime.time_budget import TimeBudget
 from tigon_offline.training.preparation import Prepared
 
 LISTS_SHARE, UPDATE_SHARE = 0.5, 0.2  # of `ranking.examples`; of a full run's lists
+OPEN_LISTS = 500  # that correct an update's re-ranker
 
 
 class ShownExporter:
@@ -58,13 +60,22 @@ class ShownExporter:
     def fit(
         self, writer: BundleWriter, open_ranker: Callable[[], Ranker], budget: TimeBudget
     ) -> ShownWeights:
+        """An update also corrects the re-ranker that the `writer` has, which made these lists."""
         examples, shown, tail = [], self._shown, self._tail
-        if shown and tail and len(clicked := shown.clicked(tail.start, tail.gate)) >= MIN_LISTS:
+        if shown and tail and len(clicked := shown.clicked(tail.start, tail.gate)):
             most = max(
                 round(self._config.ranking.examples * LISTS_SHARE * self._share), MIN_LISTS * 3
             )
-            chosen, alarm = sample(clicked, most), budget.alarm(0.3)
-            examples = list(collect_lists(open_ranker(), shown, chosen, tail.start, alarm))
+            if self._parent:
+                ranker, chosen = open_ranker(), sample(clicked, min(most, OPEN_LISTS))
+                own = list(collect_open_lists(ranker, shown, chosen, tail.start, budget.alarm(0.2)))
+                if own:
+                    features = ranker.bundle.manifest.hybrid.features
+                    arrays = corrected(ranker.bundle.arrays("reranker"), features, own)
+                    writer.arrays("reranker", arrays)
+            if len(clicked) >= MIN_LISTS:
+                chosen, alarm = sample(clicked, most), budget.alarm(0.3)
+                examples = list(collect_lists(open_ranker(), shown, chosen, tail.start, alarm))
         weights, arrays = fit_lists(examples, self._parent, self._config.seed, budget.alarm(0.2))
         writer.arrays("list_reranker", arrays)
         return weights

@@ -1,13 +1,14 @@
 """Fits the re-ranker with a listwise softmax loss."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tigon_models.arrays import Floats
+from tigon_models.arrays import Floats, Ints
 from tigon_models.networks.base import MASKED
 from tigon_models.ranking.scorers import weighted_sum
 from tigon_offline.reranking.examples import Example
@@ -17,6 +18,7 @@ WIDTHS = (64, 32)
 BATCH, EPOCHS, MIN_STEPS = 64, 6, 200
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.5
 MIN_EXAMPLES = 30
+HELD_OUT, CHECK_STEPS, CLEAR_RISE = 4, 5, 0.1  # one visit in so many; the rise is of the loss
 REFIT_EPOCHS, REFIT_RATE = 3, 1e-3
 MAX_WIDENING = 4  # of a feature's range, by one refit
 
@@ -37,9 +39,17 @@ class _Network(nn.Module):
 
 
 def fit_reranker(
-    examples: Sequence[Example], prior: Sequence[float], seed: int, out_of_time: Callable[[], bool]
+    examples: Sequence[Example],
+    prior: Sequence[float],
+    seed: int,
+    out_of_time: Callable[[], bool],
+    *,
+    stops_early: bool = False,
 ) -> tuple[list[int], dict[str, Floats]]:
-    """Return which features it reads, and its arrays. Those that never varied are left out."""
+    """Return which features it reads, and its arrays. Those that never varied are left out.
+
+    Few examples get many epochs, in which it can learn them by heart, unless it `stops_early`.
+    """
     weights = np.array(prior, dtype=np.float32)
     if len(examples) < MIN_EXAMPLES:
         return weights.nonzero()[0].tolist(), weighted_sum(weights[weights != 0])
@@ -53,9 +63,14 @@ def fit_reranker(
 
     torch.manual_seed(seed)
     network = _Network(torch.from_numpy((weights * scale)[used]))
-    steps = max(EPOCHS * len(examples) // BATCH, min(len(examples), MIN_STEPS))
-    inputs = torch.from_numpy(values.take(used, axis=1))
-    _train(network, inputs, examples, steps, LEARNING_RATE, seed, out_of_time)
+    usual_steps = EPOCHS * len(examples) // BATCH
+    steps = stop = max(usual_steps, min(len(examples), MIN_STEPS))
+    lists = _Lists(examples, torch.from_numpy(values.take(used, axis=1)))
+    if stops_early and steps > usual_steps:
+        stop = _steps_before_overfitting(deepcopy(network), lists, examples, steps, seed)
+    for step in lists.train(network, np.arange(len(examples)), steps, LEARNING_RATE, seed):
+        if step == stop or (step >= MIN_STEPS and out_of_time()):
+            break
     parts = {name: each.numpy() for name, each in network.state_dict().items()}
     first = parts["first.weight"] * varies[used] / scale[used]
     return used.tolist(), {
@@ -95,8 +110,11 @@ def refit_reranker(
     }
     network = _Network(torch.from_numpy(arrays["linear"] * scale))
     network.load_state_dict({name: torch.tensor(each) for name, each in parts.items()})
-    inputs, steps = torch.from_numpy((values - mean) / scale), REFIT_EPOCHS * len(examples) // BATCH
-    _train(network, inputs, examples, steps, REFIT_RATE, seed, out_of_time)
+    lists = _Lists(examples, torch.from_numpy((values - mean) / scale))
+    steps = REFIT_EPOCHS * len(examples) // BATCH
+    for step in lists.train(network, np.arange(len(examples)), steps, REFIT_RATE, seed):
+        if step >= MIN_STEPS and out_of_time():
+            break
     parts = {name: each.numpy() for name, each in network.state_dict().items()}
     first = parts["first.weight"] / scale
     return {
@@ -127,40 +145,68 @@ def _ranges(values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     return lowest, highest, sample.mean(axis=0), scale
 
 
-def _train(
-    network: _Network,
-    values: Tensor,
-    examples: Sequence[Example],
-    steps: int,
-    rate: float,
-    seed: int,
-    out_of_time: Callable[[], bool],
-) -> None:
-    sizes = np.array([example.features.shape[1] for example in examples])
-    starts = sizes.cumsum() - sizes
-    gains, offsets = torch.zeros(len(values)), torch.zeros(len(values))
-    for start, example in zip(starts, examples, strict=True):
-        # NDCG@10 lets a large basket count for little more than one click does.
-        gains[start + example.targets] = torch.as_tensor(
-            example.gains / math.sqrt(example.target_count)
-        )
-        offsets[start : start + example.features.shape[1]] = torch.as_tensor(example.offsets)
+class _Lists:
+    """Examples, with their features as a network takes them."""
 
-    optimiser = AdamW([{"params": network.parameters()}], WEIGHT_DECAY)
-    rng = np.random.default_rng(seed)
-    draws = np.concatenate(
-        [rng.permutation(len(sizes)) for _ in range(steps * BATCH // len(sizes) + 1)]
-    )
-    for step, lists in enumerate(draws[: steps * BATCH].reshape(steps, BATCH)):
-        if step >= MIN_STEPS and out_of_time():
-            return
-        present = np.arange(sizes[lists].max()) < sizes[lists, None]
+    def __init__(self, examples: Sequence[Example], values: Tensor) -> None:
+        self._values, self._sizes = values, np.array([each.features.shape[1] for each in examples])
+        self._starts = self._sizes.cumsum() - self._sizes
+        self._gains, self._offsets = torch.zeros(len(values)), torch.zeros(len(values))
+        for start, size, example in zip(self._starts, self._sizes, examples, strict=True):
+            # NDCG@10 lets a large basket count for little more than one click does.
+            self._gains[start + example.targets] = torch.as_tensor(
+                example.gains / math.sqrt(example.target_count)
+            )
+            self._offsets[start : start + size] = torch.as_tensor(example.offsets)
+
+    def train(
+        self, network: _Network, among: Ints, steps: int, rate: float, seed: int
+    ) -> Iterator[int]:
+        """Yield how many steps have been made, before each."""
+        optimiser = AdamW([{"params": network.parameters()}], WEIGHT_DECAY)
+        rng = np.random.default_rng(seed)
+        draws = np.concatenate(
+            [rng.permutation(among) for _ in range(steps * BATCH // len(among) + 1)]
+        )
+        for step, lists in enumerate(draws[: steps * BATCH].reshape(steps, BATCH)):
+            yield step
+            scores, cells, gains = self._scores(network, lists)
+            # As in LambdaRank, a target that is within reach of the top matters most.
+            ranks = (-scores.detach()).argsort(dim=1).argsort(dim=1)
+            discounts = 0.3 + 1 / torch.log2(2 + ranks / 3)
+            (-((scores.log_softmax(dim=1) * discounts)[cells] @ gains) / BATCH).backward()
+            optimiser.step(rate * min((step + 1) / 20, 1 - step / steps))
+
+    @torch.no_grad()
+    def losses(self, network: _Network, lists: Ints) -> Tensor:
+        scores, cells, gains = self._scores(network, lists)
+        gains = torch.zeros(cells.shape).masked_scatter(cells, gains)
+        return -(scores.log_softmax(dim=1).masked_fill(~cells, 0) * gains).sum(dim=1)
+
+    def _scores(self, network: _Network, lists: Ints) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the scores [lists, candidates], which cells hold one, and those cells' gains."""
+        present = np.arange(self._sizes[lists].max()) < self._sizes[lists, None]
         owners, positions = present.nonzero()
-        rows, cells = torch.from_numpy(starts[lists][owners] + positions), torch.from_numpy(present)
-        scores = network(values[rows]) + offsets[rows]
-        scores = torch.full(present.shape, MASKED).masked_scatter(cells, scores)
-        # As in LambdaRank, a target that is within reach of the top matters most.
-        ranks = (-scores.detach()).argsort(dim=1).argsort(dim=1)
-        discounts = 0.3 + 1 / torch.log2(2 + ranks / 3)
-        (-((scores.log_softmax(dim=1) * discounts)[cells] @ gains[rows]) / BATCH).backward()
-        optimiser.step(rate * min((step + 1) / 20, 1 - step / steps))
+        rows = torch.from_numpy(self._starts[lists][owners] + positions)
+        scores, cells = network(self._values[rows]) + self._offsets[rows], torch.from_numpy(present)
+        padded = torch.full(present.shape, MASKED).masked_scatter(cells, scores)
+        return padded, cells, self._gains[rows]
+
+
+def _steps_before_overfitting(
+    network: _Network, lists: _Lists, examples: Sequence[Example], steps: int, seed: int
+) -> int:
+    """Train on most visits. If the others' loss clearly rises, return the step of its lowest."""
+    visits = np.unique([each.visit for each in examples], return_inverse=True)[1]
+    is_held = visits % HELD_OUT == HELD_OUT - 1
+    if len(held := np.flatnonzero(is_held)) < 2:
+        return steps
+    best_step, best = 0, lists.losses(network, held)
+    for step in lists.train(network, np.flatnonzero(~is_held), steps, LEARNING_RATE, seed):
+        if step and not step % CHECK_STEPS:
+            rise = (losses := lists.losses(network, held)) - best
+            if rise.mean() < 0:
+                best_step, best = step, losses
+            elif rise.mean() > CLEAR_RISE + 2 * rise.std() / math.sqrt(len(held)):
+                return best_step
+    return steps

@@ -66,7 +66,7 @@ def fit_hybrid(
     features = list(manifest.hybrid.features)
     prior = prior_weights(features, repeats=repeats)
 
-    used, arrays = fit_reranker(examples, prior, seed, budget.alarm(0.4))
+    used, arrays = fit_reranker(examples, prior, seed, budget.alarm(0.4), stops_early=True)
     hybrid = replace(manifest.hybrid, features=[features[each] for each in used])
     return _with_shift_range(hybrid, features, examples), _with_rating(
         arrays, hybrid, RATING_WEIGHT

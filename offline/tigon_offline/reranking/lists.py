@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import scipy  # loads `optimize` on first use
 
 from tigon_models.arrays import Floats, Ints
 from tigon_models.bundle.files import Bundle
@@ -16,6 +15,7 @@ from tigon_offline.data.shown import ShownLog
 from tigon_offline.evaluation.shown.replay import walk_lists
 from tigon_offline.reranking.examples import Example
 from tigon_offline.reranking.fit import fit_reranker, refit_reranker
+from tigon_offline.reranking.softmax import fit_softmax
 
 MIN_LISTS = 100
 MANY_LISTS = 2000  # with fewer, the network reads only the main features, and overfits less
@@ -69,19 +69,8 @@ def _fit_weights(examples: Sequence[Example], start: ShownWeights) -> ShownWeigh
     rows = [FEATURES.index(name) for name in names]
     values = np.concatenate([each.features[rows] for each in examples], axis=1, dtype=np.float64)
     values[0] = np.minimum(np.expm1(values[0]), MOST_LOOKS)
-    sizes = np.array([each.features.shape[1] for each in examples])
-    starts = sizes.cumsum() - sizes
-    clicked = values[:, starts + [each.targets[0] for each in examples]].sum(axis=1)
     prior = np.array([-ShownWeights.discount, ShownWeights.click_rate, 1, 1, 0, 0])
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds, gap = np.exp(weights @ values), weights - prior
-        totals = np.add.reduceat(odds, starts)
-        value = np.log(totals).sum() - weights @ clicked + PRIOR_LISTS * gap @ gap / 2
-        return value, values @ (odds / totals.repeat(sizes)) - clicked + PRIOR_LISTS * gap
-
-    bounds = [(-5, 5)] * len(prior)
-    discount, click_rate, *_ = scipy.optimize.minimize(loss, prior, jac=True, bounds=bounds).x
+    discount, click_rate, *_ = fit_softmax(values, examples, prior, PRIOR_LISTS)
     return replace(
         start,
         discount=float(np.clip(-discount, *DISCOUNTS)),

@@ -59,3 +59,26 @@ def test_too_few_examples_leave_the_prior():
 def test_a_log_of_dates_has_no_session_trends():
     by_second, by_day = (unfitted_hybrid((), resolution=each).features for each in (1, DAY))
     assert set(by_second) - set(by_day) == set(SessionTrends.names)
+
+
+def test_it_stops_before_it_learns_few_examples_by_heart():
+    """The prior has the one feature that matters, and the others are noise."""
+    rng, prior = np.random.default_rng(0), np.eye(60)[0]
+    features = rng.standard_normal((500, len(prior), 10), dtype=np.float32)
+    targets = (features[:, 0] + rng.gumbel(size=(500, 10))).argmax(axis=1)
+    examples = [Example(features[n], targets[[n]], 1, n) for n in range(100)]
+
+    def later_loss(stops_early):
+        _, arrays = fit_reranker(examples, prior, 0, lambda: False, stops_early=stops_early)
+        scores = np.array([Mlp(arrays)(each) for each in features[100:]], dtype=float)
+        return np.mean(np.log(np.exp(scores).sum(axis=1)) - scores[range(400), targets[100:]])
+
+    assert later_loss(True) < np.log(10) < later_loss(False)  # that of a guess
+
+
+def test_a_fit_that_holds_on_other_visits_goes_on_to_its_end():
+    early, whole = (
+        fit_reranker(examples_of(100), [0, 0, 0], 0, lambda: False, stops_early=each)[1]
+        for each in (True, False)
+    )
+    np.testing.assert_equal(early, whole)
