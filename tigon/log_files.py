@@ -9,10 +9,11 @@ from tigon_models.errors import InputError
 from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Dataset
-from tigon_offline.data.reading.event_table import event_table, table_options
+from tigon_offline.data.reading.event_table import event_rows, table_options
 from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
+from tigon_offline.runtime.progress import Advance, unreported
 from tigon_service.connections.urls import may_have_store
 from tigon_service.errors import StoreError
 from tigon_service.events.stores.base import EventStore
@@ -34,9 +35,12 @@ def read_log(
     *,
     keep_future: bool = False,
     shown: TableSource | None = None,
+    advance: Advance = unreported,
 ) -> tuple[Dataset, ReadingReport]:
     """`settings` say where the store is."""
-    dataset, report = _read_events(events, items, options, settings, model_kinds, keep_future)
+    dataset, report = _read_events(
+        events, items, options, settings, model_kinds, keep_future, advance
+    )
     if not is_given(shown):
         return dataset, report
     ids = dataset.log.user_ids, dataset.catalogue.item_ids
@@ -51,12 +55,18 @@ def _read_events(
     settings: Settings,
     model_kinds: EventKinds | None,
     keep_future: bool,
+    advance: Advance,
 ) -> tuple[Dataset, ReadingReport]:
     findings = Findings()
     with _store_if_any(settings) as store:
         if store is None or not (store.erasures() or store.merges()):
             return read_dataset(
-                events, items, options, model_kinds=model_kinds, keep_future=keep_future
+                events,
+                items,
+                options,
+                model_kinds=model_kinds,
+                keep_future=keep_future,
+                advance=advance,
             )
         read = read_events(
             events,
@@ -66,12 +76,13 @@ def _read_events(
             item_fields=not is_given(items),
             model_kinds=model_kinds,
             keep_future=keep_future,
+            advance=advance,
         )
-        table = with_merges_and_erasures(event_table(read), store, findings)
-    if table.is_empty():
+        table = with_merges_and_erasures(event_rows(read), store, findings)
+    if not len(table):
         raise InputError("all of the log's events are of users who were erased from the store")
     return read_dataset(
-        table,
+        table.lazy(),
         read.item_fields or items,
         table_options(options),
         findings=findings,

@@ -13,6 +13,7 @@ from tigon_offline.data.reading.event_table import TIME_TYPE
 from tigon_offline.data.reading.findings import Findings
 from tigon_offline.data.reading.load import ReadingReport, TableSource
 from tigon_offline.data.reading.shown import read_shown
+from tigon_offline.data.rows import Rows
 from tigon_offline.data.shown import SCHEMA, tidy_lists
 from tigon_service.events.stores.base import EventStore
 
@@ -30,7 +31,7 @@ def lists_in_files(
     if store is None:
         return lists
     dated = lists.with_columns((pl.col("timestamp") * 10**6).cast(TIME_TYPE))
-    kept = with_merges_and_erasures(dated, store, findings)
+    kept = with_merges_and_erasures(Rows.held(dated), store, findings).collect()
     return kept.with_columns(pl.col("timestamp").dt.epoch("s"))
 
 

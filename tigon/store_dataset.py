@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from tigon.event_tables import table_of_events, with_merges_and_erasures
+from tigon.event_tables import SECOND, stored_rows, with_merges_and_erasures
 from tigon.existing_store import require_store
 from tigon.shown_lists import lists_in_files, stored_lists, with_lists
 from tigon_models.attributes import value_at
@@ -22,7 +22,7 @@ from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.reading.event_table import (
-    event_table,
+    event_rows,
     table_options,
     union,
     with_pseudonyms,
@@ -31,12 +31,16 @@ from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.load import ReadingReport, TableSource, is_given, read_dataset
 from tigon_offline.data.reading.opening.table import table_of_records
+from tigon_offline.data.rows import Rows
+from tigon_offline.runtime.progress import Advance, unreported
 from tigon_service.events.event import Event
 from tigon_service.events.stores.appending import without_excess_repeats
 from tigon_service.events.stores.urls import open_event_store
 from tigon_service.items.editing import has_given_vector
 from tigon_service.items.stores.urls import open_store
 from tigon_service.settings import Settings, read_settings
+
+_USER, _ITEM = pl.col("user_id"), pl.col("item_id")
 
 
 def read_store_dataset(
@@ -48,6 +52,7 @@ def read_store_dataset(
     store: str | PathLike[str] | None,
     model_kinds: EventKinds | None = None,
     shown: TableSource | None = None,
+    advance: Advance = unreported,
 ) -> tuple[Dataset, ReadingReport, dict[str, Any]]:
     """`store` is by default the one that `tigon serve` would use for `model_dir`.
 
@@ -60,8 +65,9 @@ def read_store_dataset(
     with closing(open_event_store(settings)) as event_store:
         reach: dict[str, Any] = {"position": event_store.position(), "files_end": None}
         blocks = event_store.scan(until=reach["position"])  # later ones are counted live
-        table = table_of_events(_within_limits(blocks, settings, model_kinds, findings))
-        table = table.remove(pl.col("user_id").is_in(options.missing_ids))
+        table = stored_rows(_within_limits(blocks, settings, model_kinds, findings))
+        if options.missing_ids:
+            table = table.filter(~_USER.is_in(options.missing_ids).fill_null(False))
         if is_given(events):
             read = read_events(
                 events,
@@ -73,32 +79,34 @@ def read_store_dataset(
             )
             sources += filter(None, [read.item_fields])
             log_column = read.columns["item"]
-            reach["files_end"] = min(int(read.microseconds.max()) // 10**6, int(time.time()))
-            table = union(with_merges_and_erasures(event_table(read), event_store, findings), table)
+            logged = event_rows(read)
+            reach["files_end"] = min(logged.max(SECOND), int(time.time()))
+            table = union(with_merges_and_erasures(logged, event_store, findings), table)
         lists = stored_lists(event_store)
         if is_given(shown) and len(table):
-            ids = table["user_id"].drop_nulls().unique(), table["item_id"].unique()
+            ids = table.distinct(_USER), table.distinct(_ITEM)
             lists = pl.concat([lists_in_files(shown, *ids, options, event_store, findings), lists])
-    if table.is_empty():
+    if not len(table):
         raise InputError(f"the store at {event_store.name} has no events; send some, or give a log")
     with closing(open_store(settings)) as item_store:
         records = sorted(item_store.snapshot().decoded(), key=lambda record: record.item_id)
 
     directory = ModelDirectory(model_dir)
     bundle = directory.open() if not is_given(items) and directory.has_current() else None
-    if stored := _stored_items(bundle, records, table["item_id"]):
+    if stored := _stored_items(bundle, records, table.distinct(_ITEM)):
         reading = None if bundle is None else catalogue_reading(bundle)
         sources.append(table_of_records(stored, "the store", reading))
     if bundle is not None:
         options = _with_columns_of(bundle, options, stored)
-    users = with_pseudonyms(pl.concat([table.select("user_id"), lists.select("user_id")]))
-    lists = lists.with_columns(users["user_id"][len(table) :]).drop_nulls("user_id")
+    table, named_lists = with_pseudonyms(table, Rows.held(lists))
+    lists = named_lists.collect().drop_nulls("user_id")
     _, report = read_dataset(
-        table.with_columns(users["user_id"][: len(table)]),
+        table.lazy(),
         sources,  # type: ignore[arg-type]  # the reader flattens lists
         table_options(options),
         findings=findings,
         log_column=log_column,
+        advance=advance,
         model_kinds=model_kinds,
     )
     return *with_lists(report, lists), reach

@@ -103,12 +103,23 @@ def train(
         if current and not is_given(items):
             items, options = bundled_catalogue(current, options)
         kinds = current.manifest.events.kinds if current else None
-        dataset, report = read_log(events, items, options, serving, kinds, shown=shown)
+        with reporter.stage("Reading", transient=True) as advance:
+            dataset, report = read_log(
+                events, items, options, serving, kinds, shown=shown, advance=advance
+            )
     else:
         kinds = served.manifest.events.kinds if served else None
-        dataset, report, reach = read_store_dataset(
-            events, items, options, model_dir=out, store=store, model_kinds=kinds, shown=shown
-        )
+        with reporter.stage("Reading", transient=True) as advance:
+            dataset, report, reach = read_store_dataset(
+                events,
+                items,
+                options,
+                model_dir=out,
+                store=store,
+                model_kinds=kinds,
+                shown=shown,
+                advance=advance,
+            )
         if is_whole:  # else the model lacks the held-out events, wherever they are
             trained_on = {"store": reach}
         if served and activate and not update:
@@ -134,7 +145,9 @@ def train(
             result = run(update=replace(request, full_when_due=False))
     if result and store_users and is_whole and store is None and is_given(events):
         manifest = directory.peek(result.version).manifest
-        reporter.say(known_users.store_users(events, options, out, manifest))
+        with reporter.stage("Storing users", transient=True) as advance:
+            outcome = known_users.store_users(events, options, out, manifest, advance)
+        reporter.say(outcome)
     if result and keep is not None and (removed := prune_versions(out, keep)):
         reporter.say(f"Removed {', '.join(removed)}.")
     return result

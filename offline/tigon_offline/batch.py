@@ -1,9 +1,12 @@
 """Lists for many users, as a table."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import pairwise, starmap
+from hashlib import blake2b
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from tigon_models.errors import InputError, RequestError
@@ -11,6 +14,7 @@ from tigon_models.query import EVENT_COLUMNS, Query, Recommendation, Selection
 from tigon_models.ranker import Ranker
 from tigon_offline.data.dataset import Dataset
 from tigon_offline.data.queries import query_of
+from tigon_offline.data.rows import Rows
 from tigon_offline.runtime.progress import Advance
 
 ROWS_PER_BLOCK = 100_000
@@ -26,15 +30,38 @@ _COLUMNS = {
 }
 
 
+class Shard(NamedTuple):
+    """One of some parts of a job, counted from 0."""
+
+    number: int = 0
+    total: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+        if not match or int(match[1]) >= int(match[2]):
+            raise InputError(
+                f"--shard {text}: write I/N, where I runs from 0 to N - 1, such as 0/4 to 3/4"
+            )
+        return cls(int(match[1]), int(match[2]))
+
+    def has(self, key: str) -> bool:
+        """It goes by the ID alone, so machines agree even while a store gains users."""
+        digest = blake2b(key.encode(), digest_size=8, person=b"shard").digest()
+        return int.from_bytes(digest) % self.total == self.number
+
+
 @dataclass(frozen=True)
 class BatchResult:
-    lists: pl.DataFrame
+    lists: Rows
     fallbacks: int  # users with no known item
     warnings: list[str]
 
 
-def user_queries(ranker: Ranker, dataset: Dataset, template: Query) -> Iterator[Query]:
-    """Return `template` once for each user of a log, with that user's whole history."""
+def user_queries(
+    ranker: Ranker, dataset: Dataset, users: Iterable[int], template: Query
+) -> Iterator[Query]:
+    """Return `template` once for each of some users of a log, with that user's whole history."""
     log, item_ids = dataset.log, dataset.catalogue.item_ids.to_list()
     newest = int(log.timestamps.argmax())
     try:  # only a history's newest time can be refused, so find that out before the work
@@ -42,12 +69,16 @@ def user_queries(ranker: Ranker, dataset: Dataset, template: Query) -> Iterator[
     except RequestError as error:
         if not str(error).startswith("now:"):
             raise
-        raise InputError(f"user {log.user_ids[int(log.users[newest])]}: {error}") from error
+        raise InputError(
+            f"user {log.user_ids[int(log.users_of(np.array(newest)))]}: {error}"
+        ) from error
     history = {"item_ids", "timestamps", *EVENT_COLUMNS.values()}
     asked = {f.name: getattr(template, f.name) for f in fields(template) if f.name not in history}
     return (
-        query_of(log, item_ids, span, longest=len(log), **asked)
-        for span in starmap(slice, pairwise(log.offsets.tolist()))
+        query_of(
+            log, item_ids, slice(*log.offsets[user : user + 2].tolist()), longest=len(log), **asked
+        )
+        for user in users
     )
 
 
@@ -62,20 +93,25 @@ def list_table(
     schema = {key: pl.String} | _COLUMNS
     unasked = [] if selection.explain else ["reason", "reason_item_id"]
     unasked += [] if selection.placement else ["recommendation_id"]
-    blocks, rows, fallbacks = [], [], 0
+    fallbacks = 0
     warnings: dict[str, None] = {}
-    for number, (owner, answer) in enumerate(zip(keys, lists, strict=True)):
-        fallbacks += answer.fallback
-        if len(warnings) < MAX_WARNINGS:
-            warnings |= dict.fromkeys(answer.warnings)
-        for rank, item in enumerate(answer.items, start=selection.offset + 1):
-            reason = (item.reason.kind, item.reason.item_id) if item.reason else (None, None)
-            row = owner, rank, item.item_id, item.score, item.source
-            rows.append((*row, *reason, answer.recommendation_id))
-        if len(rows) >= ROWS_PER_BLOCK:
-            blocks.append(pl.DataFrame(rows, schema, orient="row").drop(unasked))
-            rows = []
-        if number % 500 == 0:
-            advance(number / len(keys))
-    blocks.append(pl.DataFrame(rows, schema, orient="row").drop(unasked))
-    return BatchResult(pl.concat(blocks), fallbacks, list(warnings))
+
+    def blocks() -> Iterator[pl.DataFrame]:
+        nonlocal fallbacks
+        rows = []
+        for number, (owner, answer) in enumerate(zip(keys, lists, strict=True)):
+            fallbacks += answer.fallback
+            if len(warnings) < MAX_WARNINGS:
+                warnings.update(dict.fromkeys(answer.warnings))
+            for rank, item in enumerate(answer.items, start=selection.offset + 1):
+                reason = (item.reason.kind, item.reason.item_id) if item.reason else (None, None)
+                row = owner, rank, item.item_id, item.score, item.source
+                rows.append((*row, *reason, answer.recommendation_id))
+            if len(rows) >= ROWS_PER_BLOCK:
+                yield pl.DataFrame(rows, schema, orient="row").drop(unasked)
+                rows = []
+            if number % 500 == 0:
+                advance(number / len(keys))
+        yield pl.DataFrame(rows, schema, orient="row").drop(unasked)
+
+    return BatchResult(Rows.of(blocks()), fallbacks, list(warnings))

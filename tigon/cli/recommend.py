@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +17,7 @@ from tigon_models.errors import InputError
 if TYPE_CHECKING:
     from tigon.recommender import Recommender
     from tigon_models.query import Query, Recommendation
+    from tigon_offline.batch import Shard
 
 _USERS_AT_ONCE = 64
 
@@ -92,6 +93,14 @@ def recommend(
         bool,
         typer.Option("--together", help="List what is bought with each item, instead of by user."),
     ] = False,
+    shard: Annotated[
+        str,
+        typer.Option(
+            metavar="I/N",
+            show_default=False,
+            help="Only part I of N, from 0. Give every part the same --now.",
+        ),
+    ] = "0/1",
     store: StoreUrl = None,
     *,
     input_settings: dict[str, object],
@@ -101,7 +110,7 @@ def recommend(
     from tigon.exports import refuse_overwriting, replacing
     from tigon.log_files import read_log
     from tigon.recommender import Recommender
-    from tigon_offline.batch import list_table, user_queries
+    from tigon_offline.batch import Shard, list_table, user_queries
     from tigon_offline.config.input import InputOptions
     from tigon_offline.data.table_files import write_table
     from tigon_offline.evaluation.serving import answers
@@ -110,6 +119,7 @@ def recommend(
 
     if out.suffix.lower() not in (".csv", ".parquet") or not out.parent.is_dir():
         raise InputError(f"--out {out}: must be a .csv or .parquet file in a folder that exists")
+    part = Shard.parse(shard)
     rules = _parsed(filter=conditions, boost=boost, pin=pin, max_per=max_per)
     rules |= _parsed(candidates=candidates, context=context)
     personal = {"mode": mode, "predict": predict, "exclude_seen": exclude_seen}
@@ -135,10 +145,10 @@ def recommend(
         )
         ranker, key = recommender.ranker, "for_item_id" if together else "user_id"
         if together:
-            keys = ranker.catalogue.listed_ids()
+            keys = list(filter(part.has, ranker.catalogue.listed_ids()))
             if users:
                 (template,) = _with_stored_events(
-                    recommender, _stored_users(recommender, users), iter([template])
+                    recommender, _stored_users(recommender, users, Shard()), iter([template])
                 )
             lists = (ranker.together([item_id], template) for item_id in keys)
         else:
@@ -149,10 +159,11 @@ def recommend(
                     events, None, options, settings, kinds, keep_future=now is not None
                 )
                 reporter.say(report.summary())
-                keys = dataset.log.user_ids.to_list()
-                queries = user_queries(ranker, dataset, template)
+                chosen = [n for n, id_ in enumerate(dataset.log.user_ids) if part.has(id_)]
+                keys = dataset.log.user_ids.gather(chosen).to_list()
+                queries = user_queries(ranker, dataset, chosen, template)
             else:
-                keys = _stored_users(recommender, users)
+                keys = _stored_users(recommender, users, part)
                 queries = (replace(template) for _ in keys)
             if recommender.has_store:
                 queries = _with_stored_events(recommender, keys, queries)
@@ -164,7 +175,7 @@ def recommend(
             lists = _remembered(recommender, keys, lists, template)
         with reporter.stage("Recommending") as advance:
             result = list_table(key, keys, lists, template, advance)
-    id_columns = [name for name in result.lists.columns if name.endswith("_id")]
+    id_columns = [name for name in result.lists.schema if name.endswith("_id")]
     with replacing(out) as draft:
         write_table(result.lists, draft, id_columns=id_columns)
     for warning in result.warnings:
@@ -187,13 +198,16 @@ def _parsed(**texts: str | None) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _stored_users(recommender: "Recommender", named: list[str] | None) -> list[str]:
+def _stored_users(recommender: "Recommender", named: list[str] | None, part: "Shard") -> list[str]:
     if not recommender.has_store:
         raise InputError("EVENTS: there is no store beside the model; give a log, or --store")
     stored = (event.user_id for block in recommender.feed.store.scan() for event in block)
-    if not (user_ids := [id_ for id_ in dict.fromkeys(named or stored) if id_]):
+    user_ids = filter(None, named or stored)
+    if (first := next(user_ids, None)) is None:
         raise InputError("EVENTS: the store has no users; give a log, or another --store")
-    return user_ids
+    return list(
+        dict.fromkeys(filter(part.has, (id_ for id_, _ in groupby(chain([first], user_ids)))))
+    )
 
 
 def _with_stored_events(

@@ -13,7 +13,7 @@ from tigon_models.counts.events import SESSION_GAP
 from tigon_models.kernels.containers import best_first
 from tigon_models.kinds import Kind
 from tigon_models.timestamps import DAY
-from tigon_offline.data.dataset import Log
+from tigon_offline.data.dataset import Indices, Log
 from tigon_offline.data.statistics import MAX_PAIRED_EVENTS, recent_half_life
 
 # An event type has baskets if so many of its visits hold several items. Chance ties are fewer.
@@ -55,7 +55,8 @@ def find_baskets(log: Log, item_count: int, *, soon: int = SOON) -> Baskets:
     if are_sessions := not kept.any():
         opens = (np.diff(log.timestamps, prepend=0) > SESSION_GAP) | (log.positions == 0)
         starts, kept = np.flatnonzero(opens)[opens.cumsum() - 1], ~kept
-    firsts, baskets = np.unique(starts[kept], return_inverse=True)
+    firsts, baskets = _runs(starts := starts[kept])
+    firsts = starts[firsts]
     order = log.timestamps[firsts].argsort(kind="stable")
     cells = baskets, log.items[kept]
     lines = sparse.csr_array((np.ones(len(baskets), np.bool_), cells), (len(firsts), item_count))
@@ -65,7 +66,7 @@ def find_baskets(log: Log, item_count: int, *, soon: int = SOON) -> Baskets:
 def _shopping_trips(log: Log, purchases: Mask, soon: int) -> Ints:
     """Return the first purchase of each purchase's trip, which lasts less than `soon`."""
     events, starts = np.flatnonzero(purchases), np.arange(len(log))
-    times, users = log.timestamps[events], log.users[events]
+    times, users = log.timestamps[events], log.users_of(events)
     opens = (np.diff(times, prepend=0) >= soon) | (np.diff(users, prepend=-1) > 0)
     # A daily shopper never pauses for so long.
     periods = (times - times[opens][opens.cumsum() - 1]) // soon
@@ -77,9 +78,16 @@ def _shopping_trips(log: Log, purchases: Mask, soon: int) -> Ints:
 def _are_enough(items: Ints, starts: Ints) -> bool:
     """Whether enough groups hold several items. Views beside orders are seldom baskets, and what
     is viewed together is alike, not a complement."""
-    _, firsts, groups = np.unique(starts, return_index=True, return_inverse=True)
+    firsts, groups = _runs(starts)
     baskets = np.count_nonzero(np.bincount(groups, items != items[firsts][groups]))
     return bool(baskets >= max(MIN_BASKETS, MIN_BASKET_SHARE * len(firsts)))
+
+
+def _runs(labels: Ints) -> tuple[Ints, Indices]:
+    """Return where each run of equal labels begins, and each label's run."""
+    opens = np.ones(len(labels), dtype=np.bool_)
+    opens[1:] = labels[1:] != labels[:-1]
+    return np.flatnonzero(opens), opens.cumsum(dtype=np.int32) - 1
 
 
 def count_basket_pairs(baskets: Baskets, width: int) -> dict[str, NDArray[Any]]:

@@ -1,14 +1,16 @@
 """A log and its catalogue, in the form that training and evaluation read."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
-from typing import Any
+from itertools import pairwise, repeat
+from typing import Any, TypeAlias
 
 import numpy as np
 import orjson
 import polars as pl
+from numpy.typing import NDArray
 
 from tigon_models.arrays import Floats, Ints, Mask
 from tigon_models.attributes import Attributes, value_at
@@ -23,6 +25,9 @@ EVENT_ARRAYS = (
     *("quantities", "values", "ratings", "kinds", "contexts"),
 )
 MIDDLING_GAIN = 0.3
+PART_EVENTS = 500_000
+# Integers as narrow as their values allow. Widen them before they are multiplied or shifted.
+Indices: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,13 @@ class Log:
     items: Ints  # [events], rows of the catalogue
     timestamps: Ints  # [events], Unix seconds
     # The other columns are [events] too, and None where the log has no such thing.
-    visits: Ints | None = None  # rising labels; without them, each event is a visit
-    types: Ints | None = None  # positions in `type_names`
+    visits: Indices | None = None  # rising labels; without them, each event is a visit
+    types: Indices | None = None  # positions in `type_names`
     quantities: Floats | None = None  # negative for a return; NaN where not given
     values: Floats | None = None  # NaN where not given
     ratings: Floats | None = None  # NaN where not given
     kinds: Kinds | None = None  # without them, each event is a view
-    contexts: Ints | None = None  # positions in `context_values`; -1 where not given
+    contexts: Indices | None = None  # positions in `context_values`; -1 where not given
     context_values: tuple[dict[str, str], ...] = ()
     event_kinds: EventKinds = field(default_factory=EventKinds)  # what gave `kinds`
     type_names: tuple[str, ...] = ()  # case-folded, the commonest first
@@ -59,6 +64,9 @@ class Log:
         """Each event's user: [events]."""
         return np.repeat(np.arange(len(self.user_ids)), self.lengths)
 
+    def users_of(self, events: Ints) -> Ints:
+        return self.offsets.searchsorted(events, "right") - 1
+
     @property
     def positions(self) -> Ints:
         """How many of its user's events precede each event: [events]."""
@@ -74,12 +82,14 @@ class Log:
     @cached_property
     def visit_starts(self) -> Ints:
         """The first event of each event's visit, at which its history stops: [events]."""
+        if self.visits is None:
+            return self.visit_offsets[:-1]
         return np.repeat(self.visit_offsets[:-1], np.diff(self.visit_offsets))
 
     @property
     def has_history(self) -> Mask:
         """Whether an earlier visit of its user precedes each event: [events]."""
-        return np.asarray(self.visit_starts > np.repeat(self.offsets[:-1], self.lengths))
+        return self.by_parts(lambda log: log.visit_starts > log.offsets[:-1].repeat(log.lengths))
 
     @cached_property
     def each_kind(self) -> Kinds:
@@ -118,6 +128,9 @@ class Log:
 
         A view of what the user has bought is not, so that only repurchases teach repeats.
         """
+        return self.by_parts(Log._targets)
+
+    def _targets(self) -> Mask:
         targets = self.has_history & self.is_kept
         views, bought = (np.flatnonzero(self.each_kind == k) for k in (Kind.VIEW, Kind.PURCHASE))
         if len(views) and len(bought := bought[self.is_kept[bought]]):
@@ -167,18 +180,44 @@ class Log:
 
     def interest(self) -> "Log":
         """Return the log of the events that are interest."""
-        return self if self.is_interest.all() else self.keep(self.is_interest)
+        return self.keep(self.is_interest)
+
+    def parts(self) -> Iterator["Log"]:
+        """Yield the logs of some users at a time, so that work on each user takes little memory."""
+        cuts = self.offsets.searchsorted(np.arange(0, len(self), PART_EVENTS))
+        if len(cuts) <= 1:
+            yield self
+            return
+        for first, last in pairwise(np.union1d(cuts, len(self.user_ids)).tolist()):
+            offsets = self.offsets[first : last + 1]
+            yield replace(
+                self,
+                user_ids=self.user_ids[first:last],
+                offsets=offsets - offsets[0],
+                **self._columns(slice(offsets[0], offsets[-1])),
+            )
+
+    def by_parts(self, values: Callable[["Log"], NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate(list(map(values, self.parts())))
+
+    def renumbered(self, rows: Ints) -> "Log":
+        """Give each item its own new row. What was worked out from the events is shared."""
+        log = copy(self)
+        object.__setattr__(log, "items", rows[self.items])
+        return log
 
     def keep(self, events: Mask) -> "Log":
         """Return the log of the chosen events. Users left with none are dropped."""
-        counts = np.bincount(self.users[events], minlength=len(self.user_ids))
+        if events.all() and self.lengths.all():
+            return self
+        counts = np.diff(np.flatnonzero(events).searchsorted(self.offsets))
         offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])])
-        columns: dict[str, Any] = {
-            name: column[events]
-            for name in EVENT_ARRAYS
-            if (column := getattr(self, name)) is not None
-        }
+        columns = self._columns(events)
         return replace(self, user_ids=self.user_ids.filter(counts > 0), offsets=offsets, **columns)
+
+    def _columns(self, events: Mask | slice) -> dict[str, Any]:
+        columns = {name: getattr(self, name) for name in EVENT_ARRAYS}
+        return {name: column[events] for name, column in columns.items() if column is not None}
 
 
 @dataclass(frozen=True)

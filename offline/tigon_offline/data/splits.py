@@ -136,19 +136,21 @@ def _choose_tail(log: Log, known: Mask) -> Tail | None:
 
 def _sample_last_visits(log: Log, config: SplitConfig, most: int) -> Mask:
     """Take some users' last visits; several each, where users are few and histories long."""
-    before, after = visits_around(log)
-    lengths = before[log.offsets[1:] - 1] + 1
+    lengths = np.diff(log.visit_offsets.searchsorted(log.offsets))
     wanted = min(most, math.ceil(VALIDATION_SHARE * (lengths - 1).sum()))
     users = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= 2))
     each = math.ceil(wanted / max(len(users), 1))
     depths = np.zeros_like(lengths)
     depths[users] = np.minimum(each, lengths[users] // 2)
     depths[users] *= np.cumsum(depths[users]) - depths[users] < wanted
-    drawn = after < np.repeat(depths, log.lengths)
+    firsts = log.visit_offsets[lengths.cumsum() - depths]
+    drawn = np.arange(len(log)) >= np.repeat(firsts, log.lengths)
     # An item must not turn cold because its few events were drawn.
     left = np.bincount(log.items, ~drawn & log.is_interest)
-    needed = drawn & (left < config.min_item_events)[log.items]
-    return np.asarray(drawn & ~np.isin(log.users, log.users[needed]))
+    needed = np.flatnonzero(drawn & (left < config.min_item_events)[log.items])
+    spared = np.zeros(len(lengths), dtype=np.bool_)
+    spared[log.users_of(needed)] = True
+    return np.asarray(drawn & ~np.repeat(spared, log.lengths))
 
 
 def hide_items(split: Split, catalogue: Catalogue, share: float) -> tuple[Split, Catalogue]:

@@ -16,18 +16,20 @@ MAX_PAIRED_EVENTS = 2_000_000  # the newest; more would take gigabytes and add l
 
 def repeat_share(log: Log) -> float:
     """Return the share of predictable events whose item the user had met before."""
-    log = log.interest()
-    pairs = np.sort(log.users * (int(log.items.max()) + 1) + log.items)
-    return float((pairs[1:] == pairs[:-1]).sum() / max(len(log) - len(log.user_ids), 1))
+    repeats, predictable = 0, 0
+    for part in map(Log.interest, log.parts()):
+        pairs = np.sort(part.users << 32 | part.items)
+        repeats += int((pairs[1:] == pairs[:-1]).sum())
+        predictable += len(part) - len(part.user_ids)
+    return repeats / max(predictable, 1)
 
 
 def count_impressions(dataset: Dataset, until: int) -> Ints:
     """Count the users to whom each item was shown."""
     log, item_count = dataset.log, len(dataset.catalogue)
-    shown = (log.each_kind == Kind.IMPRESSION) & (log.timestamps <= until)
-    return np.bincount(
-        np.unique((log.users << 32 | log.items)[shown]) & 0xFFFFFFFF, None, item_count
-    )
+    shown = np.flatnonzero((log.each_kind == Kind.IMPRESSION) & (log.timestamps <= until))
+    pairs = np.unique(log.users_of(shown) << 32 | log.items[shown])
+    return np.bincount(pairs & 0xFFFFFFFF, None, item_count)
 
 
 def recent_half_life(timestamps: Ints) -> float:

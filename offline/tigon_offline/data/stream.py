@@ -17,46 +17,48 @@ from tigon_models.counts.events import (
 )
 from tigon_models.kinds import Kind
 from tigon_models.ranking.event_types import EventTypes
-from tigon_offline.data.dataset import Log
+from tigon_offline.data.dataset import Indices, Log
 from tigon_offline.data.windows import NO_EVENT, Windows
 
 BLOCK = 400_000  # events at a time, which bounds the memory that their pairs take
 
 
-def renumbered_types(log: Log, types: EventTypes) -> Ints:
+def renumbered_types(log: Log, types: EventTypes) -> Indices:
     """Return a model's number for each event's type."""
     names = log.type_names or (None,)
     by_kind = [types.numbers(names, np.full(len(names), kind, np.int8)) for kind in Kind]
-    return np.asarray(np.array(by_kind)[log.each_kind, log.each_type])
+    return np.asarray(np.array(by_kind, np.int32)[log.each_kind, log.each_type])
 
 
 class EventStream:
-    def __init__(self, log: Log, item_ids: Sequence[str], indexes: Ints, types: Ints) -> None:
+    def __init__(self, log: Log, item_ids: Sequence[str], indexes: Ints, types: Indices) -> None:
         """`indexes` has the model's index of each of the log's items, and `types` each event's."""
-        lines = np.arange(len(log))
+        lines = np.arange(len(log), dtype=np.int32)
         if len(log.visit_offsets) <= len(log):
             checksums = np.array([crc32(each.encode()) for each in item_ids], dtype=np.int64)
-            keys = line_order(checksums[log.items], log.timestamps)
-            lines = ((log.visit_starts << 31) + keys).argsort(kind="stable")
+            start = 0
+            for part in log.parts():
+                keys = (part.visit_starts << 31) + line_order(
+                    checksums[part.items], part.timestamps
+                )
+                lines[start : start + len(part)] = start + keys.argsort(kind="stable")
+                start += len(part)
         # A line moves only within its visit, so its user and its time stay where they are.
-        self._lines, self._times = lines, log.timestamps
-        self._items, self._types = indexes[log.items[lines]], types[lines]
-        self._kinds = log.each_kind[lines]
-        self._contexts = None
-        if log.contexts is not None:
-            self._contexts = np.array([*log.context_values, None], object)[log.contexts[lines]]
-        self._people = np.repeat(np.fromiter(map(person_tag, log.user_ids), np.int64), log.lengths)
-        self._windows = Windows(log.users, log.is_interest[lines])
-        self._order = log.timestamps.argsort(kind="stable")
+        self._log, self._lines, self._indexes, self._types = log, lines, indexes, types
+        self._contexts = np.array([*log.context_values, None], object)
+        self._people = np.fromiter(map(person_tag, log.user_ids), np.int64)
+        self._users = np.arange(len(log.user_ids), dtype=np.int32).repeat(log.lengths)
+        self._windows = Windows(self._users, log.is_interest[lines])
+        self._order = log.timestamps.argsort(kind="stable").astype(np.int32)
 
     @property
-    def events(self) -> Ints:
+    def events(self) -> Indices:
         """The log's events, in the stream's order."""
         return self._lines[self._order]
 
     @property
     def timestamps(self) -> Ints:
-        return self._times[self._order]
+        return self._log.timestamps[self._order]
 
     def only(self, events: Mask) -> "EventStream":
         """Return the stream of some of the log's events. The others are just their context."""
@@ -66,18 +68,19 @@ class EventStream:
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[CountedEvents]:
         """Yield the events between two positions in `timestamps`."""
-        stop = len(self._order) if stop is None else stop
+        log, stop = self._log, len(self._order) if stop is None else stop
         for first in range(start, stop, BLOCK):
             events = self._order[first : min(first + BLOCK, stop)]
-            earlier, times = self._windows.before(events, WINDOW), self._times[events]
-            waits = times - self._times[earlier[:, 0]]
+            earlier, times = self._windows.before(events, WINDOW), log.timestamps[events]
+            waits, lines = times - log.timestamps[earlier[:, 0]], self._lines[events]
+            earlier_items = self._indexes[log.items[self._lines[earlier]]]
             yield CountedEvents(
-                items=self._items[events],
+                items=self._indexes[log.items[lines]],
                 timestamps=times,
-                types=self._types[events],
-                kinds=self._kinds[events],
-                people=self._people[events],
-                earlier=np.where(earlier == NO_EVENT, NO_ITEM, self._items[earlier]),
+                types=self._types[lines].astype(np.int64),
+                kinds=log.each_kind[lines],
+                people=self._people[self._users[events]],
+                earlier=np.where(earlier == NO_EVENT, NO_ITEM, earlier_items),
                 in_session=(earlier[:, 0] != NO_EVENT) & (waits <= SESSION_GAP),
-                contexts=None if self._contexts is None else self._contexts[events],
+                contexts=None if log.contexts is None else self._contexts[log.contexts[lines]],
             )

@@ -8,6 +8,7 @@ import orjson
 import polars as pl
 
 from tigon_models.errors import InputError
+from tigon_offline.data.rows import Rows
 
 # Spreadsheets run a cell that starts this way, unless it is a plain number.
 _FORMULA = r"^[\t\r]|^\s*[=+\-@]"
@@ -21,16 +22,20 @@ def table_from_rows(rows: Sequence[Mapping[str, object]]) -> pl.DataFrame:
     return pl.DataFrame([_column(name, [row.get(name) for row in rows]) for name in names])
 
 
-def write_table(table: pl.DataFrame, path: Path, *, id_columns: Sequence[str]) -> None:
+def write_table(table: pl.DataFrame | Rows, path: Path, *, id_columns: Sequence[str]) -> None:
     """Write Parquet, CSV or a workbook, by the file's suffix."""
+    rows = table if isinstance(table, Rows) else Rows.held(table)
     match path.suffix.lower():
         case ".parquet":
-            table.write_parquet(path)
+            with path.open("wb") as file:
+                rows.lazy().sink_parquet(file)
         case ".csv":
-            columns = [_for_csv(column, column.name in id_columns) for column in table]
-            pl.DataFrame(columns).write_csv(path)
+            with path.open("wb") as file:
+                for number, block in enumerate(rows.blocks()):
+                    columns = [_for_csv(column, column.name in id_columns) for column in block]
+                    file.write(pl.DataFrame(columns).write_csv(include_header=not number).encode())
         case ".xlsx":
-            _write_workbook(table, path)
+            _write_workbook(rows.collect(), path)
         case _:
             raise InputError(f"{path.name}: the name must end in .csv or .parquet")
 

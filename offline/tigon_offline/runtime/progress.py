@@ -19,6 +19,10 @@ class Advance(Protocol):
     def __call__(self, fraction: float, detail: str = "") -> None: ...
 
 
+def unreported(fraction: float, detail: str = "") -> None:
+    """The `Advance` of work that nobody watches."""
+
+
 class Reporter:
     """Writes to standard error: bars on a terminal, and a line each tenth in a log file."""
 
@@ -29,7 +33,8 @@ class Reporter:
         self._console.print(message, soft_wrap=True)
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[Advance]:
+    def stage(self, name: str, *, transient: bool = False) -> Iterator[Advance]:
+        """A `transient` stage leaves no bar behind, so a brief one says nothing."""
         columns = (
             TextColumn(f"{name:<16}"),
             BarColumn(),
@@ -38,7 +43,14 @@ class Reporter:
             TimeRemainingColumn(),
             TextColumn("{task.description}", markup=False),
         )
-        with Progress(*columns, console=self._console, refresh_per_second=2) as bar:
+        is_hidden = transient and not self._console.is_terminal
+        with Progress(
+            *columns,
+            console=self._console,
+            refresh_per_second=2,
+            transient=transient,
+            disable=is_hidden,
+        ) as bar:
             task = bar.add_task("", total=1)
             logged_at = 0.0
 

@@ -1,14 +1,18 @@
 """A log as one table with the service's field names, which is how it meets a store's events."""
 
+from itertools import islice
+
+import numpy as np
 import polars as pl
 
-from tigon_models.guests import is_guest
+from tigon_models.guests import PLACEHOLDER_USERS
 from tigon_models.kinds import normal_name
 from tigon_offline.config.input import NO_COLUMN, InputOptions
 from tigon_offline.data.reading.events import Events
-from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.data.reading.load import coded
 from tigon_offline.data.reading.parts.log_part import EXPORT_COLUMNS
 from tigon_offline.data.reading.typing.values import as_float64
+from tigon_offline.data.rows import ROW, Rows
 
 _ROW = "row"
 TIME_TYPE = pl.Datetime("us", "UTC")
@@ -21,46 +25,45 @@ SCHEMA = pl.Schema(
 )
 
 
-def event_table(read: Events) -> pl.DataFrame:
-    """Return events that were read with `verbatim`, in file order."""
-    columns = {
-        "user_id": read.users.column(),
-        "item_id": read.items.column(),
-        "timestamp": pl.Series(read.microseconds).cast(TIME_TYPE),
-        **read.verbatim.to_dict(),
-    }
-    if read.order_ids is not None:
-        columns["order_id"] = read.order_ids
-    for name, detail in (("quantity", "quantities"), ("value", "values"), ("rating", "ratings")):
-        if detail in read.details:
-            columns[name] = as_float64(pl.Series(read.details[detail]))
-    return pl.concat([SCHEMA.to_frame(), pl.DataFrame(columns)], how="diagonal")
+def event_rows(read: Events) -> Rows:
+    """Return events that were read with `verbatim`, in file order, with the columns of SCHEMA."""
+    rows = read.rows.with_columns(pl.col("timestamp").cast(TIME_TYPE))
+    if "rating" in rows:
+        rows = rows.beside(as_float64(each["rating"]).to_frame() for each in rows.blocks("rating"))
+    return rows.as_schema(SCHEMA)
 
 
-def union(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+def union(first: Rows, second: Rows) -> Rows:
     """Return `first`, then the events of `second` that it lacks.
 
     Events that both have an `event_id` are one if that is equal. Others are one if every field is
     equal that `first` has at all: a shop's export has no `recommendation_id`, yet its lines are the
     events that were sent live. Two identical lines are two events, and match two.
     """
-    ours, theirs = (table.with_row_index(_ROW) for table in (first, second))
+    both, row = Rows.concat([first, second]), pl.col(_ROW)
+    names = {name: normal_name(name) for name in both.distinct(pl.col("event_type"))}
+    optional = map(
+        pl.col, ("quantity", "value", "order_id", "recommendation_id", "rating", "context")
+    )
     has_id = pl.col("event_id").is_not_null()
     by_id = [pl.col("user_id"), pl.col("event_id"), pl.col("item_id")]
-    ours, theirs = _unmatched(ours, theirs, by_id, has_id, has_id)
-
-    types = pl.concat([first["event_type"], second["event_type"]]).drop_nulls().unique()
-    names = {name: normal_name(name) for name in types}
-    optional = "quantity", "value", "order_id", "recommendation_id", "rating", "context"
     by_fields = [
-        *map(pl.col, ("user_id", "item_id", *(name for name in optional if first[name].count()))),
+        *map(pl.col, ("user_id", "item_id")),
+        *(column for column in optional if first.any(column.is_not_null())),
         pl.col("timestamp").dt.epoch("s"),
         pl.col("event_type").replace(names),
         (pl.col("quantity") < 0).fill_null(False).alias("is_return"),
     ]
-    ours, theirs = _unmatched(ours, theirs, by_fields, has_id, ~has_id)
-    _, theirs = _unmatched(ours, theirs, by_fields, ~has_id, pl.lit(True))
-    return pl.concat([first, theirs.drop(_ROW)])
+
+    def lacking(events: pl.DataFrame) -> pl.DataFrame:
+        ours, theirs = events.filter(row < len(first)), events.filter(row >= len(first))
+        ours, theirs = _unmatched(ours, theirs, by_id, has_id, has_id)
+        ours, theirs = _unmatched(ours, theirs, by_fields, has_id, ~has_id)
+        return _unmatched(ours, theirs, by_fields, ~has_id, pl.lit(True))[1]
+
+    groups = both.with_columns(pl.col(ROW).alias(_ROW)).grouped(pl.coalesce("user_id", "item_id"))
+    added = Rows.of(Rows.of(map(lacking, groups)).in_order(row))
+    return Rows.concat([first, added.drop(_ROW)])
 
 
 def _unmatched(
@@ -84,15 +87,16 @@ def _unmatched(
     )
 
 
-def with_pseudonyms(table: pl.DataFrame) -> pl.DataFrame:
+def with_pseudonyms(*tables: Rows) -> list[Rows]:
     """Number the users, in the same order, so that no report or scheduled run's log names one."""
-    guests = list(filter(is_guest, table["user_id"].drop_nulls().unique()))
-    table = table.with_columns(pl.when(~pl.col("user_id").is_in(guests)).then("user_id"))
-    if not table["user_id"].count():
-        return table
-    _, ranks = Coded.of(table["user_id"].fill_null(strategy="forward").fill_null("0")).ranks()
-    names = "pseudonym-" + pl.Series(ranks).cast(pl.String).str.zfill(10)
-    return table.with_columns(user_id=pl.when(pl.col("user_id").is_not_null()).then(names))
+    user = pl.col("user_id")
+    user = pl.when(~user.str.strip_chars().str.to_lowercase().is_in(PLACEHOLDER_USERS)).then(user)
+    ids, ranks = coded(Rows.concat([table.only("user_id") for table in tables]), user).ranks()
+    numbers = (ids.is_not_null().cum_sum().cast(pl.Int64) - 1).cast(pl.String).str.zfill(10)
+    names = ("pseudonym-" + numbers).set(ids.is_null(), None).to_frame("user_id")
+    ends = np.cumsum([height for table in tables for height in table.heights])
+    blocks = (names[each] for each in np.split(ranks, ends[:-1]))
+    return [table.beside(islice(blocks, len(table.heights))) for table in tables]
 
 
 def table_options(options: InputOptions) -> InputOptions:

@@ -6,20 +6,19 @@ from typing import Any, TypeGuard
 import numpy as np
 import orjson
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tigon_models.arrays import Ints
 from tigon_models.counts.visits import NO_ORDER
 from tigon_models.errors import InputError
 from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.dataset import Catalogue, Dataset, Log
+from tigon_offline.data.dataset import Catalogue, Dataset, Indices, Log
 from tigon_offline.data.reading.events import Events, read_events
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.grouping.baskets import choose_ties, find_baskets, with_visits
 from tigon_offline.data.reading.grouping.coded import Coded, positions
 from tigon_offline.data.reading.grouping.ordering import order_events
-from tigon_offline.data.reading.grouping.side_by_side import side_by_side
 from tigon_offline.data.reading.items import read_items
 from tigon_offline.data.reading.meaning.event_types import with_kinds
 from tigon_offline.data.reading.opening.sources import TableSource
@@ -31,9 +30,12 @@ from tigon_offline.data.reading.roles.variant_groups import with_groups
 from tigon_offline.data.reading.typing.details import number_orders
 from tigon_offline.data.reading.typing.identifiers import loosely, without_decimals
 from tigon_offline.data.reading.typing.times.microseconds import MICROSECONDS
+from tigon_offline.data.rows import ROW, Rows
+from tigon_offline.runtime.progress import Advance, unreported
 
 __all__ = ["ReadingReport", "TableSource", "is_given", "read_dataset"]
 
+MAX_EVENTS = 2**31 - 2  # their positions take four bytes each
 _DEFAULTS = InputOptions()
 
 
@@ -46,6 +48,7 @@ def read_dataset(
     log_column: str | None = None,
     model_kinds: EventKinds | None = None,
     keep_future: bool = False,
+    advance: Advance = unreported,
 ) -> tuple[Dataset, ReadingReport]:
     """Read a log and, if there is one, its catalogue. Each may be one source or a list of them.
 
@@ -64,11 +67,13 @@ def read_dataset(
         item_fields=not is_given(items),
         model_kinds=model_kinds,
         keep_future=keep_future,
+        advance=advance,
     )
     items = read.item_fields or items
-    read = read.with_guests_as_users()
+    if len(read.rows) > MAX_EVENTS:
+        raise InputError(f"the log has over {MAX_EVENTS:,} events; give only its newest files")
     columns = dict(read.columns)
-    (user_ids, users), (logged_ids, logged) = side_by_side(Coded.ranks, read.users, read.items)
+    logged_ids, logged = coded(read.rows, pl.col("item_id")).ranks()
 
     if not is_given(items):
         catalogue, listed = Catalogue(logged_ids.alias("item_id"), pl.DataFrame()), 0
@@ -78,7 +83,7 @@ def read_dataset(
         )
         columns |= given.columns
         item_ids, rows = _match(logged_ids, given.ids, findings)
-        logged, listed = rows.astype(np.int32).take(logged), len(given.ids)
+        logged, listed = rows.astype(np.int32)[logged], len(given.ids)
         catalogue = replace(
             given.catalogue.padded(item_ids.alias("item_id")),
             embeddings=given.embeddings(len(item_ids), findings),
@@ -93,14 +98,15 @@ def read_dataset(
     if catalogue.group_column is not None:
         columns[GROUP.meaning] = catalogue.group_column
 
-    log, rows = _ordered_log(read, user_ids.alias("user_id"), users, logged)
-    log = replace(log, ties=choose_ties(log.timestamps, options, findings))
+    log, rows = _ordered_log(read, logged)
+    del logged
+    log = replace(log, ties=choose_ties(read.rows, options, findings))
     baskets = None
-    if read.order_ids is not None:
-        order_ids, orders = number_orders(read.order_ids)
-        orders = orders[rows]
+    if "order_id" in read.rows:
+        order_ids = coded(read.rows, pl.col("order_id"))
+        orders = number_orders(order_ids)[rows]
         typed = with_kinds(log, orders != NO_ORDER)
-        baskets = find_baskets(typed, orders, order_ids, options, findings)
+        baskets = find_baskets(typed, orders, order_ids.ids, options, findings)
     # Only an order ID that proved real makes a purchase of an event without a type.
     log = with_kinds(log, None if baskets is None else baskets != NO_ORDER)
     if baskets is None:
@@ -115,28 +121,50 @@ def is_given(source: TableSource | None) -> TypeGuard[TableSource]:
     return source is not None and not (isinstance(source, list | tuple) and not source)
 
 
-def _ordered_log(
-    read: Events, user_ids: pl.Series, users: NDArray[Any], items: NDArray[Any]
-) -> tuple[Log, Ints]:
-    """Sort by user and time. Also return each event's row, if other columns have to follow."""
-    has_context = read.contexts is not None and read.contexts.count() > 0
-    if read.details or read.order_ids is not None or has_context:
-        offsets, rows, timestamps = order_events(users, np.arange(len(users)), read.microseconds)
-        items = items.take(rows).astype(np.int64)
-    else:
-        offsets, items, timestamps = order_events(users, items, read.microseconds)
-        rows = offsets[:0]
+def coded(rows: Rows, column: pl.Expr) -> Coded:
+    name = column.meta.output_name()
+    ids = rows if column.meta.is_column() else rows.with_columns(column)
+    return Coded.of_blocks(lambda: map(pl.DataFrame.to_series, ids.blocks(name)), len(rows))
+
+
+def _ordered_log(read: Events, items: Indices) -> tuple[Log, Indices]:
+    """Sort by user and time. Also return each event's row."""
+    table = read.rows
+    user_ids, users = coded(table, _with_guests_as_users(table)).ranks()
+    offsets, rows, timestamps = order_events(users, _array(table, pl.col("timestamp"), np.int64))
+    del users
     timestamps //= MICROSECONDS
+    items = items[rows].astype(np.int64)
+    amounts = {"quantities": "quantity", "values": "value", "ratings": "rating"}
     details: dict[str, Any] = {
-        name: (column if name == "types" else column.astype(np.float32, copy=False)).take(rows)
-        for name, column in read.details.items()
+        name: _array(table, pl.col(column), np.float32)[rows]
+        for name, column in amounts.items()
+        if column in table
     }
+    if read.type_numbers is not None:
+        dtype = np.min_scalar_type(-len(read.type_names) - 8)  # with room for a few more
+        details["types"] = _array(table, read.type_numbers, dtype)[rows]
     details |= {"type_names": read.type_names, "event_kinds": read.event_kinds}
-    if read.contexts is not None and has_context:
-        codes = (read.contexts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)
-        values = map(orjson.loads, read.contexts.drop_nulls().unique().sort())
-        details |= {"contexts": codes.to_numpy().take(rows), "context_values": tuple(values)}
-    return Log(user_ids, offsets, items, timestamps, **details), rows
+    if "context" in table and len(values := table.distinct(pl.col("context")).sort()):
+        codes = pl.col("context").replace_strict(values, np.arange(len(values)), default=-1)
+        details["contexts"] = _array(table, codes, np.int32)[rows]
+        details["context_values"] = tuple(map(orjson.loads, values))
+    return Log(user_ids.alias("user_id"), offsets, items, timestamps, **details), rows
+
+
+def _with_guests_as_users(rows: Rows) -> pl.Expr:
+    """Make a user of each guest's order, and of each other event without a user."""
+    if not rows.any((user := pl.col("user_id")).is_null()):
+        return user
+    orders = ["guest order " + pl.col("order_id")] if "order_id" in rows else []
+    return pl.coalesce(user, *orders, "guest event " + pl.col(ROW).cast(pl.String))
+
+
+def _array(rows: Rows, column: pl.Expr, dtype: DTypeLike) -> NDArray[Any]:
+    array, start = np.empty(len(rows), dtype), 0
+    for block in rows.select(column):
+        array[start : (start := start + len(block))] = block.to_series().to_numpy()
+    return array
 
 
 def _match(logged: pl.Series, listed: pl.Series, findings: Findings) -> tuple[pl.Series, Ints]:

@@ -6,9 +6,10 @@ import polars as pl
 import pytest
 
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.event_table import event_table, union, with_pseudonyms
+from tigon_offline.data.reading.event_table import event_rows, union, with_pseudonyms
 from tigon_offline.data.reading.events import read_events
 from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.rows import Rows
 from tigon_offline.data.table_files import write_table
 
 LINE = {"user_id": "ann", "item_id": "mug", "timestamp": 1705311000}
@@ -21,7 +22,7 @@ FULL = LINE | {
 def table(source, findings=None, **options):
     source = pl.DataFrame(source) if isinstance(source, list) else source
     read = read_events(source, InputOptions(**options), findings or Findings(), verbatim=True)
-    return event_table(read)
+    return event_rows(read).collect()
 
 
 @pytest.mark.parametrize("name", ["export.csv", "export.parquet"])
@@ -73,9 +74,11 @@ def test_a_concerts_id_is_no_event_id():
     ],
 )
 def test_only_the_same_event_is_joined(file, store, events):
-    assert len(union(*(table([LINE | row for row in rows]) for rows in (file, store)))) == events
+    sides = (Rows.held(table([LINE | row for row in rows])) for rows in (file, store))
+    assert len(union(*sides)) == events
 
 
 def test_a_stored_placeholder_gets_no_pseudonym():
     stored = table([LINE, LINE]).with_columns(user_id=pl.Series(["undefined", "ann"]))
-    assert with_pseudonyms(stored)["user_id"].is_null().to_list() == [True, False]
+    (named,) = with_pseudonyms(Rows.held(stored))
+    assert named.collect()["user_id"].is_null().to_list() == [True, False]

@@ -103,7 +103,7 @@ def test_codes_spell_the_column(rows, distinct, prefix, gaps):
 def test_the_order_is_a_stable_sort(events, by_time):
     users, times = np.array(sorted(events, key=lambda event: event[1]) if by_time else events).T
     users = np.unique(users, return_inverse=True)[1]
-    offsets, order, ordered = order_events(users, np.arange(len(users)), times)
+    offsets, order, ordered = order_events(users, times)
     assert order.tolist() == np.lexsort((times, users)).tolist()
     assert np.diff(offsets).tolist() == np.bincount(users).tolist()
     assert ordered.tolist() == times[order].tolist()

@@ -8,7 +8,7 @@ import polars as pl
 from tigon_models.errors import InputError
 from tigon_offline.config.input import NO_COLUMN, InputOptions
 from tigon_offline.data.reading.flattening.nested import explode
-from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.opening.table import SHARERS, Table
 from tigon_offline.data.reading.roles.names import listing
 
 _FLAG = "--item-separator"
@@ -58,12 +58,11 @@ def find_item_separator(ids: pl.Series, label: str, options: InputOptions) -> st
     return None
 
 
-def split_items(table: Table, name: str, mark: str) -> tuple[Table, pl.Series]:
-    """Return a row for each item, and how many items shared its cell."""
+def split_items(table: Table, name: str, mark: str) -> Table:
+    """Return a row for each item. The column SHARERS says how many shared its cell."""
     members = _members(pl.col(name).cast(pl.String), mark)
-    counts = table.collect(members.list.len().fill_null(1).clip(1)).to_series()
-    table = explode(table, table.frame.with_columns(members), name)
-    return table, counts.repeat_by(counts).explode()
+    counts = members.list.len().fill_null(1).clip(1).alias(SHARERS)
+    return explode(table, table.frame.with_columns(members, counts), name)
 
 
 def _members(cells: pl.Expr, mark: str) -> pl.Expr:

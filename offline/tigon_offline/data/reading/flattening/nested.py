@@ -12,8 +12,8 @@ from tigon_models.attributes import pair_keys
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings
-from tigon_offline.data.reading.opening.parsers.json_files import decode_cells
-from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.opening.parsers.json_files import cell_decoder
+from tigon_offline.data.reading.opening.table import Table, is_usable_name
 from tigon_offline.data.reading.roles.names import (
     ITEM,
     QUANTITY,
@@ -26,6 +26,7 @@ from tigon_offline.data.reading.roles.names import (
     parent,
     plain,
 )
+from tigon_offline.data.rows import COUNT, ROW, Rows
 
 MAX_PROPERTIES = 200  # each takes a column, and a long tail of rare ones would fill the memory
 _ITEM_LIST = re.compile("item|product|line|content|cart|basket|article|sku")
@@ -41,9 +42,14 @@ def flatten_log(table: Table, options: InputOptions, findings: Findings) -> Tabl
         if flat.separator is None or not _holds_lists(flat, item):
             return flat
     # Warehouses write nested fields into a CSV's cells.
-    cells = flat.frame.collect()
-    decoded = [decode_cells(c, table.name, options) for c in cells if c.dtype == pl.String]
-    flat = replace(flat, frame=cells.with_columns(c for c in decoded if c is not None).lazy())
+    texts = [name for name, dtype in flat.frame.collect_schema().items() if dtype == pl.String]
+    cells = Rows.of(flat.blocks(pl.col(pl.String), check=True))
+    decoded = [
+        pl.col(name).map_batches(decode, decode(pl.Series()).dtype, is_elementwise=True)
+        for name in filter(is_usable_name, texts)
+        if (decode := cell_decoder(cells, name, table.name, options))
+    ]
+    flat = replace(flat, frame=flat.frame.with_columns(decoded))
     return _explode_items(unnest(spread_pairs(unnest(flat))), options, findings)
 
 
@@ -100,8 +106,8 @@ def expose(table: Table, path: str) -> Table:
 def explode(table: Table, frame: pl.LazyFrame, holder: str) -> Table:
     frame = frame.with_columns(pl.when(pl.col(holder).list.len() > 0).then(holder).alias(holder))
     lines = pl.col(holder).list.len().fill_null(1)
-    origins = frame.select(pl.int_range(pl.len()).repeat_by(lines).explode())
-    return unnest(table.reshaped(frame.explode(holder), origins))
+    origins = frame.select(lines).with_row_index(ROW).select(pl.col(ROW).repeat_by(holder))
+    return unnest(table.reshaped(frame.explode(holder), origins.explode(ROW)))
 
 
 def spread_pairs(table: Table) -> Table:
@@ -117,7 +123,7 @@ def spread_pairs(table: Table) -> Table:
         if isinstance(kinds := fields[pair[1]], pl.Struct):  # a field for each type of value
             scalars = [field.name for field in kinds.fields if not field.dtype.is_nested()]
             value = pl.coalesce(*(value.struct.field(f).cast(pl.String) for f in scalars), None)
-        keys = table.collect(pl.col(name).list.eval(key)).to_series().explode()
+        keys = Rows.of(each.explode(name) for each in table.blocks(pl.col(name).list.eval(key)))
         columns = {
             f"{name}.{each}": pl.col(name).list.eval(value.filter(key == each)).list.first()
             for each in commonest_properties(keys, table)
@@ -128,15 +134,15 @@ def spread_pairs(table: Table) -> Table:
     return table
 
 
-def commonest_properties(keys: pl.Series, table: Table) -> list[str]:
+def commonest_properties(keys: Rows, table: Table) -> list[str]:
     """Return the names to make columns of, in order of appearance."""
-    counts = keys.drop_nulls().to_frame("key").group_by("key", maintain_order=True).len()
+    counts = keys.counts(pl.col(*keys.schema).alias("key")).drop_nulls()
     if len(counts) > MAX_PROPERTIES:
         table.warnings.append(
             f"{table.name}: only the {MAX_PROPERTIES} commonest of {len(counts):,} properties were "
             "read; to choose others, remove those you don't need"
         )
-    kept = pl.col("len").rank("ordinal", descending=True) <= MAX_PROPERTIES
+    kept = pl.col(COUNT).rank("ordinal", descending=True) <= MAX_PROPERTIES
     return counts.filter(kept)["key"].to_list()
 
 

@@ -11,6 +11,7 @@ from tigon_offline.data.reading.flattening.nested import commonest_properties
 from tigon_offline.data.reading.opening.table import ID, ROW, Table, attribute_names, is_usable_name
 from tigon_offline.data.reading.roles.names import TIME, named, plain
 from tigon_offline.data.reading.typing.times.column import parse_times
+from tigon_offline.data.rows import Rows
 
 _PROPERTY = "(?:property|prop|attribute|attr|meta|field|feature|spec|characteristic)"
 _KEY = re.compile(f"{_PROPERTY}(?:name|code|key|label|id)?")
@@ -35,7 +36,7 @@ def spread_properties(
     items = frame.group_by(ID).agg(pl.col(ROW).min(), rest).sort(ROW)
     cells = frame.filter(pl.col(value) != "").select(ID, key, value)
     groups = cells.partition_by(key, as_dict=True)
-    for name in filter(is_usable_name, commonest_properties(cells[key], table)):
+    for name in filter(is_usable_name, commonest_properties(Rows.held(cells[[key]]), table)):
         values = groups[name,].group_by(ID).agg(pl.col(value).unique(maintain_order=True))
         # With no time or scope to tell them apart, a property's several values all hold.
         if others or (values[value].list.len() > 1).sum() < len(values) / 10:

@@ -1,9 +1,8 @@
 """A column of IDs as small integers, so that the work on strings is done once per ID."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -23,41 +22,43 @@ class Coded:
     @classmethod
     def of(cls, column: pl.Series) -> "Coded":
         """Code a column of strings, several times faster than a cast to Categorical."""
-        numbers = _whole_numbers(column)
-        if numbers is not None and (limit := cast(int, numbers.max()) + 1) <= len(column):
-            # Small numbers can be their own codes.
-            ids = pl.int_range(limit, eager=True).cast(pl.String)
-            ids = ids.extend_constant(None, int(column.has_nulls()))
-            return cls(ids, numbers.fill_null(limit).to_numpy().view(np.int32))
-        column = column.rechunk()
+        return cls.of_blocks(lambda: [column], len(column))
+
+    @classmethod
+    def of_blocks(cls, blocks: Callable[[], Iterable[pl.Series]], length: int) -> "Coded":
+        """Code a column that is gone through three times, a block at a time."""
+
+        def spans() -> Iterator[tuple[int, int, pl.Series]]:
+            start = 0
+            for block in blocks():
+                yield start, (start := start + len(block)), block
+
         for seed in count():
-            codes, examples = _number_hashes(column.hash(seed).to_numpy())
-            # Adding nothing copies the strings, which lets go of the whole column's memory.
-            ids = column.gather(examples) + ""
+            hashes = np.empty(length, np.uint64)
+            for start, stop, block in spans():
+                hashes[start:stop] = block.hash(seed).to_numpy()
+            codes, examples = _number_hashes(hashes)
+            del hashes
+            rows = examples[order := examples.argsort()]
+            # Adding nothing copies the strings, which lets go of their block.
+            ids = pl.concat(
+                block.gather(rows[slice(*rows.searchsorted([start, stop]))] - start) + ""
+                for start, stop, block in spans()
+            )
+            ids = ids.rechunk().gather(order.argsort())
             # Two IDs share a hash about once in 30 million logs of a million users.
-            if ids.gather(codes.view(np.uint32)).equals(column):
+            if all(ids.gather(codes[start:stop]).equals(block) for start, stop, block in spans()):
                 break
         return cls(ids, codes)
 
-    @classmethod
-    def concat(cls, parts: Sequence["Coded"]) -> "Coded":
-        if len(parts) == 1:
-            return parts[0]
-        starts = np.cumsum([0] + [len(part.ids) for part in parts]).tolist()
-        codes = [part.codes + start for part, start in zip(parts, starts, strict=False)]
-        return cls(pl.concat([part.ids for part in parts]), np.concatenate(codes))
-
     def column(self) -> pl.Series:
         return self.ids.gather(self.codes)
-
-    def has_blanks(self) -> bool:
-        return self.ids.has_nulls() and bool(self.where(self.ids.is_null()).any())
 
     def where(self, chosen: pl.Series) -> Mask:
         """Spread a truth about each ID over the rows."""
         if not chosen.any():
             return np.zeros(len(self.codes), dtype=np.bool_)
-        return chosen.fill_null(False).to_numpy().take(self.codes)
+        return chosen.fill_null(False).to_numpy()[self.codes]
 
     def ranks(self) -> tuple[pl.Series, NDArray[np.int32]]:
         """Return the distinct IDs in use, sorted, and each row's position among them."""
@@ -71,7 +72,7 @@ class Coded:
         first = ranked.is_first_distinct()  # a guest's null too, or its rank would be -1
         ranks = np.zeros(len(self.ids), dtype=np.int32)
         ranks[order] = np.cumsum(first.to_numpy()) - 1
-        return ranked.filter(first), ranks.take(self.codes)
+        return ranked.filter(first), ranks[self.codes]
 
 
 def positions(ids: pl.Series, among: pl.Series) -> pl.Series:

@@ -7,30 +7,28 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from tigon_models.arrays import Ints
-from tigon_offline.data.reading.grouping.side_by_side import side_by_side
+from tigon_offline.data.dataset import Indices
 
 
-def order_events(users: NDArray[Any], items: NDArray[Any], times: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return each user's offset, and the items and times in `np.lexsort((times, users))` order.
+def order_events(users: Indices, times: Ints) -> tuple[Ints, Indices, Ints]:
+    """Return each user's offset, the rows in `np.lexsort((times, users))` order, and their times.
 
     Most logs have each user's events in time order already, and need only the grouping.
     """
-    offsets, ordered_items, ordered_times = _group(users, items, times)
-    backwards = ordered_times[1:] < ordered_times[:-1]
+    offsets, rows = _group(users, np.arange(len(users), dtype=np.int32))
+    ordered = times[rows]
+    backwards = ordered[1:] < ordered[:-1]
     backwards[offsets[1:-1] - 1] = False
-    if not backwards.any():
-        return offsets, ordered_items, ordered_times
-    by_time = times.argsort(kind="stable")
-    return _group(*side_by_side(lambda column: column.take(by_time), users, items, times))
+    if backwards.any():
+        del rows, ordered
+        by_time = times.argsort(kind="stable").astype(np.int32)
+        offsets, rows = _group(users[by_time], by_time)
+        ordered = times[rows]
+    return offsets, rows, ordered
 
 
-def _group(users: NDArray[Any], items: NDArray[Any], times: Ints) -> tuple[Ints, Ints, Ints]:
+def _group(users: Indices, values: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
     """A stable counting sort, which is how SciPy turns a sparse matrix's columns into rows."""
     structure = users.astype(np.int32, copy=False), np.arange(len(users) + 1, dtype=np.int32)
-
-    def grouped(values: NDArray[Any]) -> tuple[Ints, Ints]:
-        matrix = csc_array((values, *structure)).tocsr()
-        return matrix.indptr.astype(np.int64), matrix.data.astype(np.int64, copy=False)
-
-    (offsets, items), (_, times) = side_by_side(grouped, items, times)
-    return offsets, items, times
+    matrix = csc_array((values, *structure)).tocsr()
+    return matrix.indptr.astype(np.int64), matrix.data

@@ -7,9 +7,10 @@ import polars as pl
 
 from tigon_models.cells import TRUE
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.log import switched_off
 from tigon_offline.data.reading.roles.names import BOT_FLAG, USER_AGENT
+from tigon_offline.data.rows import Rows
 
 _SAYS_SO = r"(?i)bot\b|crawl|spider|scrap|httrack|https?://"
 # An app may bear a name that is on the list, and so may the browser inside a messenger.
@@ -18,8 +19,9 @@ _NAMED_BOT = r"(?i)^\w*(?:bot|spider|crawler)(?:/[\d.]+)?$"  # a name without th
 _CHUNK = 200  # patterns; far more make the automaton too large to be quick
 
 
-def find_crawlers(table: Table, options: InputOptions) -> tuple[str, pl.Series] | None:
-    """Return the column that tells, and for each row whether a crawler made it."""
+def find_crawlers(part: LogPart, options: InputOptions) -> tuple[str, Rows, pl.Expr] | None:
+    """Return the column that tells, the rows with its cells, and whether a crawler made each."""
+    table = part.table
     given, schema = options.user_agent_column, table.frame.collect_schema()
     if switched_off(given, table):
         return None
@@ -28,14 +30,17 @@ def find_crawlers(table: Table, options: InputOptions) -> tuple[str, pl.Series] 
     flag = BOT_FLAG.likeliest(names)
     if not (used := [name for name in (agent, flag) if name]):
         return None
-    cells = table.collect(*(pl.col(name).cast(pl.String) for name in dict.fromkeys(used)))
+    columns = {"agent": agent, "bot": flag}
+    rows = part.with_cells(
+        *(pl.col(n).cast(pl.String).alias(as_) for as_, n in columns.items() if n)
+    )
     marks = []
     if agent:
-        agents = cells[agent].drop_nulls().unique()
-        marks.append(pl.col(agent).is_in(agents.filter(are_crawlers(agents)).implode()))
+        agents = rows.distinct(pl.col("agent"))
+        marks.append(pl.col("agent").is_in(agents.filter(are_crawlers(agents)).implode()))
     if flag:
-        marks.append(pl.col(flag).str.to_lowercase().is_in([*TRUE, "1"]))
-    return used[0], cells.select(pl.any_horizontal(marks).fill_null(False)).to_series()
+        marks.append(pl.col("bot").str.to_lowercase().is_in([*TRUE, "1"]))
+    return used[0], rows, pl.any_horizontal(marks).fill_null(False)
 
 
 def are_crawlers(agents: pl.Series) -> pl.Series:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import Mask
 from tigon_models.kinds import EventKinds, Kind, normal_name
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.dataset import Log
@@ -26,10 +26,9 @@ def given_kinds(options: InputOptions, model_kinds: EventKinds | None) -> EventK
 
 
 def number_types(
-    written: pl.Series, kinds: EventKinds, options: InputOptions, findings: Findings
-) -> tuple[tuple[str, ...], Ints | None]:
+    counts: dict[str, int], kinds: EventKinds, options: InputOptions, findings: Findings
+) -> tuple[tuple[str, ...], pl.Expr | None]:
     """Return the types, each by its commonest spelling, and each row's position or UNTYPED."""
-    counts: dict[str, int] = dict(written.drop_nulls().value_counts().iter_rows())
     spellings: dict[str, Counter[str]] = {}
     for spelling, count in sorted(counts.items()):
         if name := normal_name(spelling):
@@ -47,7 +46,8 @@ def number_types(
     positions = {name: position for position, name in enumerate(spellings)}
     numbers = {each: positions.get(normal_name(each), UNTYPED) for each in counts}
     names = tuple(each.most_common(1)[0][0] for each in spellings.values())
-    return names, written.replace_strict(numbers, default=UNTYPED, return_dtype=pl.Int64).to_numpy()
+    written = pl.col("event_type")
+    return names, written.replace_strict(numbers, default=UNTYPED, return_dtype=pl.Int32)
 
 
 def with_unknown_as_views(
@@ -90,10 +90,11 @@ def _with_every_type(log: Log, is_order: Mask) -> Log:
     # Where a log has one word for a purchase, an order's untyped lines stay with its typed ones.
     own = [n for n in log.type_names if log.event_kinds.of_type(n) == Kind.PURCHASE]
     purchase = names.index(own[0]) if len(own) == 1 else normal.index(Kind.PURCHASE.label)
-    types = np.where(is_order, purchase, normal.index(Kind.VIEW.label))
+    dtype = np.min_scalar_type(-len(names) - 6)
+    types = np.where(is_order, *np.array([purchase, normal.index(Kind.VIEW.label)], dtype))
     if log.types is not None:
         types = np.where(log.types == UNTYPED, types, log.types)
     counts = np.bincount(types, minlength=len(names))
     order = sorted(range(len(names)), key=lambda number: (-counts[number], names[number]))
     used = tuple(names[number] for number in order if counts[number])
-    return replace(log, types=np.argsort(order)[types], type_names=used)
+    return replace(log, types=np.argsort(order).astype(dtype)[types], type_names=used)

@@ -2,19 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tigon_models.arrays import Floats, Ints
+from tigon_models.arrays import Floats
 from tigon_models.cells import FALSE, NULLS, PLACEHOLDERS, TRUE
 from tigon_models.errors import InputError
 from tigon_models.kinds import normal_name
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.roles.names import listing, plain
+from tigon_offline.data.rows import COUNT, Rows
 
 _FLAG = "--rating-scale"
 _UP = "up thumbsup thumbup like liked love loved positive good upvote recommended 👍"
@@ -35,6 +35,7 @@ _USUAL_TOPS = (1, 5, 10, 100)
 _STRAY_SHARE = 0.02  # of ratings above a scale, which are then slips or codes such as 99
 _ENOUGH = 100  # so many ratings reach the top of their scale
 _SOME = 30
+_RATING = pl.col("rating")
 
 
 @dataclass(frozen=True)
@@ -47,20 +48,23 @@ class RatingScale:
         return (self.low + self.high) / 2
 
 
-def rating_numbers(column: pl.Series, source: str, findings: Findings) -> Floats:
-    """Return ratings as numbers, with NaN for none. A thumb up is 1, and a thumb down is 0."""
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        numbers = column.cast(pl.Float32).to_numpy()
-        return np.where(np.isfinite(numbers), numbers, np.float32("nan"))
-    text = column.cast(pl.String)
-    spelled = {cell: _number(cell) for cell in text.drop_nulls().unique()}
+def rating_numbers(
+    rows: Rows, keep: pl.Expr, name: str, source: str, findings: Findings
+) -> pl.Expr:
+    """Return the column `rating` as numbers. A thumb up is 1, and a thumb down is 0."""
+    if (dtype := rows.schema["rating"]).is_numeric() or dtype == pl.Boolean:
+        numbers = _RATING.cast(pl.Float32)
+        return pl.when(numbers.is_finite()).then(numbers)
+    text = _RATING.cast(pl.String)
+    counts = dict(rows.counts(text, where=keep).drop_nulls()["rating", COUNT].iter_rows())
+    spelled = {cell: _number(cell) for cell in counts}
     if odd := sorted(cell for cell, number in spelled.items() if number is None):
-        fault = f"{source}: column {column.name!r} holds other things than ratings"
-        count = int(text.is_in(odd).sum())
-        if count > 0.1 * text.count():
+        fault = f"{source}: column {name!r} holds other things than ratings"
+        count = sum(counts[cell] for cell in odd)
+        if count > 0.1 * sum(counts.values()):
             raise InputError(f"{fault} ({listing(odd, 3)})")
         findings.warnings.append(f"{fault} ({listing(odd, 3)}) in {count_of(count, 'row')}")
-    return text.replace_strict(spelled, default=None, return_dtype=pl.Float32).to_numpy()
+    return text.replace_strict(spelled, default=None, return_dtype=pl.Float32).fill_nan(None)
 
 
 def _number(cell: str) -> float | None:
@@ -74,22 +78,21 @@ def _number(cell: str) -> float | None:
     return float("nan") if name in _UNRATED else _WORDS.get(name)
 
 
-def ratings_among_values(
-    details: Mapping[str, Floats], types: Ints, type_names: Sequence[str]
-) -> dict[str, Floats]:
-    """Return the values and the ratings, where a `rate` event has its rating as its value."""
+def ratings_among_values(rows: Rows, types: pl.Expr, type_names: Sequence[str]) -> Rows:
+    """Move the values that are ratings, where a `rate` event has its rating as its value."""
     rating_types = [n for n, name in enumerate(type_names) if normal_name(name) in _RATING_TYPES]
-    if not rating_types or "ratings" in details or "values" not in details:
-        return {}
-    rates, values, blank = np.isin(types, rating_types), details["values"], np.float32("nan")
-    return {"values": np.where(rates, blank, values), "ratings": np.where(rates, values, blank)}
+    if not rating_types or "rating" in rows or "value" not in rows:
+        return rows
+    rates = types.is_in(rating_types)
+    return rows.with_columns(
+        value=pl.when(~rates).then("value"), rating=pl.when(rates).then("value")
+    )
 
 
-def check_are_users_own(ratings: Floats, items: NDArray[np.int32], name: str) -> None:
+def check_are_users_own(rated: pl.DataFrame, name: str) -> None:
     """Refuse a column that describes the item, as its average rating does."""
-    rated = pl.DataFrame({"item": items, "rating": ratings}, nan_to_null=True).drop_nulls()
     values = rated["rating"].to_numpy()
-    pairs, distinct = rated.n_unique(), rated["item"].n_unique()
+    pairs, distinct = rated.n_unique(), rated["item_id"].n_unique()
     # A few kinds of item may each get one rating from everyone, but not many.
     constant = pairs == distinct <= len(rated) - _SOME and rated["rating"].n_unique() > 3
     if constant or np.count_nonzero(values * 2 % 1) > len(values) / 3:
@@ -99,9 +102,10 @@ def check_are_users_own(ratings: Floats, items: NDArray[np.int32], name: str) ->
         )
 
 
-def find_scale(ratings: Floats, name: str, is_named: bool, findings: Findings) -> RatingScale:
+def find_scale(
+    given: Floats, name: str, is_named: bool, are_rare: bool, findings: Findings
+) -> RatingScale:
     """Return the usual scale that the ratings fit. Their own range may be only a part of it."""
-    given = ratings[~np.isnan(ratings)]
     top = next((t for t in _USUAL_TOPS if np.mean(given > t) <= _STRAY_SHARE), None)
     if top == 1 and given.max() > 1 and not (given <= 0).any():
         top = 5
@@ -115,7 +119,7 @@ def find_scale(ratings: Floats, name: str, is_named: bool, findings: Findings) -
         scale = RatingScale(-max(highest, -lowest), max(highest, -lowest))
     elif top == 1:
         # Among other events, a few ratings of 1 alone are likelier stars than thumbs.
-        stars = lowest == 1 and len(given) < len(ratings) / 2
+        stars = lowest == 1 and are_rare
         stars &= not _THUMBS_NAME.search(plain(name))
         scale = RatingScale(1, 5) if stars else RatingScale(-1 if lowest < 0 else 0, 1)
     else:
@@ -136,32 +140,32 @@ def find_scale(ratings: Floats, name: str, is_named: bool, findings: Findings) -
     return scale
 
 
-def fit_model(ratings: Floats, middle: float | None) -> bool:
+def fit_model(given: Floats, middle: float | None) -> bool:
     """Whether ratings can be on a model's scale. One that has met none assumes 1 to 5."""
     if middle is None:
         return True
-    given = ratings[~np.isnan(ratings)]
     are_thumbs = len(given) >= _SOME and given.min() <= 0 and given.max() == 1
     too_high = np.mean(given > max(2 * middle, 1)) > _STRAY_SHARE and middle != 0
     return not too_high and not (are_thumbs and middle > 1)
 
 
-def without_unrated(ratings: Floats, middle: float | None) -> Floats:
+def without_unrated(rows: Rows, middle: float | None) -> Rows:
     """Blank 0 and -1 where the scale around this middle starts above them."""
     if middle is None or middle < 1 or 2 * middle in _USUAL_TOPS:
-        return ratings
-    return np.where(ratings <= 0, np.float32("nan"), ratings)
+        return rows
+    return rows.with_columns(pl.when(_RATING > 0).then(_RATING))
 
 
-def on_scale(ratings: Floats, scale: RatingScale, name: str, findings: Findings) -> Floats:
+def on_scale(rows: Rows, scale: RatingScale, name: str, findings: Findings) -> Rows:
     """Blank the numbers outside the scale, such as a 0 that means "not rated"."""
-    outside = (ratings < scale.low) | (ratings > scale.high)
+    fits = _RATING.is_between(scale.low, scale.high)
     decision = f"the scale is {scale.low:g} to {scale.high:g}"
     if scale == RatingScale(0, 1):
         decision = "the scale is thumbs, with 0 for down and 1 for up"
     decision += f", so a rating below {scale.middle:g} is a dislike"
-    if outside.any():
-        values = ", ".join(f"{value:g}" for value in np.unique(ratings[outside])[:3])
-        decision += f"; {values} is read as not rated, in {count_of(int(outside.sum()), 'row')}"
+    if len(outside := rows.counts(_RATING, where=~fits)):
+        values = ", ".join(f"{value:g}" for value in outside["rating"].sort()[:3])
+        count = count_of(int(outside[COUNT].sum()), "row")
+        decision += f"; {values} is read as not rated, in {count}"
     findings.decide(f"ratings in {name!r}", decision, f"{_FLAG}, --no-ratings")
-    return np.where(outside, np.float32("nan"), ratings)
+    return rows.with_columns(pl.when(fits).then(_RATING))

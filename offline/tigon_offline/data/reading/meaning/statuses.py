@@ -1,7 +1,6 @@
 """Find the lines of orders that were cancelled, failed or were refunded."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,9 +8,10 @@ import polars as pl
 from tigon_models.cells import TRUE
 from tigon_models.kinds import normal_name
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.log import switched_off
-from tigon_offline.data.reading.roles.names import STATUS, leaf, plain, words
+from tigon_offline.data.reading.roles.names import ORDER, STATUS, leaf, plain, words
+from tigon_offline.data.rows import Rows
 
 _SUBJECT = (
     "(?:order|payment|financial|transaction|invoice|purchase|sales?|booking|checkout|charge|post"
@@ -46,19 +46,15 @@ _SAMPLE_ROWS = 10_000
 @dataclass(frozen=True)
 class Statuses:
     names: list[str]  # the columns that decided
-    failed: pl.Series  # [rows]
-    cancelled: pl.Series  # [rows]; those of the failed that can't be tried again
-    refunded: pl.Series  # [rows]
+    rows: Rows  # with the cells that the marks are made of
+    failed: pl.Expr
+    cancelled: pl.Expr  # those of the failed that can't be tried again
+    refunded: pl.Expr
 
 
-def read_statuses(
-    table: Table,
-    taken: list[str],
-    lines: Callable[[], pl.DataFrame],
-    has_orders: bool,
-    options: InputOptions,
-) -> Statuses | None:
-    """`lines` gives each row's `order` and `type`. `has_orders` says that the log is of sales."""
+def read_statuses(part: LogPart, has_orders: bool, options: InputOptions) -> Statuses | None:
+    """`has_orders` says that the log is of sales."""
+    table, taken = part.table, part.columns.values()
     given, schema = options.status_column, table.frame.collect_schema()
     if switched_off(given, table):
         return None
@@ -70,30 +66,34 @@ def read_statuses(
     if not names:
         return None
     stated = set(map(normal_name, options.failed_statuses))
-    verdicts = []
-    for column in table.collect(*(pl.col(n).cast(pl.String).str.strip_chars() for n in names)):
-        values = column.drop_nulls().unique().to_list()
-        if flag := _match(_FLAG_NAME, column.name):
-            verdict = {v: "refunded" if flag[1] else "failed" for v in values if _is_set(v)}
-            if flag[1] and re.search("returndate|returnat|returnon", plain(column.name)):
+    cells = {name: pl.col(name).cast(pl.String).str.strip_chars() for name in names}
+    rows = part.with_cells(*(each.alias(f"status {name}") for name, each in cells.items()))
+    verdicts = {}
+    for name in names:
+        column = pl.col(alias := f"status {name}")
+        if flag := _match(_FLAG_NAME, name):
+            if flag[1] and re.search("returndate|returnat|returnon", plain(name)):
                 continue  # as likely the end of a rental or a journey
+            meaning = "refunded" if flag[1] else "failed"
+            verdict = dict.fromkeys(filter(_is_set, rows.distinct(column)), meaning)
         else:
-            verdict = {v: found for v in values if (found := _verdict(v, stated))}
             # A bare `status` may be a listing's or a TV series'.
-            named = given or stated or ((m := _match(_STATUS_NAME, column.name)) and m[1])
-            if not (named or has_orders or _mentions_orders(column)):
+            named = given or stated or ((m := _match(_STATUS_NAME, name)) and m[1])
+            if not (named or has_orders or _mentions_orders(rows, column)):
                 continue
+            verdict = {v: found for v in rows.distinct(column) if (found := _verdict(v, stated))}
         if verdict:
-            column = _from_order(column.replace("", None), lines())
-            verdicts.append(column.replace_strict(verdict, default=None, return_dtype=pl.String))
+            if flag is None or "cancel" in plain(name):
+                rows = _from_order(rows, alias)
+            verdicts[name] = column.replace_strict(verdict, default=None, return_dtype=pl.String)
     if not verdicts:
         return None
-    failed, cancelled, refunded = pl.DataFrame(verdicts).select(
-        pl.any_horizontal(pl.all().eq_missing(name)).alias(name)
+    failed, cancelled, refunded = (
+        pl.any_horizontal(each.eq_missing(pl.lit(name)) for each in verdicts.values())
         for name in ("failed", "cancelled", "refunded")
     )
     failed |= cancelled
-    return Statuses([column.name for column in verdicts], failed, cancelled, refunded & ~failed)
+    return Statuses(list(verdicts), rows, failed, cancelled, refunded & ~failed)
 
 
 def _match(pattern: re.Pattern[str], name: str) -> re.Match[str] | None:
@@ -122,17 +122,15 @@ def _verdict(status: str, stated: set[str]) -> str | None:
     return "refunded" if _REFUNDED.search(text) else None
 
 
-def _mentions_orders(column: pl.Series) -> bool:
-    values = column.drop_nulls().head(_SAMPLE_ROWS).unique()
+def _mentions_orders(rows: Rows, column: pl.Expr) -> bool:
+    values = rows.head(_SAMPLE_ROWS, column, where=column.is_not_null()).to_series().unique()
     return any(_OF_ORDERS.search(" ".join(words(value))) for value in values)
 
 
-def _from_order(column: pl.Series, lines: pl.DataFrame) -> pl.Series:
+def _from_order(rows: Rows, name: str) -> Rows:
     """Some exports give an order's status on its first line alone."""
-    if not column.has_nulls() or not lines["order"].count():
-        return column
-    status = pl.col("status")
-    first = pl.when(pl.col("order").is_not_null()).then(status.first().over("order", "type"))
-    is_shared = _match(_FLAG_NAME, column.name) is None or "cancel" in plain(column.name)
-    filled = status.fill_null(first) if is_shared else status
-    return lines.with_columns(status=column).select(filled.alias(column.name)).to_series()
+    status, order = pl.col(name).replace("", None), pl.col(ORDER.meaning)
+    if ORDER.meaning not in rows or not rows.any(status.is_null() & order.is_not_null()):
+        return rows
+    filled = status.fill_null(pl.when(order.is_not_null()).then(status.first().over(order, "type")))
+    return rows.over(ORDER.meaning, lambda lines: lines.select(filled), name, "type")

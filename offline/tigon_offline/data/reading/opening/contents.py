@@ -1,7 +1,6 @@
 """A file's bytes, out of their compression."""
 
 import io
-import mmap
 import re
 import zipfile
 from collections import deque
@@ -9,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from xopen import xopen
 
@@ -21,10 +20,11 @@ from tigon_offline.data.reading.opening.limits import (
     check_unpacked,
     checked_blocks,
 )
+from tigon_offline.data.scratch import Span, kept_bytes
 
-Content = Path | bytes  # a path lets Polars map the file instead of copying it
+Content = Path | bytes | Span
 
-_HELD_BYTES = 128 << 20
+PIECE_BYTES = 4 << 20  # of text, parsed at a time
 ZIP_MAGIC = b"PK\x03\x04"
 # xopen goes by these three letters alone. In bzip2, a level and a block's or the end's mark follow.
 _ONLY_LIKE_BZIP2 = re.compile(rb"BZh(?![1-9](?:1AY&SY|\x17rE8P\x90))")
@@ -32,6 +32,8 @@ _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml", "xl/workbook.xml"}
 
 
 def stream(content: Content) -> io.BufferedIOBase:
+    if isinstance(content, Span):
+        return content.open()
     return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
 
 
@@ -41,15 +43,38 @@ def head(content: Content) -> bytes:
 
 
 def whole(content: Content) -> bytes:
-    return content if isinstance(content, bytes) else content.read_bytes()
+    with stream(content) as file:
+        return file.read()
+
+
+def if_small(content: Content) -> Path | bytes | None:
+    """Return content that Polars can take whole, and that holds no memory until then."""
+    if isinstance(content, Span):
+        return None
+    size = len(content) if isinstance(content, bytes) else content.stat().st_size
+    return content if size <= PIECE_BYTES else None
+
+
+def pieces(content: Content) -> Iterator[bytes]:
+    """Yield whole lines, a few megabytes at a time. Polars would map all of a file at once."""
+    with stream(content) as file:
+        while piece := file.read(PIECE_BYTES) + file.readline():
+            yield piece
+
+
+def text_lines(content: Content) -> Iterator[str]:
+    with stream(content) as file:
+        yield from io.TextIOWrapper(cast(BinaryIO, file), "utf-8-sig")
 
 
 def find(content: Content, needle: bytes) -> int:
-    """Return where the bytes first occur in a file that isn't empty; -1 if nowhere."""
-    if isinstance(content, bytes):
-        return content.find(needle)
-    with content.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(needle)
+    """Return the line, from 0, in which the bytes first occur; -1 if none."""
+    line = 0
+    for piece in pieces(content):
+        if (at := piece.find(needle)) >= 0:
+            return line + piece.count(b"\n", 0, at)
+        line += piece.count(b"\n")
+    return -1
 
 
 def unpack(path: Path, options: InputOptions) -> Content:
@@ -85,20 +110,18 @@ def _decompress(path: Path, options: InputOptions) -> Content:
 
 def _load(
     opened: Callable[[], AbstractContextManager[Any]], path: Path, options: InputOptions
-) -> bytes:
-    """A large file is unpacked twice: first only to be measured, so that a refusal is cheap."""
+) -> Content:
     packed = path.stat().st_size if path.is_file() else None
-    held, size = io.BytesIO(), 0
-    with opened() as file:
-        for block in checked_blocks(file, str(path), options):
-            size += len(block)
-            check_unpacked(str(path), size, packed, options)
-            if size <= _HELD_BYTES or packed is None:
-                held.write(block)
-    if held.tell() == size:
-        return held.getvalue()
-    with opened() as file:
-        return bytes(file.read())
+
+    def blocks() -> Iterator[bytes]:
+        size = 0
+        with opened() as file:
+            for block in checked_blocks(file, str(path), options):
+                size += len(block)
+                check_unpacked(str(path), size, packed, options)
+                yield block
+
+    return kept_bytes(blocks())
 
 
 def _unzip(content: Content, path: Path, options: InputOptions) -> Content:

@@ -18,6 +18,7 @@ from tigon_offline.data.reading.opening.contents import (
     head,
     stream,
     unpack,
+    whole,
 )
 from tigon_offline.data.reading.opening.limits import ARROW_STREAM, check_unpacked
 from tigon_offline.data.reading.opening.parsers.delimited import read_delimited
@@ -47,9 +48,9 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
     name, content = str(path), unpack(path, options)
     start = head(content)
     if start.startswith((b"PAR1", b"ARROW1", ARROW_STREAM)):
-        return read(_read_columnar(content, name, options))
+        return read(_read_columnar(_for_library(content), name, options))
     if start.startswith(_WORKBOOK_MAGIC):
-        table = _read_workbook(content, name, expectation)
+        table = _read_workbook(_for_library(content), name, expectation)
         return None if table is None else read(table)
     if _BACKUP.match(start):
         with stream(content) as file:
@@ -69,7 +70,11 @@ def read_file(path: Path, expectation: Expectation, read: Callable[[Table], Part
     return read(_read_text(text.cleaned(name), name, expectation, repair=True))
 
 
-def _read_columnar(content: Content, name: str, options: InputOptions) -> Table:
+def _for_library(content: Content) -> Path | bytes:
+    return content if isinstance(content, Path) else whole(content)
+
+
+def _read_columnar(content: Path | bytes, name: str, options: InputOptions) -> Table:
     if head(content).startswith(b"PAR1"):
         form, frame = "Parquet", pl.scan_parquet(content, glob=False)
     elif head(content).startswith(ARROW_STREAM):
@@ -116,7 +121,7 @@ def _as_cell(value: Any) -> str:
     return str(value.tolist() if hasattr(value, "tolist") else value)
 
 
-def _read_workbook(content: Content, name: str, expectation: Expectation) -> Table | None:
+def _read_workbook(content: Path | bytes, name: str, expectation: Expectation) -> Table | None:
     try:
         workbook = fastexcel.read_excel(content)
         if expectation.sheet is not None and expectation.sheet not in workbook.sheet_names:

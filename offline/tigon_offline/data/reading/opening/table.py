@@ -1,7 +1,7 @@
 """One file or data frame, whatever its format was."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -10,12 +10,15 @@ from tigon_models.catalogue.items import ItemRecord
 from tigon_models.cells import NULLS, CatalogueReading
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import PLACES_SHOWN, Skipped
+from tigon_offline.data.rows import BLOCK_ROWS
+from tigon_offline.data.rows import ROW as ROW
 
 HEADER_SEARCH_ROWS = 100
 # A Boolean column that a reader adds when some rows could not be split into their cells.
 MALFORMED = "\0malformed"
-# A catalogue's working columns, named so that no attribute can clash with them.
-ID, ROW = "\0id", "\0row"
+SHARERS = "\0sharers"  # of a row that came from a cell of several items: how many there were
+# A catalogue's working column, named so that no attribute can clash with it.
+ID = "\0id"
 _POLARS_PATTERN = re.compile(r"\*|\^.*\$")  # Polars takes such a name for a set of columns
 
 
@@ -44,7 +47,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.frame.collect_schema() if name != MALFORMED]
+        return [name for name in self.frame.collect_schema() if name not in (MALFORMED, SHARERS)]
 
     @property
     def malformed(self) -> pl.Expr:
@@ -56,20 +59,31 @@ class Table:
         flags = pl.QueryOptFlags(projection_pushdown=self.separator is None)
         return self.frame.select(columns).collect(engine="streaming", optimizations=flags)
 
+    def blocks(self, *columns: pl.Expr, check: bool = False) -> Iterator[pl.DataFrame]:
+        """Yield these columns, some rows at a time. To `check` is to parse all of a text's."""
+        is_text = self.separator is not None or self.form.startswith("JSON")
+        flags = pl.QueryOptFlags(projection_pushdown=not (check and is_text))
+        chosen = self.frame.select(columns)
+        yield chosen.collect_schema().to_frame()
+        yield from chosen.collect_batches(chunk_size=BLOCK_ROWS // 4, optimizations=flags)
+
     def reshaped(self, frame: pl.LazyFrame, origins: pl.LazyFrame) -> "Table":
         """Take other rows. `origins` has one column: the row that each came from."""
-        return replace(
-            self,
-            frame=frame,
-            lines=lambda rows: self.lines(origins.collect().to_series().gather(rows).to_list()),
-        )
+
+        def lines(rows: list[int]) -> list[int]:
+            found = origins.head(max(rows) + 1).with_row_index("new")
+            earlier = dict(found.filter(pl.col("new").is_in(rows)).collect().iter_rows())
+            return self.lines([earlier[row] for row in rows])
+
+        return replace(self, frame=frame, lines=lines)
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.lines([row])[0]}"
 
-    def skipped(self, reason: str, rows: pl.Series) -> Skipped:
+    def skipped(self, reason: str, rows: pl.Series, count: int | None = None) -> Skipped:
+        """With a `count`, the first few rows will do."""
         lines = self.lines(rows.head(PLACES_SHOWN).to_list())
-        return Skipped(self.name, reason, len(rows), self.unit, lines)
+        return Skipped(self.name, reason, count or len(rows), self.unit, lines)
 
 
 @dataclass(frozen=True, kw_only=True)

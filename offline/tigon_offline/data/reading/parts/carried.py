@@ -1,5 +1,7 @@
 """The columns that say where an event came from: IDs of events and of lists, and the context."""
 
+from collections.abc import Callable, Iterator
+
 import orjson
 import polars as pl
 
@@ -11,15 +13,16 @@ from tigon_offline.data.reading.opening.table import Table
 from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.catalogue import given_columns
 from tigon_offline.data.reading.roles.names import leaf, named
-from tigon_offline.data.reading.typing.details import read_ids
+from tigon_offline.data.reading.typing.details import with_ids
 from tigon_offline.data.reading.typing.identifiers import id_text
+from tigon_offline.data.rows import ROW, Rows
 
 _CONTEXT = "context"
 _TEXT, _CUT = "\0text", "\0cut"
 
 
-def carried_columns(part: LogPart, options: InputOptions, findings: Findings) -> pl.DataFrame:
-    """Return each row's `recommendation_id`, `event_id` and `context`, as text."""
+def with_carried_ids(part: LogPart, options: InputOptions, findings: Findings) -> Rows:
+    """Add the `recommendation_id` and the `event_id` as text, if the files have them."""
     table = part.table
     schema = table.frame.collect_schema()
     free = [
@@ -28,26 +31,38 @@ def carried_columns(part: LogPart, options: InputOptions, findings: Findings) ->
     ids = {
         role: found[0] for role in ("recommendation_id", "event_id") if (found := named(free, role))
     }
-    cells = table.collect(*(id_text(n, schema[n], table.name).alias(n) for n in ids.values()))
-    columns = {role: read_ids(cells[name], table, options) for role, name in ids.items()}
-    if "event_id" in ids and not part.is_export and not _identifies(columns["event_id"], part):
+    if not ids:
+        return part.rows
+    rows = part.with_cells(*(id_text(n, schema[n], table.name).alias(r) for r, n in ids.items()))
+    for role in ids:
+        rows = with_ids(rows, role, options)
+    if "event_id" in ids and not part.is_export and not _identifies(rows):
         decision = f"{ids['event_id']!r} recurs among users or times, so it is no event's own ID"
         findings.notes.append(f"{table.name}: {decision}")
-        del columns["event_id"]
-    columns[_CONTEXT] = context_cells(table, part.rest.height, options, findings)
-    blank = pl.Series(dtype=pl.String).extend_constant(None, part.rest.height)
-    return pl.DataFrame(dict.fromkeys(("recommendation_id", "event_id", _CONTEXT), blank) | columns)
+        return rows.drop("event_id")
+    return rows
+
+
+def with_context(part: LogPart, options: InputOptions, findings: Findings) -> Rows:
+    """Add the `context` as JSON, if the files have one."""
+    if not (texts := _context_texts(part.table, options)):
+        return part.rows
+    cells = part.with_cells(*texts).only(*(each.meta.output_name() for each in texts))
+    return part.rows.beside(_contexts(cells, part.place, findings))
 
 
 def context_cells(
     table: Table, height: int, options: InputOptions, findings: Findings
 ) -> pl.Series:
     """Return each row's context as JSON, or null."""
-    if not (fields := context_columns(table, options)):
+    if not (texts := _context_texts(table, options)):
         return pl.Series(dtype=pl.String).extend_constant(None, height)
-    schema = table.frame.collect_schema()
-    texts = (id_text(name, schema[name], table.name).alias(field) for field, name in fields.items())
-    return _contexts(table.collect(*texts), table, findings)
+    return pl.concat(_contexts(Rows.held(table.collect(*texts)), table.place, findings))[_CONTEXT]
+
+
+def _context_texts(table: Table, options: InputOptions) -> list[pl.Expr]:
+    schema, fields = table.frame.collect_schema(), context_columns(table, options)
+    return [id_text(name, schema[name], table.name).alias(field) for field, name in fields.items()]
 
 
 def context_columns(table: Table, options: InputOptions) -> dict[str, str]:
@@ -66,14 +81,32 @@ def context_columns(table: Table, options: InputOptions) -> dict[str, str]:
     return dict(zip(leaves if len(set(leaves)) == len(names) else names, names, strict=True))
 
 
-def _identifies(ids: pl.Series, part: LogPart) -> bool:
+def _identifies(rows: Rows) -> bool:
     """An `event_id` may as well be a concert's, or the code of a type."""
-    rows = part.rest.select("time", user=pl.Series(part.users.codes), id=ids).drop_nulls("id")
-    own = rows.n_unique(["user", "id"])
-    return own >= 0.99 * rows.n_unique() and rows["id"].n_unique() > own / 2
+    ids, own, distinct = 0, 0, 0
+    named = rows.only("time", "user", "event_id").filter(pl.col("event_id").is_not_null())
+    for group in named.grouped(pl.col("event_id")):
+        ids += group["event_id"].n_unique()
+        own += group.n_unique(["user", "event_id"])
+        distinct += group.n_unique()
+    return own >= 0.99 * distinct and ids > own / 2
 
 
-def _contexts(cells: pl.DataFrame, table: Table, findings: Findings) -> pl.Series:
+def _contexts(
+    cells: Rows, place: Callable[[int], str], findings: Findings
+) -> Iterator[pl.DataFrame]:
+    rows = Rows.of(map(_block_contexts, cells.blocks()), cells.scratch)
+    if count := rows.count(pl.col(_CUT)):
+        first = place(rows.head(1, pl.col(ROW), where=pl.col(_CUT)).item())
+        findings.warnings.append(
+            f"{first}: left out context of {count_of(count, 'row')}, "
+            f"since it may have only {MAX_CONTEXT_FIELDS} fields of up to "
+            f"{MAX_CONTEXT_LENGTH} characters; choose with --context-column"
+        )
+    return rows.select(pl.col(_TEXT).alias(_CONTEXT))
+
+
+def _block_contexts(cells: pl.DataFrame) -> pl.DataFrame:
     distinct = cells.unique()
     contexts = [_context(row) for row in distinct.iter_rows(named=True)]
     fitting = [None if each is None else _fitting(each) for each in contexts]
@@ -85,14 +118,7 @@ def _contexts(cells: pl.DataFrame, table: Table, findings: Findings) -> pl.Serie
         [pl.Series(_TEXT, spelled, pl.String), pl.Series(_CUT, cut, pl.Boolean)]
     )
     rows = cells.join(distinct, cells.columns, "left", nulls_equal=True, maintain_order="left")
-    if count := int(rows[_CUT].sum()):
-        place = table.place(rows[_CUT].arg_true()[0])
-        findings.warnings.append(
-            f"{place}: left out context of {count_of(count, 'row')}, "
-            f"since it may have only {MAX_CONTEXT_FIELDS} fields of up to "
-            f"{MAX_CONTEXT_LENGTH} characters; choose with --context-column"
-        )
-    return rows[_TEXT]
+    return rows[_TEXT, _CUT]
 
 
 def _context(row: dict[str, str | None]) -> dict[str, object] | None:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import polars as pl
 
 from tigon_models.catalogue.items import ItemRecord
@@ -15,7 +14,7 @@ from tigon_offline.data.exported_items import STATE, records_of_table
 from tigon_offline.data.reading.filling.repeats import merge_repeats
 from tigon_offline.data.reading.filling.variants import fill_variants
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.flattening.item_fields import usual_fields
+from tigon_offline.data.reading.flattening.item_fields import field_cells, usual_fields
 from tigon_offline.data.reading.flattening.nested import expose, naming_deep_lists, unnest
 from tigon_offline.data.reading.flattening.properties import spread_properties
 from tigon_offline.data.reading.opening.table import (
@@ -27,12 +26,13 @@ from tigon_offline.data.reading.opening.table import (
     is_usable_name,
 )
 from tigon_offline.data.reading.parts.faults import BLANK, EXCLUDED, LONG_ID, UNSPLIT
-from tigon_offline.data.reading.parts.log import read_log_part
+from tigon_offline.data.reading.parts.log import read_log_file, read_log_parts
 from tigon_offline.data.reading.roles.catalogue_id import Clues, better_id, choose_id
 from tigon_offline.data.reading.roles.names import EMBEDDING, TIME, USER, listing, named
 from tigon_offline.data.reading.typing import embeddings
 from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH, id_text, tidy_ids
 from tigon_offline.data.reading.typing.values import Typing, typed
+from tigon_offline.data.scratch import Scratch
 
 _VECTOR, _DELETED = "\0vector", "\0deleted"
 _FOOTER = r"(?i)^(?:(?:grand |sub)?totals?|sum):?$|^\(?\d+ rows?\b"
@@ -133,14 +133,15 @@ def _items_of_log(table: Table, options: InputOptions, findings: Findings) -> Ta
     if table.item_column or not all(role.candidates(names, given) for role, given in roles):
         return None
     try:
-        log = read_log_part(table, options, Findings())
+        file = read_log_file(table, Scratch(), options, Findings())
+        (log,) = read_log_parts([file], options, Findings())
     except InputError:
         return None
-    pairs = pl.DataFrame({"item": log.items.column(), "user": log.users.column()})
+    pairs = log.rows.collect("item", "user")
     items = pairs.drop_nulls().unique()["item"]
     if items.is_duplicated().sum() <= len(items) / 5:
         return None
-    cells = log.field_cells(np.ones(len(pairs), np.bool_), options, any_name=True)
+    cells = field_cells(log, pl.lit(True), options, any_name=True)
     if cells is None or (found := usual_fields([cells], table, options, findings)) is None:
         findings.warnings.append(f"{table.name} is a log without item fields (--item-fields)")
         ids = pairs.select(item_id="item").drop_nulls().unique(maintain_order=True)

@@ -1,15 +1,14 @@
 """Why rows are left out, and when a log has lost too many."""
 
-import numpy as np
 import polars as pl
 
-from tigon_models.arrays import Mask
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.findings import Findings, count_of
+from tigon_offline.data.reading.findings import PLACES_SHOWN, Findings, count_of
 from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.names import listing
 from tigon_offline.data.reading.typing.identifiers import MAX_ITEM_ID_LENGTH
+from tigon_offline.data.rows import COUNT, ROW
 
 BLANK = "blank"
 OTHER_TYPE = "another event type"
@@ -23,49 +22,44 @@ CRAWLER = "a crawler"
 EXCLUDED = "an item of --exclude-item"
 _FUTURE = "dated in the future"
 _HARMLESS = (BLANK, OTHER_TYPE, _ITEMLESS, _RECORD, CANCELLED, CRAWLER, EXCLUDED, _FUTURE)
+_FAULT = pl.col("fault")
+USABLE = _FAULT.is_null()
 
 
-def usable_rows(
-    part: LogPart, times: pl.Series, wanted: Mask, late: Mask, guests: bool, findings: Findings
-) -> Mask:
-    """Mark the rows to keep, and record each of the others under its first fault."""
-    users, items, written = part.users, part.items, part.rest["time"]
-    no_user, no_item = users.where(users.ids.is_null()), items.where(items.ids.is_null())
-    untimed = times.is_null().to_numpy()
-    no_time = untimed.copy()
-    no_time[untimed] = (
-        written.filter(untimed).cast(pl.String).str.strip_chars().fill_null("") == ""
-    ).to_numpy()
+def mark_faults(
+    part: LogPart, wanted: pl.Expr, latest: int | None, guests: bool, findings: Findings
+) -> LogPart:
+    """Add a column that makes a row USABLE or not, and record each other under its first fault."""
+    user, item, timestamp = map(pl.col, ("user", "item", "timestamp"))
+    written = pl.when(timestamp.is_null()).then("time").cast(pl.String).str.strip_chars()
+    no_time = timestamp.is_null() & (written.fill_null("") == "")
     faults = {
-        UNSPLIT: part.rest["malformed"].to_numpy(),
-        BLANK: no_user & no_item & no_time,
+        UNSPLIT: pl.col("malformed"),
+        BLANK: user.is_null() & item.is_null() & no_time,
         OTHER_TYPE: ~wanted,
-        _ITEMLESS: part.itemless,
-        _RECORD: part.records,
-        **part.left_out,
-        "no user": no_user & ~part.guests,
-        "no item": no_item,
+        _ITEMLESS: pl.col("itemless"),
+        _RECORD: pl.col("record"),
+        **{reason: pl.col(reason) for reason in part.left_out},
+        "no user": user.is_null() & ~pl.col("guest") & (not guests),
+        "no item": item.is_null(),
         "no time": no_time,
-        _UNREADABLE: untimed,
-        _FUTURE: late,
+        _UNREADABLE: timestamp.is_null(),
+        _FUTURE: timestamp > pl.lit(latest, pl.Int64),
+        LONG_ID: item.str.len_chars() > MAX_ITEM_ID_LENGTH,
+        "line break in the user ID": user.str.contains(r"[\r\n]"),
+        "line break in the item ID": item.str.contains(r"[\r\n]"),
     }
-    if guests:
-        del faults["no user"]
-    for reason, coded, faulty in (
-        (LONG_ID, items, items.ids.str.len_chars() > MAX_ITEM_ID_LENGTH),
-        ("line break in the user ID", users, users.ids.str.contains(r"[\r\n]")),
-        ("line break in the item ID", items, items.ids.str.contains(r"[\r\n]")),
-    ):
-        if faulty.any():
-            faults[reason] = coded.where(faulty)
-    keep = np.ones(len(times), dtype=np.bool_)
-    for reason, fault in faults.items():
-        if len(rows := np.flatnonzero(fault & keep)):
-            if reason == _UNREADABLE:
-                reason += f", such as {listing([written[int(rows[0])]])}"
-            findings.skipped.append(part.table.skipped(reason, pl.Series(rows)))
-            keep &= ~fault
-    return keep
+    numbers = (pl.when(each).then(pl.lit(n, pl.Int8)) for n, each in enumerate(faults.values()))
+    part = part.with_rows(part.rows.with_columns(fault=pl.coalesce(numbers)))
+    for table, rows in part.each_file():
+        for number, count in (
+            rows.counts(_FAULT, where=~USABLE)["fault", COUNT].sort("fault").rows()
+        ):
+            first = rows.head(PLACES_SHOWN, pl.col(ROW), pl.col("time"), where=number == _FAULT)
+            if (reason := list(faults)[number]) == _UNREADABLE:
+                reason += f", such as {listing([first['time'][0]])}"
+            findings.skipped.append(table.skipped(reason, first[ROW], count))
+    return part
 
 
 def check_losses(kept: int, types: int, options: InputOptions, findings: Findings) -> None:

@@ -1,8 +1,8 @@
-"""One file of a log, through the steps: flatten, find roles, fill down, and type its IDs."""
+"""A log's files, through the steps: flatten, find roles, join, type the IDs, and fill down."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from tigon_offline.config.input import InputOptions
@@ -11,10 +11,8 @@ from tigon_offline.data.reading.filling.users import find_guests, stand_in
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.flattening.item_cells import find_item_separator, split_items
 from tigon_offline.data.reading.flattening.nested import flatten_log, naming_deep_lists
-from tigon_offline.data.reading.grouping.coded import Coded
-from tigon_offline.data.reading.grouping.side_by_side import side_by_side
-from tigon_offline.data.reading.opening.table import Table
-from tigon_offline.data.reading.parts.log_part import LogPart
+from tigon_offline.data.reading.opening.table import SHARERS, Table
+from tigon_offline.data.reading.parts.log_part import LogFile, LogPart
 from tigon_offline.data.reading.parts.meanings import with_meanings
 from tigon_offline.data.reading.parts.streams import sort_out_stream
 from tigon_offline.data.reading.roles.log import (
@@ -25,38 +23,66 @@ from tigon_offline.data.reading.roles.log import (
 )
 from tigon_offline.data.reading.roles.names import EVENT_TYPE, ORDER
 from tigon_offline.data.reading.roles.rival_times import check_rival_times
-from tigon_offline.data.reading.typing.details import read_ids
-from tigon_offline.data.reading.typing.identifiers import LIKE_MISSING, id_text, tidy_ids
+from tigon_offline.data.reading.typing.details import with_ids
+from tigon_offline.data.reading.typing.identifiers import LIKE_MISSING, id_text, tidy_column
+from tigon_offline.data.reading.typing.times.column import refuse_rounded_times
+from tigon_offline.data.rows import Rows
+from tigon_offline.data.scratch import Scratch
+
+_USER, _ITEM, _TIME = map(pl.col, ("user", "item", "time"))
+_ORDER = ORDER.meaning
 
 
-def read_log_part(table: Table, options: InputOptions, findings: Findings) -> LogPart:
-    table = flatten_log(table, options, findings)
+def read_log_file(
+    table: Table, scratch: Scratch, options: InputOptions, findings: Findings
+) -> LogPart:
+    """Take a file's columns as they are written."""
+    return _read_columns(flatten_log(table, options, findings), scratch, options, findings)
+
+
+def read_log_parts(
+    files: Sequence[LogPart], options: InputOptions, findings: Findings
+) -> list[LogPart]:
+    alike: dict[Hashable, list[LogPart]] = {}
+    for file in files:
+        table, main = file.table, tuple(file.columns[role] for role in ("user", "item", "time"))
+        # A JSON file lacks the keys that none of its records happens to have.
+        header = None if table.form.startswith("JSON") else frozenset(table.columns)
+        alike.setdefault((main, header, table.separator, file.is_export), []).append(file)
+    return [_read_part(LogPart.join(each), options, findings) for each in alike.values()]
+
+
+def _read_part(written: LogPart, options: InputOptions, findings: Findings) -> LogPart:
+    if options.time_column is None:
+        check_rival_times(written.table, *(written.columns[n] for n in ("user", "item", "time")))
     trial = Findings()
-    part = _read_columns(table, options, trial)
+    part = _with_tidy_ids(written, options, trial)
     name = part.columns["item"]
-    label = f"{table.name}, column {name!r}"
-    if not part.is_export and (mark := find_item_separator(part.items.ids, label, options)):
+    label = f"{part.table.name}, column {name!r}"
+    items = part.rows.sample("item").to_series().unique(maintain_order=True)
+    if not part.is_export and (mark := find_item_separator(items, label, options)):
         decision = f"{mark!r} separates a cell's items, which share its quantity and value equally"
         findings.decide(label, decision, "--item-separator")
-        table, sharers = split_items(table, name, mark)
-        part = replace(_read_columns(table, options, findings), sharers=sharers)
+        tables = (split_items(file.table, name, mark) for file in part.files)
+        files = [_read_columns(each, part.rows.scratch, options, Findings()) for each in tables]
+        part = _with_tidy_ids(LogPart.join(files), options, findings)
     else:
         findings.extend(trial)
-    placeholders = part.guests
-    if part.users.has_blanks() or part.items.has_blanks():
-        part = sort_out_stream(part, choose_types(table, options), options, findings)
-    if not part.is_export and (part.users.has_blanks() or part.rest["time"].has_nulls()):
+    if part.rows.any(_USER.is_null() | _ITEM.is_null()):
+        part = sort_out_stream(part, choose_types(part.table, options), options, findings)
+    if part.is_export:
+        part = part.with_rows(part.rows.with_columns(guest=pl.lit(True)))
+    elif part.rows.any(_USER.is_null() | _TIME.is_null()):
         part = _fill_blanks(part, options, findings)
-    part = replace(part, guests=part.guests | placeholders | part.is_export)
     return with_meanings(part, options, findings)
 
 
-def _read_columns(table: Table, options: InputOptions, findings: Findings) -> LogPart:
+def _read_columns(
+    table: Table, scratch: Scratch, options: InputOptions, findings: Findings
+) -> LogPart:
     schema = table.frame.collect_schema()
     with naming_deep_lists(table):
         columns, time = choose_main(table, options)
-    if options.time_column is None:
-        check_rival_times(table, columns["user"], columns["item"], columns["time"])
     types = choose_types(table, options)
     if types:
         columns[EVENT_TYPE.meaning] = types[0]
@@ -65,59 +91,64 @@ def _read_columns(table: Table, options: InputOptions, findings: Findings) -> Lo
     def text(name: str) -> pl.Expr:
         return id_text(name, schema[name], table.name)
 
-    kinds = [text(name).str.strip_chars() for name in types] or [pl.lit(None, pl.String)]
-    frame = table.collect(
+    kinds = [text(name).str.strip_chars() for name in types] + [pl.lit(None, pl.String)] * 2
+    blocks = table.blocks(
         *(text(columns[role]).alias(role) for role in ("user", "item")),
         time.alias("time"),
         *map(pl.Expr.alias, kinds, ("type", "subtype")),
         table.malformed.alias("malformed"),
-        *(pl.col(name).alias(role) for role, name in details.items()),
+        *((text if role == _ORDER else pl.col)(name).alias(role) for role, name in details.items()),
+        *(pl.col(name) for name in [SHARERS] if name in schema),
+        *(pl.lit(False).alias(mark) for mark in ("guest", "itemless", "record")),
+        check=True,
     )
+    rows = Rows.of(blocks, scratch)
+    if len(rows):
+        refuse_rounded_times(rows.schema["time"], table.place)
+    return LogPart(table, [LogFile(table, rows.heights)], columns | details, rows)
 
-    def tidy(role: str, coded: Coded) -> Coded:
-        label = f"{table.name}, column {columns[role]!r}"
-        return Coded(tidy_ids(coded.ids, label, options, findings), coded.codes)
 
-    roles = "user", "item"
-    users, items = side_by_side(Coded.of, *frame[roles])
-    users, guests = find_guests(users, table, columns["user"], options, findings)
-    users, items = map(tidy, roles, (users, items))
-    cells = frame.select(list(details)).rename(details)
-    none = np.zeros(len(frame), dtype=np.bool_)
-    rest = frame.drop(*roles, *details)
-    return LogPart(table, columns | details, users, items, rest, cells, guests, none, none)
+def _with_tidy_ids(part: LogPart, options: InputOptions, findings: Findings) -> LogPart:
+    """File by file, since one of them may have been through a spreadsheet."""
+    tidied = []
+    for table, rows in part.with_rows(find_guests(part, options, findings)).each_file():
+        for role in ("user", "item"):
+            label = f"{table.name}, column {part.columns[role]!r}"
+            rows = tidy_column(rows, role, label, options, findings)
+        tidied.append(with_ids(rows, _ORDER, options) if _ORDER in rows else rows)
+    return part.with_rows(Rows.concat(tidied))
 
 
 def _fill_blanks(part: LogPart, options: InputOptions, findings: Findings) -> LogPart:
-    table, columns, details = part.table, dict(part.columns), part.details
-    time = pl.col("time")
-    if part.rest["time"].dtype == pl.String:
+    table, columns = part.table, dict(part.columns)
+    schema = table.frame.collect_schema()
+
+    def ids(name: str, alias: str) -> Rows:
+        return part.with_cells(id_text(name, schema[name], table.name).alias(alias))
+
+    time = _TIME
+    if part.rows.schema["time"] == pl.String:
         time = pl.when(time.str.contains(r"\S")).then(time)
-    item = part.items.column().set(pl.Series(part.records), None)
-    lines = part.rest.select(time, "type", user=part.users.column(), item=item)
-    if options.order_column is None and ORDER.meaning not in columns:
-        found = find_order_column(table, lines, list(columns.values()))
-        if found is not None:
-            findings.decide(table.name, f"{found.name!r} tells the orders apart", ORDER.flag)
-            columns[ORDER.meaning], details = found.name, pl.DataFrame([*details, found])
-    order = columns.get(ORDER.meaning)
-    order_ids = read_ids(details[order], table, options) if order else pl.lit(None, pl.String)
-    lines = fill_orders(lines.with_columns(order=order_ids), table, options, findings)
-    if name := choose_anonymous(table, list(columns.values()), options):
-        cells = table.collect(pl.col(name)).to_series()
-        lines = lines.with_columns(anonymous=read_ids(cells, table, options, LIKE_MISSING))
-        given = options.anonymous_column is not None
-        lines = lines.with_columns(user=stand_in(lines, columns, name, given, table.name, findings))
-    guests = lines.filter("guest", pl.col("user").is_null(), pl.col("item").is_not_null())
-    if len(guests):
-        orders = count_of(guests["order"].n_unique(), "order")
-        decision = f"{count_of(len(guests), 'line')} without a user are guests', in {orders}"
-        findings.decide(table.name, decision, ORDER.flag)
-    return replace(
-        part,
-        columns=columns,
-        users=Coded.of(lines["user"]),
-        rest=part.rest.with_columns(lines["time", "type"]),
-        details=details.with_columns(lines["order"].alias(order)) if order else details,
-        guests=lines["guest"].to_numpy(),
+    part = part.with_rows(
+        part.rows.with_columns(time, line=_ITEM.is_not_null() & ~pl.col("record"))
     )
+    if options.order_column is None and _ORDER not in columns:
+        found = find_order_column(table, part.rows, list(columns.values()))
+        if found is not None:
+            findings.decide(table.name, f"{found!r} tells the orders apart", ORDER.flag)
+            columns[_ORDER] = found
+            part = part.with_rows(with_ids(ids(found, _ORDER), _ORDER, options))
+    part = part.with_rows(rows := fill_orders(part.rows, table, options, findings))
+    if name := choose_anonymous(table, list(columns.values()), options):
+        rows = with_ids(ids(name, "anonymous"), "anonymous", options, LIKE_MISSING)
+        given = options.anonymous_column is not None
+        rows = stand_in(rows, columns, name, given, table.name, findings)
+    is_guests = pl.col("guest_order") & _USER.is_null() & pl.col("line")
+    if _ORDER in rows and len(
+        lines := rows.only("guest_order", "user", "line", _ORDER).filter(is_guests)
+    ):
+        orders = count_of(lines.count_distinct(pl.col(_ORDER)), "order")
+        decision = f"{count_of(len(lines), 'line')} without a user are guests', in {orders}"
+        findings.decide(table.name, decision, ORDER.flag)
+    rows = rows.with_columns(pl.col("guest") | pl.col("guest_order"))
+    return replace(part, columns=columns, rows=rows.drop("line", "guest_order", "anonymous"))

@@ -1,14 +1,15 @@
-"""One file of a log, as the steps of reading hand it on."""
+"""A log's files that have the same columns, as the steps of reading hand them on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import polars as pl
 
-from tigon_models.arrays import Mask
-from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.flattening.item_fields import field_cells
-from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_models.errors import InputError
 from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.rows import Rows, widest_type
 
 # The header of `tigon events export`. In such a file, a row without a user is a guest's.
 EXPORT_COLUMNS = [
@@ -18,30 +19,91 @@ EXPORT_COLUMNS = [
 
 
 @dataclass(frozen=True)
-class LogPart:
+class LogFile:
     table: Table
+    heights: list[int]  # of its blocks of rows
+
+
+@dataclass(frozen=True)
+class LogPart:
+    """The files are read as one, so it makes no difference where a log was cut into them.
+
+    `rows` has `user`, `item`, `time`, `type`, `subtype` and `malformed`, and the details under
+    their roles' names. Its marks are `guest` for a row that may go without a user, `itemless` for
+    one that isn't about an item, such as a page view, and `record` for one that describes an item.
+    """
+
+    table: Table  # all the files, whose lines only they know
+    files: Sequence[LogFile]
     columns: dict[str, str]
-    users: Coded
-    items: Coded
-    rest: pl.DataFrame  # time, type, malformed
-    details: pl.DataFrame  # quantity, value, order ID and rating, as the file has and names them
-    guests: Mask  # the rows that may go without a user
-    itemless: Mask  # the rows that aren't about an item, such as page views
-    records: Mask  # the rows that describe an item, and are no user's event
-    left_out: dict[str, Mask] = field(default_factory=dict)  # rows that are no interest, by reason
-    sharers: pl.Series | None = None  # how many items each row's cell listed
+    rows: Rows
+    left_out: tuple[str, ...] = ()  # the reasons why rows are no interest, each a mark in `rows`
+
+    @classmethod
+    def join(cls, parts: Sequence["LogPart"]) -> "LogPart":
+        if len(parts) == 1:
+            return parts[0]
+        columns: dict[str, str] = {}
+        for part in parts:
+            columns |= {role: name for role, name in part.columns.items() if role not in columns}
+        tables = _with_one_schema([part.table for part in parts])
+        table = replace(
+            tables[0],
+            name=f"{tables[0].name} and {len(tables) - 1:,} more",
+            frame=pl.concat([table.frame for table in tables]),
+            nested=frozenset().union(*(table.nested for table in tables)),
+        )
+        files = [LogFile(each, part.rows.heights) for each, part in zip(tables, parts, strict=True)]
+        return cls(table, files, columns, Rows.concat([part.rows for part in parts]))
 
     @property
     def is_export(self) -> bool:
         """Whether `tigon events export` wrote it. Not every release wrote the last columns."""
         return self.table.columns[:8] == EXPORT_COLUMNS[:8]
 
-    def field_cells(
-        self, keep: Mask, options: InputOptions, *, any_name: bool = False
-    ) -> pl.DataFrame | None:
-        def rows() -> pl.DataFrame:
-            user = ~self.users.where(self.users.ids.is_null())
-            item = self.items.column().set(pl.Series(~(keep | self.records)), None)
-            return pl.DataFrame({"item": item, "user": user})
+    def with_rows(self, rows: Rows) -> "LogPart":
+        return replace(self, rows=rows)
 
-        return field_cells(self.table, self.columns, self.records, rows, options, any_name)
+    def with_cells(self, *columns: pl.Expr) -> Rows:
+        """Return the rows with further values from the files."""
+        try:  # a file at a time, since Polars would read ahead in many
+            blocks = (file.table.blocks(*columns) for file in self.files)
+            return self.rows.beside(chain.from_iterable(blocks))
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{self.table.name} can't be read: {cause}") from None
+
+    def each_file(self) -> Iterator[tuple[Table, Rows]]:
+        parts = self.rows.split(len(file.heights) for file in self.files)
+        return zip((file.table for file in self.files), parts, strict=True)
+
+    def place(self, row: int) -> str:
+        return place_in(self.files, row)
+
+
+def _with_one_schema(tables: Sequence[Table]) -> list[Table]:
+    """A column that a file lacks is null there. One that no type can hold is left out."""
+    schemas = [table.frame.collect_schema() for table in tables]
+    types: dict[str, set[pl.DataType]] = {}
+    for name, dtype in chain.from_iterable(schema.items() for schema in schemas):
+        types.setdefault(name, set()).update({dtype} - {pl.Null()})
+    joined = pl.Schema()
+    for name, found in types.items():
+        if len({dtype.is_nested() for dtype in found}) <= 1:
+            with suppress(pl.exceptions.PolarsError):
+                joined[name] = widest_type(found)
+
+    def aligned(table: Table, schema: pl.Schema) -> Table:
+        places = {name: pl.nth(n) for n, name in enumerate(schema)}
+        columns = (places.get(n, pl.lit(None)).cast(t).alias(n) for n, t in joined.items())
+        return table if schema == joined else replace(table, frame=table.frame.select(columns))
+
+    return list(map(aligned, tables, schemas))
+
+
+def place_in(files: Sequence[LogFile], row: int) -> str:
+    for file in files[:-1]:
+        if row < (height := sum(file.heights)):
+            return file.table.place(row)
+        row -= height
+    return files[-1].table.place(row)

@@ -27,9 +27,9 @@ from tigon_offline.data.reading.roles.names import (
     VALUE,
     plain,
 )
-from tigon_offline.data.reading.typing.details import read_ids
+from tigon_offline.data.rows import COUNT, Rows
 
-_TYPE = pl.col("type")
+_TYPE, _ORDER = pl.col("type"), pl.col(ORDER.meaning)
 _MAY_BE_SALES = Kind.PURCHASE, Kind.UNKNOWN
 
 
@@ -44,14 +44,19 @@ def with_meanings(part: LogPart, options: InputOptions, findings: Findings) -> L
     part = _with_statuses(part, kinds, options, findings)
     part = _with_crawlers(part, kinds, options)
     if options.excluded_items:
-        excluded = part.items.where(part.items.ids.is_in(options.excluded_items))
-        part = replace(part, left_out=part.left_out | {EXCLUDED: excluded})
+        excluded = pl.col("item").is_in(options.excluded_items)
+        part = _leaving_out(part, part.rows, EXCLUDED, excluded)
     return part
 
 
-def _has_type(part: LogPart, test: Callable[[str], bool]) -> pl.Series:
-    types = part.rest["type"]
-    return types.is_in(list(filter(test, types.drop_nulls().unique()))).fill_null(False)
+def _leaving_out(part: LogPart, rows: Rows, reason: str, marked: pl.Expr) -> LogPart:
+    """`rows` are the part's, with any further columns that the mark needs."""
+    rows = rows.with_columns(marked.fill_null(False).alias(reason)).only(*part.rows.schema, reason)
+    return replace(part, rows=rows, left_out=(*part.left_out, reason))
+
+
+def _has_type(part: LogPart, test: Callable[[str], bool]) -> pl.Expr:
+    return _TYPE.is_in(list(filter(test, part.rows.distinct(_TYPE)))).fill_null(False)
 
 
 def _has_sales(part: LogPart) -> bool:
@@ -61,19 +66,20 @@ def _has_sales(part: LogPart) -> bool:
 def _without_product_types(part: LogPart, kinds: EventKinds, findings: Findings) -> LogPart:
     """A bare `type` may be the item's, and then `Show` is no impression."""
     name = part.columns.get(EVENT_TYPE.meaning)
-    if name is None or plain(name) != "type" or part.itemless.any() or part.records.any():
+    if name is None or plain(name) != "type":
         return part
-    rows = pl.DataFrame({"item": part.items.codes, "type": part.rest["type"]}).drop_nulls()
-    types = rows["type"].unique()
-    if all(kinds.of_type(each) != Kind.UNKNOWN for each in types):
+    types = part.rows.distinct(_TYPE)
+    is_stream = part.rows.any(pl.col("itemless") | pl.col("record"))
+    if is_stream or all(kinds.of_type(each) != Kind.UNKNOWN for each in types):
         return part
-    is_constant = rows.n_unique() == rows["item"].n_unique() <= len(rows) / 2
+    pairs = part.rows.counts(pl.col("item"), _TYPE, where=_TYPE.is_not_null())
+    is_constant = len(pairs) == pairs["item"].n_unique() <= pairs[COUNT].sum() / 2
     if not is_constant or (len(types) == 1 and not _has_sales(part)):
         return part
     decision = f"{name!r} is the same on all of an item's rows, so it is no event type"
     findings.decide(part.table.name, decision, EVENT_TYPE.flag)
     columns = {role: column for role, column in part.columns.items() if column != name}
-    return replace(part, columns=columns, rest=part.rest.with_columns(type=pl.lit(None, pl.String)))
+    return replace(part, columns=columns, rows=part.rows.with_columns(type=pl.lit(None, pl.String)))
 
 
 def _with_types_of_other_column(
@@ -83,77 +89,62 @@ def _with_types_of_other_column(
     table, columns = part.table, dict(part.columns)
     schema = table.frame.collect_schema()
     free = [n for n in table.columns if n not in columns.values() and not schema[n].is_nested()]
-    types = None
+    typed = None
     if name := CLICKED.likeliest(free):
-        flags = table.collect(pl.col(name).cast(pl.String).str.to_lowercase()).to_series()
-        yes, no = [*TRUE, "1", "1.0"], [*FALSE, "0", "0.0", ""]
+        rows = part.with_cells(pl.col(name).cast(pl.String).str.to_lowercase().alias("type"))
+        flags, yes, no = rows.distinct(_TYPE), [*TRUE, "1", "1.0"], [*FALSE, "0", "0.0", ""]
         if flags.is_in(yes + no).all() and flags.is_in(yes).any() and not flags.is_in(yes).all():
-            types = flags.replace_strict(dict.fromkeys(yes, "click"), default="impression")
+            clicks = dict.fromkeys(yes, "click")
+            typed = rows.with_columns(_TYPE.replace_strict(clicks, default="impression"))
             decision = f"a row is a click where {name!r} is set, and otherwise an impression"
             findings.decide(table.name, decision, EVENT_TYPE.flag)
     feedback = columns.get(RATING.meaning) if options.rating_column is None else None
-    if types is None and (name := OTHER_TYPE.likeliest([*free, *filter(None, [feedback])])):
-        cells = table.collect(pl.col(name).cast(pl.String).str.strip_chars()).to_series()
-        counts = cells.filter(cells != "").value_counts(name="\0count").iter_rows()
+    if typed is None and (name := OTHER_TYPE.likeliest([*free, *filter(None, [feedback])])):
+        rows = part.with_cells(pl.col(name).cast(pl.String).str.strip_chars().alias("type"))
+        counts = rows.counts(_TYPE, where=_TYPE != "")["type", COUNT].iter_rows()
         # Most rows must have a known name, since these columns hold other things too.
         if sum(n if kinds.of_type(cell) != Kind.UNKNOWN else -n for cell, n in counts) > 0:
-            types = cells
+            typed = rows
             columns = {role: column for role, column in columns.items() if column != name}
-    if types is None or name is None:
+    if typed is None or name is None:
         return part
     columns[EVENT_TYPE.meaning] = name
-    return replace(part, columns=columns, rest=part.rest.with_columns(type=types))
+    return replace(part, columns=columns, rows=typed)
 
 
 def _with_statuses(
     part: LogPart, kinds: EventKinds, options: InputOptions, findings: Findings
 ) -> LogPart:
-    table, order = part.table, part.columns.get(ORDER.meaning)
-
-    def lines() -> pl.DataFrame:
-        ids = read_ids(part.details[order], table, options) if order else pl.lit(None, pl.String)
-        return part.rest.select("type", order=ids)
-
-    taken = list(part.columns.values())
-    if (found := read_statuses(table, taken, lines, _has_sales(part), options)) is None:
+    if (found := read_statuses(part, _has_sales(part), options)) is None:
         return part
     # A view's status is no order's, and a cancellation's own row takes its purchase back.
     sales = ~_has_type(part, lambda n: bool(n) and kinds.of_type(n) not in _MAY_BE_SALES)
-    if name := part.columns.get(QUANTITY.meaning):
-        sales &= ~part.details[name].cast(pl.String).str.contains(r"^\s*-").fill_null(False)
-    failed = found.failed & sales
-    if order and found.cancelled.any():  # a log may have a row for each change of an order's status
-        rows = lines().with_columns(
-            item=pl.Series(part.items.codes),
-            user=pl.Series(part.users.codes),
-            cancelled=found.cancelled & sales,
-        )
-        earlier = (
-            pl.col("cancelled").any().over("order", "user", "item") & pl.col("order").is_not_null()
-        )
-        failed |= rows.select(earlier).to_series() & sales
-    if (refunded := found.refunded & sales).any():
-        decision = f"{count_of(int(refunded.sum()), 'refunded line')} read as returns"
-        findings.decide(table.name, decision, STATUS.flag)
-        types = pl.when(refunded).then(pl.lit(Kind.RETURN.label)).otherwise(_TYPE)
-        part = replace(part, rest=part.rest.with_columns(type=types))
-    return replace(
-        part,
-        columns=part.columns | {STATUS.meaning: " + ".join(found.names)},
-        left_out=part.left_out | {CANCELLED: failed.to_numpy()},
+    if QUANTITY.meaning in part.columns:
+        sales &= ~pl.col(QUANTITY.meaning).cast(pl.String).str.contains(r"^\s*-").fill_null(False)
+    rows = found.rows.with_columns(
+        sale=sales, failed=found.failed, cancelled=found.cancelled & sales
     )
+    sale, failed, cancelled = map(pl.col, ("sale", "failed", "cancelled"))
+    # A log may have a row for each change of an order's status.
+    if ORDER.meaning in rows and rows.any(cancelled):
+        earlier = cancelled.any().over(_ORDER, "user", "item") & _ORDER.is_not_null()
+        rows = rows.over(ORDER.meaning, lambda f: f.select(earlier), "cancelled", "user", "item")
+    if count := rows.count(refunded := found.refunded & sale):
+        decision = f"{count_of(count, 'refunded line')} read as returns"
+        findings.decide(part.table.name, decision, STATUS.flag)
+        types = pl.when(refunded).then(pl.lit(Kind.RETURN.label)).otherwise(_TYPE)
+        rows = rows.with_columns(type=types)
+    part = replace(part, columns=part.columns | {STATUS.meaning: " + ".join(found.names)})
+    return _leaving_out(part, rows, CANCELLED, (failed | cancelled) & sale)
 
 
 def _with_crawlers(part: LogPart, kinds: EventKinds, options: InputOptions) -> LogPart:
-    if (found := find_crawlers(part.table, options)) is None:
+    if (found := find_crawlers(part, options)) is None:
         return part
-    name, crawled = found
+    name, rows, crawled = found
     # Crawlers don't buy. A payment service that reports a purchase may be on their list.
     crawled &= ~_has_type(part, lambda each: kinds.of_type(each) in (Kind.PURCHASE, Kind.RETURN))
-    if order := part.columns.get(ORDER.meaning):
-        crawled &= read_ids(part.details[order], part.table, options).is_null()
-    return replace(
-        part,
-        columns=part.columns | {USER_AGENT.meaning: name},
-        left_out=part.left_out | {CRAWLER: crawled.to_numpy()},
-    )
+    if ORDER.meaning in rows:
+        crawled &= _ORDER.is_null()
+    part = replace(part, columns=part.columns | {USER_AGENT.meaning: name})
+    return _leaving_out(part, rows, CRAWLER, crawled)

@@ -5,76 +5,74 @@ named is refused instead.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from tigon_models.arrays import Ints, Mask
+from tigon_models.arrays import Ints
 from tigon_models.counts.visits import NO_ORDER
 from tigon_models.query import MAX_AMOUNT
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, optional
 from tigon_offline.data.reading.grouping.coded import Coded
-from tigon_offline.data.reading.opening.table import Table
+from tigon_offline.data.reading.opening.table import SHARERS
+from tigon_offline.data.reading.parts.log_part import LogPart
 from tigon_offline.data.reading.roles.names import QUANTITY, UNIT_PRICE, VALUE
-from tigon_offline.data.reading.typing.identifiers import id_text, tidy_ids
-from tigon_offline.data.reading.typing.values import Typing, read_numbers
+from tigon_offline.data.reading.typing.identifiers import tidy_column
+from tigon_offline.data.reading.typing.values import Typing, as_float64, read_numbers
+from tigon_offline.data.rows import COUNT, ROW, Rows
 
 _SAMPLE_ROWS = 10_000
 
 
 def read_amounts(
-    cells: pl.DataFrame,
-    columns: dict[str, str],
-    keep: Mask,
-    table: Table,
-    options: InputOptions,
-    findings: Findings,
-) -> dict[str, NDArray[np.float64]]:
-    """Return the kept rows' quantities and values by role, where the file has readable ones."""
-    roles = [role for role in (QUANTITY, VALUE, UNIT_PRICE) if role.meaning in columns]
+    part: LogPart, keep: pl.Expr, options: InputOptions, findings: Findings
+) -> dict[str, pl.Expr]:
+    """Return the quantities and values by role, where the rows to `keep` have readable ones."""
+    rows = part.rows
+    roles = [role for role in (QUANTITY, VALUE, UNIT_PRICE) if role.meaning in part.columns]
     if not roles:
         return {}
-    cells = cells.select(columns[role.meaning] for role in roles).filter(keep)
-    rows = pl.Series(np.flatnonzero(keep))
-    typing = Typing.of(cells.head(_SAMPLE_ROWS), table, rows, options, findings)
+    first = rows.head(_SAMPLE_ROWS, *(pl.col(role.meaning) for role in roles), where=keep)
+    typing = Typing.of(first, part.table, pl.Series(), options, findings)
     amounts = {}
-    for role, column in zip(roles, cells, strict=True):
+    for role in roles:
+        column, name = pl.col(role.meaning), part.columns[role.meaning]
+        if rows.schema[role.meaning].is_numeric():
+            numbers = column.map_batches(as_float64, pl.Float64, is_elementwise=True)
+            if rows.any(keep & numbers.is_not_null()):
+                amounts[role.meaning] = numbers
+            continue
+        distinct = rows.counts(column := column.cast(pl.String), where=keep)
+        cells = distinct.to_series().alias(name)
         given = options.quantity_column if role is QUANTITY else options.value_column
         # Without its quantities, a log's returns would be purchases.
-        is_needed = role is QUANTITY and column.dtype == pl.String
-        if is_needed and column.str.contains(r"^\s*-\d").any():
-            given = column.name
+        if role is QUANTITY and cells.str.contains(r"^\s*-\d").any():
+            given = name
         with optional(role, given, findings):
-            numbers = read_numbers(column, typing)
-            if numbers.count():
-                amounts[role.meaning] = numbers
+            located = replace(typing, rows=distinct[ROW], locate=part.place)
+            if (found := read_numbers(cells, distinct[COUNT], located)).count():
+                amounts[role.meaning] = column.replace_strict(cells, found, default=None)
     if (prices := amounts.pop(UNIT_PRICE.meaning, None)) is not None:
         counts = amounts.get(QUANTITY.meaning)
         amounts[VALUE.meaning] = (
             prices if counts is None else (prices * counts.fill_null(1)).round(8)
         )
-    return {role: _as_floats(numbers) for role, numbers in amounts.items()}
+    amounts = {role: pl.when(n.abs() <= MAX_AMOUNT).then(n) for role, n in amounts.items()}
+    if SHARERS in rows:
+        return {role: (numbers / pl.col(SHARERS)).round(8) for role, numbers in amounts.items()}
+    return amounts
 
 
-def _as_floats(numbers: pl.Series) -> NDArray[np.float64]:
-    floats = numbers.to_numpy()
-    return np.where(np.abs(floats) <= MAX_AMOUNT, floats, np.nan)
+def with_ids(rows: Rows, name: str, options: InputOptions, missing: Sequence[str] = ()) -> Rows:
+    """Tidy a text column of orders' or visitors' IDs. How they are spelled matters to no one."""
+    if missing:
+        ids = pl.col(name)
+        rows = rows.with_columns(pl.when(~ids.str.to_lowercase().is_in(missing)).then(ids))
+    return tidy_column(rows, name, "", options, Findings())
 
 
-def read_ids(
-    column: pl.Series, table: Table, options: InputOptions, missing: Sequence[str] = ()
-) -> pl.Series:
-    """Return IDs of orders or visitors as text; null where there is none."""
-    text = column.to_frame().select(id_text(column.name, column.dtype, table.name)).to_series()
-    text = (
-        text.set(text.str.to_lowercase().is_in(missing).fill_null(False), None) if missing else text
-    )
-    return tidy_ids(text, table.name, options, Findings())  # how they are spelled matters to no one
-
-
-def number_orders(order_ids: pl.Series) -> tuple[pl.Series, Ints]:
-    """Return the distinct order IDs, and each row's place among them or NO_ORDER."""
-    coded = Coded.of(order_ids)
-    return coded.ids, np.where(coded.where(coded.ids.is_null()), NO_ORDER, coded.codes.astype(int))
+def number_orders(orders: Coded) -> Ints:
+    """Return each row's place among the distinct order IDs, or NO_ORDER."""
+    return np.where(orders.where(orders.ids.is_null()), NO_ORDER, orders.codes)

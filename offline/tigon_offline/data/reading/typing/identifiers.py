@@ -1,17 +1,23 @@
 """User and item IDs: as written, but for damage that a spreadsheet or a float column did."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of
 from tigon_offline.data.reading.roles.names import listing
+from tigon_offline.data.rows import Rows
 
 MAX_ITEM_ID_LENGTH = 256  # the service's default limit
 
 _FLOAT_SPELLING = r"^(-?(?:0|[1-9]\d*))[.,]0+$"
 _SQL_NULL = r"\N"
 LIKE_MISSING = ("null", "nan", "none", "n/a", "#n/a", "<na>", "undefined", "(not set)")
+_LIKE_MISSING = f"(?i)^(?:{'|'.join(map(pl.escape_regex, LIKE_MISSING))})$"
+_Ids = TypeVar("_Ids", pl.Series, pl.Expr)
 
 
 def id_text(column: str, dtype: pl.DataType, source: str) -> pl.Expr:
@@ -35,51 +41,60 @@ def id_text(column: str, dtype: pl.DataType, source: str) -> pl.Expr:
 
 
 def tidy_ids(ids: pl.Series, label: str, options: InputOptions, findings: Findings) -> pl.Series:
+    rows = tidy_column(Rows.held(ids.to_frame("id")), "id", label, options, findings)
+    return rows.collect().to_series().alias(ids.name)
+
+
+def tidy_column(
+    rows: Rows, name: str, label: str, options: InputOptions, findings: Findings
+) -> Rows:
     """Return one file's IDs without padding, and null where there is none."""
-    tidy = ids
-    if not ids.str.contains(r"^$|[^0-9A-Za-z_-]").any():
-        blank = ids.is_in(options.missing_ids)
-    else:
+    ids = pl.col(name)
+    if rows.any(ids.str.contains(r"^$|[^0-9A-Za-z_-]")):
         tidy = ids.str.strip_chars().str.strip_chars("\0\ufeff\u200b")
-        if (padded := (tidy != ids) & (tidy != "")).any():
-            example = listing(ids.filter(padded).to_list(), 1)
+        if len(padded := rows.head(1000, ids, where=(tidy != ids) & (tidy != ""))):
+            example = listing(padded[name].unique(maintain_order=True).to_list(), 1)
             findings.warnings.append(f"{label}: spaces around IDs were removed ({example})")
         # Exporters write ="007" to stop Excel from dropping the zeros.
         tidy = tidy.str.replace(r'^="(.*)"$', "${1}")
-        blank = tidy.is_in(["", _SQL_NULL, *options.missing_ids])
-        tidy = _undo_floats(tidy.set(blank.fill_null(False), None), label, findings)
-    if blank.any():
-        tidy = tidy.set(blank.fill_null(False), None)
-    suspects = tidy.filter(tidy.str.contains(r"^[nNuU#<(]"))
-    is_missing = suspects.str.to_lowercase().is_in(LIKE_MISSING) & ~suspects.is_in(options.real_ids)
-    if not (missing := suspects.filter(is_missing).unique().sort().to_list()):
-        return tidy
+        rows = rows.with_columns(_without(tidy, ["", _SQL_NULL, *options.missing_ids]))
+        rows = _undo_floats(rows, name, label, findings)
+    elif options.missing_ids:
+        rows = rows.with_columns(_without(ids, options.missing_ids))
+    is_missing = ids.str.contains(_LIKE_MISSING) & ~ids.is_in(options.real_ids)
+    if not (missing := rows.distinct(ids, is_missing).sort().to_list()):
+        return rows
     findings.decide(label, f"{listing(missing)} is read as no ID", "--real-id")
-    return tidy.set(tidy.is_in(missing).fill_null(False), None)
+    return rows.with_columns(_without(ids, missing))
 
 
-def _undo_floats(ids: pl.Series, label: str, findings: Findings) -> pl.Series:
-    if len(rounded := ids.filter(ids.str.contains(r"^\d+(?:[.,]\d+)?[eE]\+\d+$"))):
+def _without(ids: pl.Expr, unwanted: Sequence[str]) -> pl.Expr:
+    return pl.when(~ids.is_in(unwanted)).then(ids)
+
+
+def _undo_floats(rows: Rows, name: str, label: str, findings: Findings) -> Rows:
+    ids = pl.col(name)
+    if len(rounded := rows.distinct(ids, ids.str.contains(r"^\d+(?:[.,]\d+)?[eE]\+\d+$"))):
         findings.warnings.append(
-            f"{label}: {count_of(rounded.n_unique(), 'ID')} such as {rounded.sort()[0]!r} went "
+            f"{label}: {count_of(len(rounded), 'ID')} such as {rounded.sort()[0]!r} went "
             "through a float and may have lost digits and merged; export the column as text"
         )
-    floats = ids.str.contains(_FLOAT_SPELLING)
-    if not floats.any():
-        return ids
-    example, whole = ids.filter(floats).sort()[0], without_decimals(ids)
-    if floats.all():
+    is_float, whole = ids.str.contains(_FLOAT_SPELLING), without_decimals(ids)
+    if not len(floats := rows.head(1000, ids, where=is_float)):
+        return rows
+    example = floats[name].sort()[0]
+    if not rows.any(~is_float):
         findings.warnings.append(f"{label}: IDs such as {example!r} were read as whole numbers")
-        return whole
-    if whole.n_unique() < ids.n_unique():
+        return rows.with_columns(whole)
+    if rows.count_distinct(whole) < rows.count_distinct(ids):
         findings.warnings.append(
             f"{label}: some IDs are written both with decimals, like {example!r}, and without; "
             "they are different IDs unless the catalogue has just one of the two"
         )
-    return ids
+    return rows
 
 
-def without_decimals(ids: pl.Series) -> pl.Series:
+def without_decimals(ids: _Ids) -> _Ids:
     return ids.str.replace(_FLOAT_SPELLING, "${1}")
 
 

@@ -1,6 +1,7 @@
 """Give columns their types: flags, numbers, lists, category paths and text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -20,7 +21,6 @@ from tigon_models.cells import (
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.findings import Findings, count_of
-from tigon_offline.data.reading.grouping.coded import positions
 from tigon_offline.data.reading.opening.parsers.json_files import decode_cells
 from tigon_offline.data.reading.opening.table import Table
 from tigon_offline.data.reading.roles.catalogue import is_identifier, is_prose
@@ -50,6 +50,7 @@ class Typing:
     options: InputOptions
     findings: Findings
     comma_country: bool  # the file looks as if a point could be grouping digits
+    locate: Callable[[int], str] | None = None  # for a table that joins several files
 
     @classmethod
     def of(
@@ -68,7 +69,7 @@ class Typing:
         return cls(table, rows, options, findings, commas or table.separator == ";")
 
     def place(self, among: pl.Series) -> str:
-        return self.table.place(self.rows.filter(among)[0])
+        return (self.locate or self.table.place)(self.rows.filter(among)[0])
 
 
 def typed(column: pl.Series, typing: Typing, as_text: bool) -> tuple[pl.Series, ColumnType]:
@@ -165,28 +166,29 @@ def as_float64(numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.Float64).fill_nan(None)
 
 
-def read_numbers(column: pl.Series, typing: Typing) -> pl.Series:
-    """Return a column that should hold numbers as floats, or raise an InputError."""
-    if column.dtype.is_numeric():
-        return as_float64(column)
-    # A log repeats a few spellings very often, so each is read once.
-    cells = column.cast(pl.String)
-    firsts = cells.arg_unique()
-    text = cells.gather(firsts).str.replace_many(_INVISIBLE).str.strip_chars()
+def read_numbers(cells: pl.Series, counts: pl.Series, typing: Typing) -> pl.Series:
+    """Return the floats of a column's distinct cells, or raise an InputError.
+
+    A log repeats a few spellings very often, so each comes once, with its count.
+    """
+    text = cells.cast(pl.String).str.replace_many(_INVISIBLE).str.strip_chars()
     text = _without(text, text.is_in(NULLS) | text.str.to_lowercase().is_in(PLACEHOLDERS))
     if not text.count():
-        return column.clear(len(column)).cast(pl.Float64)
-    places = positions(cells, cells.gather(firsts))
-    distinct = replace(typing, rows=typing.rows.gather(firsts), findings=Findings())
-    found = _as_numbers(text, distinct, 0)
-    numbers = None if found is None else found[0].cast(pl.Float64).gather(places)
-    if numbers is None or numbers.count() < _NEARLY_ALL * text.gather(places).count():
+        return text.cast(pl.Float64)
+    quiet = replace(typing, findings=Findings())
+    found = _as_numbers(text, quiet, 0)
+    numbers = None if found is None else found[0].cast(pl.Float64)
+    if numbers is None or _total(counts, numbers) < _NEARLY_ALL * _total(counts, text):
         raise InputError(
-            f"{typing.table.name}: column {column.name!r} holds other things than numbers "
+            f"{typing.table.name}: column {cells.name!r} holds other things than numbers "
             f"({listing(text.drop_nulls().head(4).to_list(), 3)})"
         )
-    typing.findings.warnings.extend(distinct.findings.warnings)
+    typing.findings.warnings.extend(quiet.findings.warnings)
     return numbers
+
+
+def _total(counts: pl.Series, values: pl.Series) -> float:
+    return float(counts.filter(values.is_not_null()).sum())
 
 
 def _without(text: pl.Series, unwanted: pl.Series) -> pl.Series:

@@ -3,17 +3,18 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from tigon_offline.data.reading.findings import count_of
-from tigon_offline.data.reading.opening.contents import Content, find, stream, whole
+from tigon_offline.data.reading.opening.contents import Content, find, if_small, pieces, text_lines
 from tigon_offline.data.reading.opening.limits import check_columns
 from tigon_offline.data.reading.opening.table import (
     HEADER_SEARCH_ROWS,
@@ -24,12 +25,15 @@ from tigon_offline.data.reading.opening.table import (
 )
 from tigon_offline.data.reading.opening.text import Text
 from tigon_offline.data.reading.roles.names import plain
+from tigon_offline.data.rows import ROW, lazy_frame
+from tigon_offline.data.scratch import kept_bytes
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "pipes"}
 _RARE_SEPARATORS = ("::", "^", "~", " ")
 _UNIT_SEPARATOR = "\x1f"  # stands in for a separator of several characters
 _ROWS_PAST_ESCAPE = 1_000
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
+_ROWS_AT_ONCE = 10_000
 _LONGEST_CELL = 2**31 - 1
 
 
@@ -52,7 +56,9 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
     header = _find_header(text.first_lines, name, expectation)
     marks = _SEPARATORS.get(header.separator, repr(header.separator))
     if len(separator := header.separator.encode()) > 1:
-        replaced = whole(text.content).replace(separator, _UNIT_SEPARATOR.encode())
+        replaced = kept_bytes(
+            piece.replace(separator, _UNIT_SEPARATOR.encode()) for piece in pieces(text.content)
+        )
         text, header = replace(text, content=replaced), replace(header, separator=_UNIT_SEPARATOR)
     start = text.first_lines
     backslashes = options.quote_escape == "backslash"
@@ -61,13 +67,14 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
     names = column_names([_RECBOLE_TYPE.sub("", cell) for cell in header.cells])
     above = header.lines_above + header.lines
     warnings: list[str] = []
-    # A file that had to be converted is in memory, so all of it can be searched.
-    checked = text.content if isinstance(text.content, bytes) else start.encode()
+    # A file that had to be converted has been through Python anyway, so all of it is searched.
+    checked = [start.encode()] if isinstance(text.content, Path) else pieces(text.content)
     # Polars would take a quote that follows a space as part of the value.
-    padded = f'{header.separator} "'.encode() in checked.replace(b'""', b"")
+    padded = any(f'{header.separator} "'.encode() in each.replace(b'""', b"") for each in checked)
     if repair or padded or backslashes:
-        content, stray_quotes = _rewrite(text.content, header, backslashes)
-        frame = _scan(content, [*names, MALFORMED], ",", '"', 0)
+        stray_quotes: list[int] = []
+        content = kept_bytes(_rewrite(text.content, header, backslashes, stray_quotes))
+        frame = _scan(content, [*names, MALFORMED], ",", '"', 0, options.max_file_bytes)
         frame = frame.with_columns(pl.col(MALFORMED).is_not_null())
         if stray_quotes:
             warnings.append(
@@ -75,7 +82,8 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
                 f"were read as part of the text (first on line {stray_quotes[0]})"
             )
     else:
-        frame = _scan(text.content, names, header.separator, None if header.recbole else '"', above)
+        quote = None if header.recbole else '"'
+        frame = _scan(text.content, names, header.separator, quote, above, options.max_line_bytes)
     form = f"{text.encoding}, separated by {marks}"
     return Table(
         name=name,
@@ -90,18 +98,52 @@ def read_delimited(text: Text, name: str, expectation: Expectation, *, repair: b
 
 
 def _scan(
-    content: Content, names: list[str], separator: str, quote: str | None, skip: int
+    content: Content, names: list[str], separator: str, quote: str | None, skip: int, longest: int
 ) -> pl.LazyFrame:
-    return pl.scan_csv(
-        content,
+    schema = pl.Schema(dict.fromkeys(names, pl.String))  # so that 007 and NA stay as written
+    scan = partial(
+        pl.scan_csv,
         has_header=False,
-        skip_lines=skip,
         separator=separator,
         quote_char=quote,
-        schema=dict.fromkeys(names, pl.String),  # so that 007 and NA stay as written
+        schema=schema,
         raise_if_empty=False,
         glob=False,
     )
+    if (small := if_small(content)) is not None:
+        return scan(small, skip_lines=skip)
+    # Polars treats a first row in its own way, so each later piece gets one to spare.
+    spare = separator.join("x" * len(names)).encode() + b"\n"
+
+    def blocks() -> Iterator[pl.DataFrame]:
+        for number, rows in enumerate(_whole_rows(content, quote, skip, longest)):
+            frame = scan(spare + rows) if number else scan(rows, skip_lines=skip)
+            yield frame.collect().slice(min(number, 1))
+
+    return lazy_frame(blocks, schema)
+
+
+def _whole_rows(content: Content, quote: str | None, skip: int, longest: int) -> Iterator[bytes]:
+    """Yield pieces that end outside quotes. The first has the `skip` lines above the rows too."""
+    held, is_open = b"", False
+    for piece in pieces(content):
+        *above, rows = piece.split(b"\n", skip)
+        skip -= len(above)
+        is_open ^= bool(quote and rows.count(quote.encode()) % 2)
+        cut, is_open_there = len(rows), is_open
+        while quote and is_open_there and cut:
+            line = rows.rfind(b"\n", 0, cut - 1) + 1
+            is_open_there ^= rows.count(quote.encode(), line, cut) % 2 == 1
+            cut = line
+        if cut:
+            cut += len(piece) - len(rows)
+            yield held + piece[:cut]
+            held = b""
+        held += piece[cut:]
+        if len(held) > longest:
+            raise pl.exceptions.ComputeError("a quote is never closed")
+    if held:
+        yield held
 
 
 def _split(lines: Iterable[str], separator: str, backslashes: bool = False, **dialect: Any) -> Any:
@@ -180,13 +222,11 @@ def _escapes_with_backslashes(content: Content, header: _Header) -> bool:
     places = [find(content, f"\\{mark}".encode()) for mark in ('"', header.separator, "\n")]
     if max(places) < 0:
         return False
-    with stream(content) as file:
-        # Read up to the last kind's first use, and some way on.
-        data = file.read(max(places)) + b"".join(islice(file, _ROWS_PAST_ESCAPE))
-    lines = io.StringIO(data.decode("utf-8-sig"), newline=None).readlines()
-    del lines[: header.lines_above + header.lines]
+    # Read up to the last kind's first use, and some way on.
+    span = header.lines_above + header.lines, max(places) + _ROWS_PAST_ESCAPE
 
     def broken_rows(backslashes: bool) -> int:
+        lines = islice(text_lines(content), *span)
         reader, count = _split(lines, header.separator, backslashes, strict=True), 0
         while True:
             try:
@@ -204,39 +244,49 @@ def _keep_letters(text: str) -> str:
     return re.sub(r"\\(?:(\w)|\\)", lambda match: "\\\\" + (match[1] or ""), text)
 
 
-def _rewrite(content: Content, header: _Header, backslashes: bool) -> tuple[bytes, list[int]]:
-    """Write regular CSV on the same lines, with a last column that marks overlong rows."""
+def _rewrite(
+    content: Content, header: _Header, backslashes: bool, stray_quotes: list[int]
+) -> Iterator[bytes]:
+    """Yield regular CSV on the same lines, with a last column that marks overlong rows."""
     width = len(header.cells)
     above = header.lines_above + header.lines
-    text = whole(content).decode("utf-8-sig")
-    lines = io.StringIO(_keep_letters(text) if backslashes else text, newline=None).readlines()
-    stray_quotes: list[int] = []
-    regular = io.StringIO()
-    writer = csv.writer(regular, lineterminator="\n")
-    for cells in _rows(lines, above, header, backslashes, stray_quotes):
-        overlong = any(cell.strip() for cell in cells[width:])
-        writer.writerow([*cells[:width], *[""] * (width - len(cells)), "x" if overlong else ""])
-    return regular.getvalue().encode(), stray_quotes
+    lines: Iterator[str] = islice(text_lines(content), above, None)
+    lines = map(_keep_letters, lines) if backslashes else lines
+    rows = _rows(lines, above, header, backslashes, stray_quotes)
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        regular = io.StringIO()
+        writer = csv.writer(regular, lineterminator="\n")
+        for cells in some:
+            overlong = "x" if any(cell.strip() for cell in cells[width:]) else ""
+            writer.writerow([*cells[:width], *[""] * (width - len(cells)), overlong])
+        yield regular.getvalue().encode()
 
 
 def _rows(
-    lines: list[str], position: int, header: _Header, backslashes: bool, stray_quotes: list[int]
+    lines: Iterator[str], position: int, header: _Header, backslashes: bool, stray_quotes: list[int]
 ) -> Iterator[list[str]]:
     """Yield each row's cells. A stray quote spoils nothing beyond its own line."""
     split = partial(_split, separator=header.separator, backslashes=backslashes)
-    while position < len(lines):
-        first = position
-        rest = (lines[number] for number in range(first, len(lines)))
-        reader = split(
-            rest, strict=True, quoting=csv.QUOTE_NONE if header.recbole else csv.QUOTE_MINIMAL
-        )
+    quoting = csv.QUOTE_NONE if header.recbole else csv.QUOTE_MINIMAL
+    taken: list[str] = []  # the lines of the row that is being read
+    returned: deque[str] = deque()
+
+    def rest() -> Iterator[str]:
+        for line in chain((returned.popleft() for _ in range(len(returned))), lines):
+            taken.append(line)
+            yield line
+
+    while True:
         try:
-            for cells in reader:
+            for cells in split(rest(), strict=True, quoting=quoting):
                 yield cells
-                position = first + reader.line_num
+                position += len(taken)
+                taken.clear()
+            return
         except csv.Error:
-            line = lines[position]
-            position += 1
+            line, position = taken[0], position + 1
+            returned.extendleft(reversed(taken[1:]))
+            taken.clear()
             # Perhaps spaces follow a closing quote, or quotes are escaped as MySQL does it.
             unpadded = re.sub(rf'" +(?={re.escape(header.separator)}|$)', '"', line)
             try:
@@ -249,8 +299,10 @@ def _rows(
 def _lines(frame: pl.LazyFrame, above: int, rows: list[int]) -> list[int]:
     """Return the line that each row starts on, counting line breaks inside quotes."""
     breaks = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))
-    earlier = frame.head(max(rows) + 1).select(breaks.cum_sum() - breaks).collect().to_series()
-    return [above + row + earlier[row] + 1 for row in rows]
+    counts = frame.head(max(rows) + 1).select(breaks=breaks).with_row_index(ROW)
+    sums = (pl.col("breaks").filter(pl.col(ROW) < row).sum().alias(str(row)) for row in set(rows))
+    earlier = counts.filter(pl.col("breaks") > 0).select(sums).collect()
+    return [above + row + earlier[str(row)].item() + 1 for row in rows]
 
 
 def _recbole_lists(header: _Header, names: list[str]) -> list[pl.Expr]:

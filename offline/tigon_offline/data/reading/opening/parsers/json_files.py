@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import orjson
@@ -11,9 +12,8 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.opening.contents import Content, stream, whole
+from tigon_offline.data.reading.opening.contents import Content, pieces, stream, whole
 from tigon_offline.data.reading.opening.limits import (
-    BLOCK_BYTES,
     check_columns,
     check_json_depth,
     too_deep,
@@ -21,6 +21,8 @@ from tigon_offline.data.reading.opening.limits import (
 from tigon_offline.data.reading.opening.table import MALFORMED, Expectation, Table
 from tigon_offline.data.reading.opening.text import Text
 from tigon_offline.data.reading.roles.names import leaf
+from tigon_offline.data.rows import Rows, lazy_frame
+from tigon_offline.data.scratch import kept_bytes
 
 _ARRAY = re.compile(r'\s*\[\s*(?:\{\s*"|\[\s*\[)')
 _OBJECTS = re.compile(r'\s*(?:(?:#|//|```).*\s+)*\{\s*["}]')
@@ -41,10 +43,12 @@ def read_json(text: Text, name: str, expectation: Expectation, *, repair: bool) 
             rows = [orjson.dumps(r if isinstance(r, dict) else {MALFORMED: True}) for r in records]
         except orjson.JSONEncodeError:
             raise too_deep(name, options) from None
-        frame = _scan(content := b"\n".join(rows), name, options, repair=repair)
+        frame = _scan(content := kept_bytes([b"\n".join(rows)]), name, options, repair=repair)
         return Table(name=name, form="JSON array", frame=frame, declares=partial(_quoted, content))
     if repair:
-        content = b"\n".join(map(_regular_json, whole(content).split(b"\n")))
+        content = kept_bytes(
+            b"\n".join(map(_regular_json, piece.split(b"\n"))) for piece in pieces(content)
+        )
     frame = _scan(content, name, options, repair=repair)
     lines = partial(_filled_lines, content)
     return Table(
@@ -60,8 +64,8 @@ def read_json(text: Text, name: str, expectation: Expectation, *, repair: bool) 
 def _quoted(content: Content, column: str) -> bool:
     """Whether a key only has strings. Polars also makes text of one with numbers and strings."""
     keys = {json.dumps(leaf(column), ensure_ascii=escaped).encode() for escaped in (False, True)}
-    data = whole(content)
-    return not any(re.search(re.escape(key) + rb"\s*:\s*[-\dtf\[{]", data) for key in keys)
+    patterns = [re.escape(key) + rb"\s*:\s*[-\dtf\[{]" for key in keys]
+    return not any(re.search(each, piece) for piece in pieces(content) for each in patterns)
 
 
 def _document_records(text: Text, name: str, expectation: Expectation) -> list[Any] | None:
@@ -88,17 +92,25 @@ def _document_records(text: Text, name: str, expectation: Expectation) -> list[A
 
 
 def _scan(content: Content, name: str, options: InputOptions, *, repair: bool) -> pl.LazyFrame:
-    with stream(content) as file:
-        blocks = iter(lambda: file.read(BLOCK_BYTES) + file.readline(), b"")
-        check_json_depth(blocks, name, options)
+    check_json_depth(pieces(content), name, options)
     if repair:
-        records = map(orjson.loads, filter(bytes.strip, whole(content).split(b"\n")))
-        schema = _settled_schema(records)
+        schema = _settled_schema(chain.from_iterable(map(_records, pieces(content))))
     else:
-        schema = pl.scan_ndjson(content, infer_schema_length=None).collect_schema()
+        scans = (pl.scan_ndjson(piece, infer_schema_length=None) for piece in _filled(content))
+        empty = [pl.DataFrame(), *(scan.collect_schema().to_frame() for scan in scans)]
+        schema = pl.concat(empty, how="diagonal_relaxed").schema
     check_columns(name, len(schema), options)
-    frame = pl.scan_ndjson(content, schema=schema)
+    read = partial(pl.read_ndjson, schema=schema)
+    frame = lazy_frame(lambda: map(read, _filled(content)), schema)
     return frame.with_columns(pl.col(MALFORMED).is_not_null()) if MALFORMED in schema else frame
+
+
+def _filled(content: Content) -> Iterator[bytes]:
+    return (piece for piece in pieces(content) if not piece.isspace())
+
+
+def _records(lines: bytes) -> Iterator[dict[str, Any]]:
+    return map(orjson.loads, filter(bytes.strip, lines.split(b"\n")))
 
 
 def _settled_schema(records: Iterable[dict[str, Any]]) -> pl.Schema:
@@ -153,22 +165,43 @@ def _regular_json(line: bytes) -> bytes:
 
 def _filled_lines(content: Content, rows: list[int]) -> list[int]:
     """Return each record's line. Polars passes over blank ones."""
-    lines = pl.scan_lines(content, name="text").with_row_index("line", offset=1)
-    filled = lines.filter(pl.col("text").str.contains(r"\S")).head(max(rows) + 1)
-    return filled.select("line").collect().to_series().gather(rows).to_list()
+    with stream(content) as file:
+        filled = (number for number, line in enumerate(file, start=1) if not line.isspace())
+        wanted = set(rows)
+        lines = {row: n for row, n in enumerate(islice(filled, max(rows) + 1)) if row in wanted}
+    return [lines[row] for row in rows]
 
 
 def decode_cells(cells: pl.Series, name: str, options: InputOptions) -> pl.Series | None:
     """Read a column of JSON objects or lists; None if it holds other things too."""
-    text = cells.str.strip_chars()
-    text = text.set(text.is_in(["", "[]", "{}", "null", "NULL", r"\N"]).fill_null(False), None)
-    sample = text.drop_nulls().head(_SAMPLE_ROWS)
+    decode = cell_decoder(Rows.held(cells.to_frame()), cells.name, name, options)
+    return None if decode is None else decode(cells)
+
+
+def cell_decoder(
+    rows: Rows, column: str, name: str, options: InputOptions
+) -> Callable[[pl.Series], pl.Series] | None:
+    """Return what reads any part of a column of JSON objects or lists, all to one type."""
+    text = pl.col(column).str.strip_chars()
+    text = pl.when(~text.is_in(["", "[]", "{}", "null", "NULL", r"\N"])).then(text)
+    sample = rows.head(_SAMPLE_ROWS, text, where=text.is_not_null()).to_series()
     if sample.is_empty() or not sample.str.contains(r'^(?:\[\s*["{\[\d]|\{\s*")').all():
         return None
-    lines = '{"cell":' + text.fill_null("null").str.replace_all(r"[\r\n]", " ") + "}"
+    line = '{"cell":' + text.fill_null("null").str.replace_all(r"[\r\n]", " ") + "}"
+
+    def lines(cells: pl.DataFrame) -> bytes:
+        return str(cells.select(line.str.join("\n")).item()).encode()
+
+    check_json_depth(map(lines, rows.blocks(column)), name, options)
     try:
-        frame = _scan(lines.str.join("\n").item().encode(), name, options, repair=True)
+        records = chain.from_iterable(_records(lines(block)) for block in rows.blocks(column))
+        schema = _settled_schema(records)
     except orjson.JSONDecodeError:
         return None
-    decoded = frame.collect()["cell"].alias(cells.name)
-    return decoded if decoded.dtype.is_nested() else None
+
+    def decode(cells: pl.Series) -> pl.Series:
+        if cells.is_empty():
+            return pl.Series(column, dtype=schema["cell"])
+        return pl.read_ndjson(lines(cells.to_frame(column)), schema=schema)["cell"].alias(column)
+
+    return decode if schema["cell"].is_nested() else None

@@ -7,7 +7,7 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.typing.times.guesses import TimeGuesses
 from tigon_offline.data.reading.typing.times.layouts import by_layouts
 
 _PLAIN_DATES = ("%Y-%m-%d", "%Y-%b-%d", "%d-%b-%Y", "%b-%d-%Y", "%d-%b-%y", "%b-%d-%y", "%Y%m%d")
@@ -33,7 +33,7 @@ _RESPELLINGS = (
 
 
 def from_dialects(
-    text: pl.Series, options: InputOptions, place: Callable[[int], str], findings: Findings
+    text: pl.Series, options: InputOptions, place: Callable[[int], str], guesses: TimeGuesses
 ) -> pl.Series:
     distinct = text.drop_nulls().unique(maintain_order=True)
     if distinct.is_empty():
@@ -42,7 +42,7 @@ def from_dialects(
     for pattern, replacement in _RESPELLINGS:
         respelled = respelled.str.replace_all(pattern, replacement)
     numeric = respelled.str.contains(r"^\d\d?-\d\d?-")
-    zone = options.time_zone
+    zone, findings = options.time_zone, guesses.findings
     parsed = by_layouts(respelled.set(numeric, None), _layouts(_PLAIN_DATES), zone)
     if parsed.count():
         findings.notes.append(f"times: dates, in {zone} where no zone is given")
@@ -56,10 +56,11 @@ def from_dialects(
         for order, dates in _ORDERED_DATES.items()
     }
     if any(reading.count() for reading in readings.values()):
-        order = options.date_order or _decide_order(readings, example)
+        is_first = guesses.order is None
+        guesses.order = order = options.date_order or _decide_order(readings, example, guesses)
         findings.notes.append(f"times: {order} dates, in {zone} where no zone is given")
         short_years = respelled.str.contains(r"^\d\d-\d\d-\d\d\b")
-        if short_years.any():
+        if is_first and short_years.any():
             findings.warnings.append(
                 f"dates such as {example(short_years)} were read {order} with the year last; "
                 "if the year comes first, give --time-format"
@@ -68,19 +69,22 @@ def from_dialects(
     return text.replace_strict(distinct, parsed, default=None, return_dtype=pl.Int64)
 
 
-def _decide_order(readings: dict[str, pl.Series], example: Callable[[pl.Series], str]) -> str:
-    days, months = readings["day-first"], readings["month-first"]
-    only_days = days.is_not_null() & months.is_null()
-    only_months = months.is_not_null() & days.is_null()
+def _decide_order(
+    readings: dict[str, pl.Series], example: Callable[[pl.Series], str], guesses: TimeGuesses
+) -> str:
+    days, months, proofs = readings["day-first"], readings["month-first"], guesses.proofs
+    for order, own, other in (("day-first", days, months), ("month-first", months, days)):
+        if order not in proofs and (only := own.is_not_null() & other.is_null()).any():
+            proofs[order] = example(only)
     remedy = "give --date-order day-first or --date-order month-first"
-    if only_days.any() and only_months.any():
+    if len(proofs) > 1:
         raise InputError(
-            f"the dates mix day-first, as in {example(only_days)}, with month-first, as in "
-            f"{example(only_months)}; correct the file, or {remedy} to skip the others"
+            f"the dates mix day-first, as in {proofs['day-first']}, with month-first, as in "
+            f"{proofs['month-first']}; correct the file, or {remedy} to skip the others"
         )
-    if only_months.any():
-        return "month-first"
-    if not only_days.any() and (days != months).any():
+    if proofs:
+        return next(iter(proofs))
+    if (days != months).any():
         raise InputError(
             f"dates such as {example(days != months)} could be day-first or month-first; {remedy}"
         )

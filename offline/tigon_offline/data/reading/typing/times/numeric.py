@@ -1,13 +1,14 @@
 """Times written as numbers: Unix times, spreadsheet days and digits such as 20260301."""
 
 from collections.abc import Callable
+from typing import cast
 
 import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_models.timestamps import LATEST
 from tigon_offline.config.input import InputOptions
-from tigon_offline.data.reading.findings import Findings
+from tigon_offline.data.reading.typing.times.guesses import TimeGuesses
 from tigon_offline.data.reading.typing.times.layouts import by_layout
 from tigon_offline.data.reading.typing.times.microseconds import (
     MICROSECONDS,
@@ -29,7 +30,7 @@ _COMPACT_LAYOUTS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 def from_numbers(
-    numbers: pl.Series, options: InputOptions, place: Callable[[int], str], findings: Findings
+    numbers: pl.Series, options: InputOptions, place: Callable[[int], str], guesses: TimeGuesses
 ) -> pl.Series:
     if numbers.dtype.is_integer():
         numbers = numbers.cast(pl.Int64, strict=False)
@@ -42,13 +43,16 @@ def from_numbers(
     low, high = frame.select(low=value.min(), high=value.max()).row(0)
     if low is None:
         return numbers.cast(pl.Int64)
-    typical = numbers.drop_nulls().gather_every(len(numbers) // 1000 + 1).quantile(0.5, "lower")
-    assert isinstance(typical, float)
+    findings, is_first = guesses.findings, guesses.typical is None
+    if is_first:
+        some = numbers.drop_nulls().gather_every(len(numbers) // 1000 + 1)
+        guesses.typical = cast(float, some.quantile(0.5, "lower"))
+    typical = cast(float, guesses.typical)
     if layout := _compact_layout(typical):
         findings.notes.append(f"times: digits in the layout {layout}")
         digits = value.cast(pl.Int64, strict=False).cast(pl.String)
         return frame.select(by_layout(digits, layout, options.time_zone)).to_series()
-    days = numbers.is_between(_EXCEL_1970, _EXCEL_2100) if high < _EXCEL_2100 else None
+    days = numbers.is_between(_EXCEL_1970, _EXCEL_2100) if is_first and high < _EXCEL_2100 else None
     if days is not None and days.sum() > 0.9 * numbers.count():
         row = days.arg_true()[0]
         raise InputError(
@@ -62,7 +66,7 @@ def from_numbers(
         )
         return frame.select(_scale(value, "s", "UTC")).to_series()
     # Among real times, a 0 or a -1 is a placeholder.
-    scaled = pl.lit(None, pl.Int64)
+    scaled = pl.repeat(None, pl.len(), dtype=pl.Int64)
     used = []
     for unit, (name, least) in _UNITS.items():
         least, limit = max(least, YEAR_1973), max(least, YEAR_1973) * 1000
