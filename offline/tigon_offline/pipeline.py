@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -171,7 +172,7 @@ def _run_identity(dataset: Dataset, config: Config) -> str:
     digest = sha256(config.model_dump_json(exclude={"device", "threads"}).encode())
     log, catalogue = dataset.log, dataset.catalogue
     for array in (log.offsets, log.items, log.timestamps, catalogue.item_ids.hash().to_numpy()):
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data)
     for column in (log.visits, log.types, log.quantities, log.values, log.ratings, log.kinds):
         digest.update(b"" if column is None else column.tobytes())
     if catalogue.attributes.width:

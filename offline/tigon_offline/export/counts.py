@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tigon_models.arrays import Floats, Ints, Mask
+from tigon_models.arrays import Arrays, Floats, Ints, Mask
 from tigon_models.bundle.files import BundleWriter
 from tigon_models.context import MAX_CONTEXT_VALUES
 from tigon_models.counts.live import IMPRESSIONS, Counts
@@ -34,13 +35,18 @@ PRIOR_VISITS = 5  # how many of the average item's repeats are added to each ite
 class LogCounts:
     """The counts of some of a log's visits. The log's items are the bundle's rows."""
 
-    def __init__(self, log: Log, chosen: Mask, item_ids: Sequence[str]) -> None:
+    def __init__(
+        self, log: Log, chosen: Mask, item_ids: Sequence[str], admitted: Mask | None = None
+    ) -> None:
+        """`admitted`, from `admit`, spares that work."""
         self._log, self._item_ids, item_count = log, item_ids, len(item_ids)
-        self._counted = np.zeros(len(log), dtype=np.bool_)
-        self._admitted = _admitted(log, item_ids)
-        stream = self._move_to(chosen)
-        self.best_half_life = _best_half_life(Timeline(self._timeline), self._sold, item_count)
-        times = np.sort(self._sold.timestamps)
+        self._admitted = admit(log, item_ids) if admitted is None else admitted
+        self._counted = _without_misdated(log, chosen)
+        self._uncounted = self._admitted  # of those, the ones that the pairs and trends lack
+        sold = self._sold()
+        self._timeline: Arrays | None = build_timeline(sold.items, sold.timestamps)
+        self.best_half_life = _best_half_life(Timeline(self._timeline), sold, item_count)
+        times = np.sort(sold.timestamps)
         recent = int(min(RECENT_SHARE * len(times), MAX_RECENT_EVENTS / 4))
         half_life = min(
             PAIR_PATIENCE * HALF_LIVES[self.best_half_life],
@@ -50,11 +56,11 @@ class LogCounts:
         empty = Counts.empty(width, min(RECENT_WIDTH, width), half_life)
         self._counts = Counts(empty.__getitem__)
         self._counts.grow_to(item_count)
-        self._count(stream)
 
     def extend(self, chosen: Mask) -> None:
         """Count the chosen visits that are not counted yet. The half-lives stay as they were."""
-        self._count(self._move_to(chosen | self._counted))
+        self._count()
+        self._counted, self._timeline = _without_misdated(self._log, chosen | self._counted), None
 
     def write(
         self,
@@ -64,29 +70,33 @@ class LogCounts:
         context_values: int = MAX_CONTEXT_VALUES,
     ) -> None:
         """`impressions` has each item's, since the log comes without them."""
-        fixed = {"pairs": self._counts.pairs.arrays(), "timeline": self._timeline}
-        groups = self._counts.arrays() | fixed
+        sold, item_count = self._sold(), len(self._item_ids)
+        writer.array("popularity", recent_popularity(sold, item_count)[:warm_count])
+        writer.arrays(
+            "counts/timeline", self._timeline or build_timeline(sold.items, sold.timestamps)
+        )
+        # The timeline is the largest thing that a run holds, so it goes before the rest is counted.
+        self._timeline = None
+        del sold
+        self._count()
+        groups = self._counts.arrays() | {"pairs": self._counts.pairs.arrays()}
         groups["items"]["rejections"][:, IMPRESSIONS] = impressions
         for name, arrays in groups.items():
             writer.arrays(f"counts/{name}", arrays)
-        log, item_count = self._log.keep(self._counted), len(self._item_ids)
+        log = self._log.keep(self._counted)
         writer.arrays("counts/contexts", count_contexts(log.interest(), context_values))
         writer.array("habits", _habits(log.interest(), item_count))
         writer.array("ratings", _mean_ratings(log, item_count))
-        writer.array("popularity", recent_popularity(self._sold, item_count)[:warm_count])
 
-    def _move_to(self, chosen: Mask) -> EventStream:
-        """Return the stream of the events that this adds."""
-        chosen = _without_misdated(self._log, chosen)
-        added, self._counted = (self._admitted & ~self._counted)[chosen], chosen
-        self._sold = self._log.keep(chosen & self._admitted & self._log.is_interest)
-        self._timeline = build_timeline(self._sold.items, self._sold.timestamps)
-        return _stream(self._log.keep(chosen), self._item_ids).only(added)
+    def _sold(self) -> Log:
+        return self._log.keep(self._counted & self._admitted & self._log.is_interest)
 
-    def _count(self, stream: EventStream) -> None:
-        counts, times = self._counts, stream.timestamps
-        if not len(times):
+    def _count(self) -> None:
+        if not (added := self._uncounted[self._counted]).any():
             return
+        self._uncounted = self._admitted & ~self._counted
+        stream = _stream(self._log.keep(self._counted), self._item_ids).only(added)
+        counts, times = self._counts, stream.timestamps
         faded = int(times.searchsorted(times[-1] - 8 * counts.recent_pairs.half_life))
         first_recent = max(faded, len(times) - MAX_RECENT_EVENTS)
         for events in stream.blocks(0, first_recent):
@@ -101,7 +111,7 @@ def _stream(log: Log, item_ids: Sequence[str]) -> EventStream:
     return EventStream(log, item_ids, np.arange(len(item_ids)), log.each_type)
 
 
-def _admitted(log: Log, item_ids: Sequence[str]) -> Mask:
+def admit(log: Log, item_ids: Sequence[str]) -> Mask:
     """Mark the events that count. However quiet a log is, it is all that there is to go by."""
     people, stream, admitted = People(), _stream(log, item_ids), np.empty(len(log), np.bool_)
     people.grow_to(len(item_ids))
@@ -138,11 +148,7 @@ def _without_misdated(log: Log, chosen: Mask) -> Mask:
 
 def _habits(log: Log, item_count: int) -> Floats:
     """Return each item's rate of repeats and their log interval, then those of any other item."""
-    keys = log.users * item_count + log.items
-    order = keys.argsort(kind="stable")
-    waits = np.diff(log.timestamps[order])
-    repeats = (np.diff(keys[order]) == 0) & (waits > 0)
-    items, intervals = log.items[order[1:][repeats]], np.log(waits[repeats])
+    items, intervals = map(np.concatenate, zip(*map(_repeats, log.parts()), strict=True))
     events, counts, sums = (
         np.bincount(chosen, weights, item_count + 1)
         for chosen, weights in ((log.items, None), (items, None), (items, intervals))
@@ -153,6 +159,14 @@ def _habits(log: Log, item_count: int) -> Floats:
         (sums + PRIOR_VISITS * interval) / (counts + PRIOR_VISITS),
     )
     return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def _repeats(log: Log) -> tuple[Ints, NDArray[np.float64]]:
+    keys = log.users << 32 | log.items
+    order = keys.argsort(kind="stable")
+    waits = np.diff(log.timestamps[order])
+    repeats = (np.diff(keys[order]) == 0) & (waits > 0)
+    return log.items[order[1:][repeats]], np.log(waits[repeats])
 
 
 def _mean_ratings(log: Log, item_count: int) -> Floats:

@@ -8,17 +8,26 @@ from numpy.typing import NDArray
 from tigon_models.arrays import Ints
 from tigon_models.counts.trends import RATES, TIME_BITS
 
+BLOCK = 500_000  # entries at a time
+
 
 def build_timeline(items: Ints, timestamps: Ints) -> dict[str, NDArray[Any]]:
-    keys = np.append(timestamps, (items + 1 << TIME_BITS) + timestamps)
-    keys, events = np.unique(keys, return_counts=True)
-    slots, times = keys >> TIME_BITS, keys & (1 << TIME_BITS) - 1
-    counts = np.zeros((len(keys) + 1, len(RATES)), dtype=np.float32)
-    waits = np.diff(times, prepend=0)
-    opens = np.diff(slots, prepend=-1) > 0
-    for column, rate in enumerate(RATES.tolist()):
-        # A running sum in log space. A slot starts so late that the last one has faded.
-        halvings = np.where(opens, 64, np.minimum(waits * rate, 64)).cumsum()
-        running = np.logaddexp2.accumulate(halvings + np.log2(events))
-        counts[1:, column] = np.exp2(running - halvings)
-    return {"keys": np.append(-1, keys), "counts": counts}
+    keys = np.concatenate([[-1], timestamps, (items + 1 << TIME_BITS) + timestamps])
+    keys.sort()
+    bounds = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
+    keys, events = keys[bounds[:-1]], np.diff(bounds).astype(np.int32)
+    del bounds
+    counts = np.zeros((len(keys), len(RATES)), dtype=np.float32)
+    carried = np.array([[0, -np.inf]] * len(RATES))  # where each rate's two sums have got to
+    for start in range(1, len(keys), BLOCK):
+        own, with_last = slice(start, start + BLOCK), keys[start - 1 : start + BLOCK]
+        waits = np.diff(with_last & (1 << TIME_BITS) - 1)
+        opens, logs = np.diff(with_last >> TIME_BITS) > 0, np.log2(events[own])
+        for column, rate in enumerate(RATES.tolist()):
+            # A running sum in log space. A slot starts so late that the last one has faded.
+            steps = np.where(opens, 64, np.minimum(waits * rate, 64))
+            halvings = np.append(carried[column, 0], steps).cumsum()[1:]
+            running = np.logaddexp2.accumulate(np.append(carried[column, 1], halvings + logs))[1:]
+            counts[own, column] = np.exp2(running - halvings)
+            carried[column] = halvings[-1], running[-1]
+    return {"keys": keys, "counts": counts}

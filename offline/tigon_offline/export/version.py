@@ -17,7 +17,7 @@ from tigon_offline.evaluation.evaluation_set import K
 from tigon_offline.evaluation.gate import GateResult, Replaced, run_gate
 from tigon_offline.evaluation.replay.visits import Visits
 from tigon_offline.export.contents import write_catalogue, write_contents, write_encoder
-from tigon_offline.export.counts import LogCounts, write_baskets
+from tigon_offline.export.counts import LogCounts, admit, write_baskets
 from tigon_offline.export.shown import ShownExporter
 from tigon_offline.reranking.hybrid import fit_hybrid
 from tigon_offline.reranking.together import fit_together
@@ -50,6 +50,7 @@ class Exporter:
         self._dataset = Dataset(split.log.keep(self._known), prepared.catalogue)
         self._validation = (self._known.cumsum() - 1)[split.validation]
         self._shown = ShownExporter(prepared, self._dataset, lists)
+        self._admitted = admit(split.log, self._item_ids)
         self._update_counts: LogCounts | None = None
 
     def write(self, writer: BundleWriter, trained: Trained, advance: Advance) -> GateResult:
@@ -85,7 +86,7 @@ class Exporter:
         tail, log, unfitted = self._split.tail, self._dataset.log, self._validation
         if manifest.defaults.mode == "hybrid":
             # Without a tail, the gate needs some of these users for itself.
-            taken = np.full(len(unfitted), bool(tail)) | (log.users[unfitted] % 3 > 0)
+            taken = np.full(len(unfitted), bool(tail)) | (log.users_of(unfitted) % 3 > 0)
             visits, seed = Visits(self._dataset), self._prepared.config.seed
             refit = self._take_over_reranker(writer, manifest)
             questions = self._prepared.config.ranking.examples
@@ -169,7 +170,7 @@ class Exporter:
         if counts := self._update_counts:
             counts.extend(events)
         else:
-            counts = LogCounts(self._split.log, events, self._item_ids)
+            counts = LogCounts(self._split.log, events, self._item_ids, self._admitted)
             self._update_counts = counts if self._prepared.start else None
         prepared = self._prepared
         most = prepared.config.ranking.context_values

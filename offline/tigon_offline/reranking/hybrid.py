@@ -1,5 +1,6 @@
 """Fits the hybrid mode on visits that its network and counts have not seen."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -43,7 +44,9 @@ def fit_hybrid(
     manifest, log = ranker.bundle.manifest, visits.dataset.log
     repeats, since = not manifest.defaults.exclude_seen, tail.start if tail else 0
 
-    def collect(chosen: Ints, parts: int, now: float, live: bool, share: float) -> list[Example]:
+    def collect(
+        ranker: Ranker, chosen: Ints, parts: int, now: float, live: bool, share: float
+    ) -> list[Example]:
         most = round(questions * parts / _PARTS * (REFIT_SHARE if refit else 1))
         asked = draw_questions(
             visits, chosen, most, now_share=now, repeats=repeats, seed=seed + most
@@ -53,16 +56,18 @@ def fit_hybrid(
             collect_examples(ranker, visits, asked, since=since, live=live, out_of_time=alarm)
         )
 
-    examples = collect(visits.among(validation), PAST_QUESTIONS, 0.25, False, 0.15)
+    examples = collect(ranker, visits.among(validation), PAST_QUESTIONS, 0.25, False, 0.15)
     if tail:
         later = visits.among((log.timestamps > tail.start) & (log.timestamps <= tail.gate))
-        examples += collect(later, FROZEN_QUESTIONS, 1.0, False, 0.1)
-        examples += collect(later, LIVE_QUESTIONS, 0.9, True, 0.3)
+        examples += collect(ranker, later, FROZEN_QUESTIONS, 1.0, False, 0.1)
+        examples += collect(ranker, later, LIVE_QUESTIONS, 0.9, True, 0.3)
     if refit:
         start = _with_rating(ranker.bundle.arrays("reranker"), manifest.hybrid, -RATING_WEIGHT)
         hybrid = _with_shift_range(manifest.hybrid, manifest.hybrid.features, examples)
         arrays = refit_reranker(examples, start, seed, budget.alarm(0.4))
         return hybrid, _with_rating(arrays, hybrid, RATING_WEIGHT)
+    del ranker  # it has mapped the timeline of the whole log, and the fit needs the room
+    gc.collect()
     features = list(manifest.hybrid.features)
     prior = prior_weights(features, repeats=repeats)
 

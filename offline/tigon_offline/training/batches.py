@@ -66,7 +66,7 @@ class Examples:
     ) -> None:
         """Both are [events]. Of sequences that end in `familiar`, an epoch takes 1 in `stride`."""
         self.log = log
-        self._weights = np.ones(len(log), dtype=np.float32) if weights is None else weights
+        self._weights = np.broadcast_to(np.float32(1), len(log)) if weights is None else weights
         self._familiar, self._stride = familiar, stride
         self._history = dimensions.history
         self._is_target: Mask = log.is_target & (log.items < warm_count)
@@ -75,7 +75,8 @@ class Examples:
         self._types = types.tokens(log.each_type, log.each_kind, log.ratings)
         self._items = log.items
         # Position p holds the events bounds[p]:bounds[p + 1].
-        self._bounds = log.visit_offsets if dimensions.pools_visits else np.arange(len(log) + 1)
+        are_visits = dimensions.pools_visits or log.visits is None
+        self._bounds = log.visit_offsets if are_visits else np.arange(len(log) + 1)
         self._offsets = self._bounds.searchsorted(log.offsets)
         if log.visits is not None and not dimensions.pools_visits:
             # A basket has no order, so its lines take the one that serving gives them.
@@ -165,7 +166,7 @@ class Examples:
         windows = windows[self._drawn(self._bounds[windows.sum(axis=1)], rng)]
         used = 0
         with_room: list[list[int]] = [[] for _ in range(width + 1)]
-        for start, length in rng.permutation(windows).tolist():
+        for start, length in map(np.ndarray.tolist, rng.permutation(windows)):
             room = next((room for room in range(length, width) if with_room[room]), width)
             if room == width:
                 sequence, used = used, used + 1

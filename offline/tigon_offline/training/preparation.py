@@ -64,7 +64,7 @@ class Prepared:
     def log(self) -> Log:
         return self.split.log
 
-    @cached_property
+    @property
     def training_log(self) -> Log:
         return self.log.keep(self.split.training)
 
@@ -106,8 +106,10 @@ def prepare(
     # Codes can't be pooled, so a network that reads them gives each line a position.
     pools = not config.network.code_input and len(log.visit_offsets) <= len(log)
     starts = log.visit_offsets[:-1] if pools else np.arange(len(log))
-    gaps = np.diff(log.timestamps, prepend=0)[starts[log.positions[starts] > 0]]
+    lengths = np.diff(starts.searchsorted(log.offsets))
+    gaps = np.delete(np.diff(log.timestamps, prepend=0)[starts], lengths.cumsum() - lengths)
     scheme = GapScheme.fit(config.gap_edges, gaps, int(log.timestamps[0]))
+    del starts, gaps
 
     checkpoint = checkpoints.load("tokenizer")
     hashed = checkpoint.values.get("hashed", False) if checkpoint else None
@@ -148,7 +150,7 @@ def prepare(
     return Prepared(
         config=config,
         catalogue=replace(catalogue, embeddings=None).take(order),
-        split=replace(split, log=replace(split.log, items=order.argsort()[split.log.items])),
+        split=replace(split, log=split.log.renumbered(order.argsort())),
         held_out=held_out,
         trained_on=trained_on,
         warm_count=int(warm.sum()),
@@ -165,7 +167,7 @@ def prepare(
         events=split.log.scheme,
         impressions=impressions[order],
         dimensions=Dimensions(
-            history=config.history or _fitting_history(np.diff(starts.searchsorted(log.offsets))),
+            history=config.history or _fitting_history(lengths),
             code_sizes=sizes,
             embedding_width=embeddings.source.width,
             field_sizes=field_sizes,

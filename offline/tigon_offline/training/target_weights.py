@@ -1,5 +1,7 @@
 """How much each event counts as a target."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from tigon_models.arrays import Floats
@@ -14,11 +16,17 @@ def target_weights(log: Log, config: TrainingConfig) -> Floats:
 
     Age is the share of the log that came later, which means the same in news as in retail.
     """
-    weights = np.full(len(log), config.repeat_weight)
-    firsts = np.unique(log.users << 32 | log.items, return_index=True)[1]
-    weights[firsts] = 1
-    weights *= log.gains
-    if config.half_life is not None:
-        ages = 1 - np.sort(log.timestamps).searchsorted(log.timestamps, side="right") / len(log)
-        weights *= np.exp2(-ages / config.half_life) + OLDEST_WEIGHT
-    return weights.astype(np.float32)
+    times, gains = np.sort(log.timestamps), log.gains
+
+    def weights_of(part: Log, start: int) -> Floats:
+        weights = np.full(len(part), config.repeat_weight)
+        firsts = np.unique(part.users << 32 | part.items, return_index=True)[1]
+        weights[firsts] = 1
+        weights *= gains[start : start + len(part)]
+        if config.half_life is not None:
+            ages = 1 - times.searchsorted(part.timestamps, side="right") / len(log)
+            weights *= np.exp2(-ages / config.half_life) + OLDEST_WEIGHT
+        return weights.astype(np.float32)
+
+    starts = accumulate(map(len, log.parts()), initial=0)
+    return np.concatenate(list(map(weights_of, log.parts(), starts)))

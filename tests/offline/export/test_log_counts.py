@@ -4,12 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tests.support.small_blocks import use_small_blocks
 from tigon_models.bundle.files import FORMAT, Bundle, BundleWriter
 from tigon_models.counts.pairs import Pairs
 from tigon_models.timestamps import HOUR
+from tigon_offline.config.schema import TrainingConfig
 from tigon_offline.data.dataset import Log
 from tigon_offline.data.splits import visits_around
+from tigon_offline.data.statistics import repeat_share
 from tigon_offline.export.counts import LogCounts
+from tigon_offline.training.target_weights import target_weights
 
 ITEMS, USERS, VISITS, START = 12, 20, 6, 1_700_000_000
 ITEM_IDS = [f"item-{n}" for n in range(ITEMS)]
@@ -70,3 +74,19 @@ def test_extended_counts_equal_those_counted_at_once(seed, tmp_path):
     found, expected = (pair_table(each.arrays("counts/pairs")) for each in (extended, whole))
     assert expected.any()
     np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_working_in_parts_changes_nothing(monkeypatch, tmp_path):
+    def results(name):
+        log = basket_log(0)
+        bundle = written(LogCounts(log, log.items > 0, ITEM_IDS), tmp_path / name)
+        groups = (bundle.arrays(f"counts/{group}") for group in ("timeline", "pairs", "trends"))
+        counts = [values for group in groups for _, values in sorted(group.items())]
+        weights = target_weights(log, TrainingConfig())
+        return [*counts, bundle.array("habits"), log.is_target, weights, repeat_share(log)]
+
+    whole = results("whole")
+    use_small_blocks(monkeypatch, 37)
+    assert len(list(basket_log(0).parts())) > 2
+    for found, expected in zip(results("parts"), whole, strict=True):
+        np.testing.assert_array_equal(found, expected)

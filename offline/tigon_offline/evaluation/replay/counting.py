@@ -61,8 +61,8 @@ class CoOccurrence:
         """`stream` has the log's events in the order in which they are counted."""
         self._items, self._stream = log.items, stream
         # Padded, so that an offset past either end reads an event that is never counted.
-        self._counted_users = np.full(len(log) + OFFSETS.max(), -1)
-        self._users, self._counted = log.users, 0
+        self._counted_users = np.full(len(log) + OFFSETS.max(), -1, np.int32)
+        self._users, self._counted = log.users.astype(np.int32), 0
         self._by_item = stream[log.items[stream].argsort(kind="stable")]
         sizes = np.bincount(log.items[stream], minlength=item_count)
         self._starts, self._counts = sizes.cumsum() - sizes, np.zeros_like(sizes)
