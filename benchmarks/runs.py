@@ -32,24 +32,29 @@ class Run:
 def train_once(data: Path, out: Path, *options: str, **settings: object) -> Run:
     """`data` holds events and items. A setting's `__` stands for a dot."""
     events, items = (next(data.glob(f"{name}.*")) for name in ("events", "items"))
-    receipt = out / "cost.json"
+    assignments = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
+    resume = [] if "--update" in options else ["--resume"]
+    arguments = ["train", events, "--items", items, "--out", out, *resume, *options, *assignments]
+    return Run(out, events, items, **run_once(out / "cost.json", *arguments))
+
+
+def run_once(receipt: Path, *arguments: object) -> dict:
+    """Return what a `tigon` command cost, from its receipt if it has run before."""
     if not receipt.exists():
-        assignments = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
-        command = [sys.executable, "-m", "tigon", "train", events, "--items", items, "--out", out]
-        resume = [] if "--update" in options else ["--resume"]
         started = time.monotonic()
-        process = subprocess.Popen([*command, *resume, *options, *assignments], stdout=sys.stderr)
+        command = [sys.executable, "-m", "tigon", *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=sys.stderr)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
-            raise SystemExit(f"training {out} failed")
+            raise SystemExit(f"{' '.join(command)} failed")
         cost = {
             "seconds": time.monotonic() - started,
             "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
         }
         receipt.write_text(json.dumps(cost))
-    return Run(out, events, items, **json.loads(receipt.read_text()))
+    return json.loads(receipt.read_text())
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
