@@ -1,11 +1,12 @@
 # Targets: serve (the default; CPU, no torch), serve-gpu and train. See docs/deployment.md.
-ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+ARG PYTHON_IMAGE=docker.io/library/python:3.11-slim-bookworm
 
-# Only this stage has a compiler.
+# Only this stage has a compiler. The others copy its wheel: were it mounted, Buildah's cache
+# would miss its changes.
 FROM ${PYTHON_IMAGE} AS wheel
 RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 COPY . /source
-RUN pip wheel --no-deps --wheel-dir /wheel /source
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source && cp /source/constraints.txt /wheel
 
 FROM ${PYTHON_IMAGE} AS base
 ENV VIRTUAL_ENV=/opt/tigon \
@@ -14,7 +15,7 @@ ENV VIRTUAL_ENV=/opt/tigon \
 # A new volume takes its owner from the image's /data, so every target has the same user.
 RUN useradd --uid 10001 --user-group --create-home tigon \
     && install -d -o tigon -g tigon /data \
-    && python -m venv "$VIRTUAL_ENV"
+    && python -m venv --without-pip "$VIRTUAL_ENV"
 # As `tigon` on the PATH, it also gives `docker exec` the secrets.
 COPY --chmod=755 deploy/entrypoint.sh /usr/local/bin/tigon
 WORKDIR /data
@@ -23,9 +24,10 @@ ENTRYPOINT ["tigon"]
 FROM base AS train
 # For a GPU, build with TORCH_INDEX=https://pypi.org/simple.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN "$VIRTUAL_ENV/bin/pip" install --no-cache-dir --index-url "$TORCH_INDEX" torch==2.13.0
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    "$VIRTUAL_ENV/bin/pip" install --no-cache-dir "$(echo /wheel/*.whl)[cpu,train]"
+RUN pip --python "$VIRTUAL_ENV" install --no-cache-dir --index-url "$TORCH_INDEX" torch==2.13.0
+COPY --from=wheel /wheel /wheel
+RUN pip --python "$VIRTUAL_ENV" install --no-cache-dir --constraint /wheel/constraints.txt \
+    "$(echo /wheel/*.whl)[cpu,train]"
 ENV TIGON_CACHE=/data/cache/tigon \
     HF_HOME=/data/cache/huggingface
 USER 10001:10001
@@ -41,13 +43,15 @@ CMD ["serve"]
 
 # CUDA and cuDNN come as wheels, so the host needs only a driver and the container toolkit.
 FROM serving AS serve-gpu
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    "$VIRTUAL_ENV/bin/pip" install --no-cache-dir "$(echo /wheel/*.whl)[gpu]"
+COPY --from=wheel /wheel /wheel
+RUN pip --python "$VIRTUAL_ENV" install --no-cache-dir --constraint /wheel/constraints.txt \
+    "$(echo /wheel/*.whl)[gpu]"
 ENV TIGON_DEVICE=cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001
 
 FROM serving AS serve
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
-    "$VIRTUAL_ENV/bin/pip" install --no-cache-dir "$(echo /wheel/*.whl)[cpu]"
+COPY --from=wheel /wheel /wheel
+RUN pip --python "$VIRTUAL_ENV" install --no-cache-dir --constraint /wheel/constraints.txt \
+    "$(echo /wheel/*.whl)[cpu]"
 USER 10001:10001
