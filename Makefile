@@ -53,9 +53,10 @@ $(VENV)/.compiled: $(CORE) $(VENV)/.installed
 	@touch $@
 
 # An old pip takes twice as long. A build with a Cython of its own would leave the core looking
-# stale to this one, which would compile it all again.
+# stale to this one, which would compile it all again. PyTorch needs a recent setuptools, and must
+# not replace it while the core compiles.
 $(VENV)/.build-tools: constraints.txt | $(BIN)/python
-	$(PIP) --no-compile 'pip>=26' cython editables hatchling setuptools
+	$(PIP) --no-compile 'pip>=26' cython editables hatchling 'setuptools>=77.0.3'
 	@touch $@
 
 $(VENV)/.installed: pyproject.toml $(VENV)/.build-tools
