@@ -14,6 +14,7 @@ from tigon.known_users import store_users
 from tigon_models.kinds import EventKinds
 from tigon_offline.config.input import InputOptions
 from tigon_offline.data.reading.grouping.coded import Coded
+from tigon_offline.runtime.progress import unreported
 from tigon_service.events.event import Event
 from tigon_service.events.stores.base import START
 from tigon_service.events.stores.urls import open_event_store
@@ -46,7 +47,7 @@ def shop(tmp_path):
 def test_a_log_fills_histories_and_is_never_counted(shop):
     position = shop.store.position()
     for added in (4, 0):
-        said = store_users(shop.log, InputOptions(), shop.model, MANIFEST)
+        said = store_users(shop.log, InputOptions(), shop.model, MANIFEST, unreported)
         assert said.startswith(f"Added {added} events")
     assert sorted(event.item_id for event in shop.store.events_of("ann")) == list("aaaab")
     assert (shop.store.count_histories(), shop.store.position()) == (1, position)
@@ -57,14 +58,20 @@ def test_a_log_fills_histories_and_is_never_counted(shop):
 def test_an_update_adds_what_follows_the_stored_log(shop):
     updated = SimpleNamespace(events=MANIFEST.events, trained_on={"update": {"updates": 1}})
     shop.store.append([Event("z", T + 9, "bob")])  # no part of a log
-    assert store_users(shop.log, InputOptions(), shop.model, updated).startswith("Added 4 events")
+    assert store_users(shop.log, InputOptions(), shop.model, updated, unreported).startswith(
+        "Added 4 events"
+    )
     shop.log.write_text(f"{LOG}bob,b,{T + 1},F,1\nbob,c,{T + 2},G,1\n")
-    assert store_users(shop.log, InputOptions(), shop.model, updated).startswith("Added 2 events")
+    assert store_users(shop.log, InputOptions(), shop.model, updated, unreported).startswith(
+        "Added 2 events"
+    )
 
 
 def test_a_shared_store_is_filled_only_on_request(shop, monkeypatch):
     monkeypatch.setenv("TIGON_STORE", "redis://127.0.0.1:1")
-    assert "tigon events import" in store_users(shop.log, InputOptions(), shop.model, MANIFEST)
+    assert "tigon events import" in store_users(
+        shop.log, InputOptions(), shop.model, MANIFEST, unreported
+    )
 
 
 def test_an_import_keeps_every_line_once(shop, run_tigon):

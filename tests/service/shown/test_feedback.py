@@ -82,14 +82,15 @@ def test_the_batch_job_reads_shown_lists_and_adds_to_them_only_if_asked(
         where = "--store", tmp_path / "store", "--out", out
         done = run_tigon("recommend", shop_model, *where, "--now", LATER + day * DAY, *options)
         assert done.status == 0, done.err
-        return pl.read_csv(out)["item_id"].to_list()
+        return dict(pl.read_csv(out)["item_id", "score"].rows())
 
     fresh = job(2, "--placement", "mail")
     assert worker.shown_lists("ann") == []
     sent = job(1, "--shown", "--context", '{"country": "DE"}')
     (stored,) = worker.shown_lists("ann")
-    assert (stored["item_ids"], stored["context"]) == (sent, {"country": "DE"})
-    assert job(2) != fresh
+    assert (stored["item_ids"], stored["context"]) == (list(sent), {"country": "DE"})
+    later = job(2)
+    assert {item for item in fresh if later.get(item, -np.inf) < fresh[item]} == fresh.keys() & sent
     given = "--candidates", f'["elsewhere", "{INK}"]', "--candidates-ranked"
     assert set(job(2, *given)) == {"elsewhere", INK}
 
