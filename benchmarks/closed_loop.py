@@ -70,8 +70,8 @@ class World:
 
 
 def run(world: World, past: list, out: Path, days: int, *, records: bool, every: int) -> list:
-    """Return the clicks, those on new items, and how many distinct items were shown."""
-    events, lists, shown, clicks = list(past), [], set(), []
+    """Return the clicks, those on new items, the distinct items shown, and the updates served."""
+    events, lists, shown, clicks, updates = list(past), [], set(), [], 0
     histories, own_lists = defaultdict(lambda: ([], [])), defaultdict(list)
     for user_id, item_id, time in past:
         histories[user_id][0].append(item_id)
@@ -105,8 +105,8 @@ def run(world: World, past: list, out: Path, days: int, *, records: bool, every:
             frame = pl.DataFrame(lists, ["user_id", "timestamp", "shown"], orient="row")
             options = {"update": True, "keep": 2, "shown": frame if lists else None}
             if train_tiny(event_frame(events), items, out, SETTINGS, **options).activated:
-                ranker = open_ranker(out)
-    return [len(clicks), sum(int(item) >= ITEMS for item in clicks), len(shown)]
+                ranker, updates = open_ranker(out), updates + 1
+    return [len(clicks), sum(int(item) >= ITEMS for item in clicks), len(shown), updates]
 
 
 def train_start(world: World, out: Path) -> list:
@@ -136,7 +136,7 @@ def main() -> None:
         figures = run(world, past, out, options.days, records=records, every=options.every)
         rows.append([name, *(f"{each:,}" for each in figures)])
         print(*rows[-1], flush=True)
-    print_table(["Lists", "Clicks", "On new items", "Items shown"], rows)
+    print_table(["Lists", "Clicks", "On new items", "Items shown", "Updates served"], rows)
 
 
 if __name__ == "__main__":
