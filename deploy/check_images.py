@@ -130,14 +130,15 @@ def check_serving(container, trainer, key):
                 break
             time.sleep(2)
         require(run(health_check).returncode == 0, "the health check passes")
-        require("error" in post("/recommend", {"history": []}, "wrong"), "a wrong key is refused")
+        new = {"items": [{"item_id": "new", "title": "Ink XL"}]}
+        require("error" in post("/items", new, "wrong"), "a wrong admin key is refused")
 
         now = int(time.time())
         bought = {"item_id": "alder-pro-printer", "event_type": "purchase", "timestamp": now - 600}
         post("/events", {"events": [bought | {"user_id": "ann"}]})
         listed = titles(user_id="ann", now=now, k=3)
         require(any("Ink" in title for title in listed), f"ink follows a printer: {listed}")
-        [added] = post("/items", {"items": [{"item_id": "new", "title": "Ink XL"}]})["items"]
+        [added] = post("/items", new)["items"]
         require(added["semantic_id"], "a new item's text is embedded")
         backup = trainer.tigon("items", "export", "/data/model", "--out=/data/backup.jsonl")
         subprocess.run(backup, check=True)
