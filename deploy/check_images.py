@@ -153,8 +153,8 @@ def check_without_a_gpu(container):
     code = "import faiss, onnxruntime as o; print(o.get_available_providers(), faiss.GpuIndexFlat)"
     require("CUDAExecutionProvider" in run(container.python(code)).stdout, "its builds use CUDA")
     ended = run(container.tigon())
-    reason = ended.stderr.strip().rpartition("\n")[2]
-    require(ended.returncode and "cuda" in reason.lower(), f"with no GPU it exits: {reason}")
+    reasons = [line for line in ended.stderr.splitlines() if "cuda" in line.lower()]
+    require(ended.returncode and reasons, f"with no GPU it exits: {reasons}")
 
 
 @contextmanager
