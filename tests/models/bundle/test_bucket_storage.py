@@ -82,8 +82,9 @@ def test_a_download_is_shared_and_goes_with_its_last_user(directory, tmp_path, m
 
 def test_a_download_needs_room(directory, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    with pytest.raises(BundleError, match="point TMPDIR"):
-        directory.load()
+    for attempt in (directory.load, directory.open_if_whole, lambda: directory.event_kinds({})):
+        with pytest.raises(BucketError, match="point TMPDIR"):
+            attempt()
 
 
 def test_a_second_trainer_is_refused(directory, monkeypatch):

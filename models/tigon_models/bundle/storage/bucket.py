@@ -24,7 +24,7 @@ from tigon_models.bundle.storage.base import (
     Locked,
     Storage,
 )
-from tigon_models.errors import BundleError
+from tigon_models.errors import BucketError
 from tigon_models.temporary import TemporaryFolder
 
 _UNFINISHED = ".unfinished"
@@ -117,7 +117,8 @@ class BucketStorage(Storage):
             self.delete(f"{_UNFINISHED}/{name}")
 
     def peek(self, version: str) -> Bundle:
-        return self._outline(version, "manifest.json")
+        with _needing_room(f"version {version} can't be downloaded"):
+            return self._outline(version, "manifest.json")
 
     def open(self, version: str) -> Bundle:
         return self._download(version, whole=True)
@@ -154,10 +155,11 @@ class BucketStorage(Storage):
 
 @contextmanager
 def _needing_room(failure: str) -> Iterator[None]:
+    """Not a BundleError, since training takes that for damage and skips its checks."""
     try:
         yield
     except OSError as error:
-        raise BundleError(
+        raise BucketError(
             f"{failure} to the temporary folder ({error.strerror or error}): point TMPDIR at a "
             "folder with room for it"
         ) from error
