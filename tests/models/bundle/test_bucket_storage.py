@@ -111,6 +111,27 @@ def test_a_trainer_that_lost_its_lock_changes_nothing(directory, add_small_versi
     assert (directory.versions(), directory.current()) == ([first, second], second)
 
 
+def test_an_upload_that_outlasts_its_lock_is_no_version(directory, add_small_version, monkeypatch):
+    first, upload, published = directory.current(), Bucket.upload, []
+
+    def take_over():
+        with directory.training_lock():
+            published.append(add_small_version())
+
+    def stalling(bucket, name, source):
+        if name.endswith("pairs.npy"):
+            monkeypatch.setattr(Bucket, "upload", upload)
+            Context().run(take_over)
+        upload(bucket, name, source)
+
+    for name, seconds in {"RENEWAL": 3600, "EXPIRY": 0.02, "POLL": 0.01}.items():
+        monkeypatch.setattr(lease, f"{name}_SECONDS", seconds)
+    monkeypatch.setattr(Bucket, "upload", stalling)
+    with directory.training_lock(), pytest.raises(BundleError, match="took over"):
+        add_small_version()
+    assert directory.versions() == [first, *published]
+
+
 def test_an_outage_passes_for_neither_damage_nor_emptiness(directory, s3_outage):
     with s3_outage():
         for attempt in (directory.open_if_whole, directory.has_current, directory.versions):

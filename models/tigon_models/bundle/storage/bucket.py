@@ -7,7 +7,7 @@ it is being uploaded or removed.
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -24,7 +24,7 @@ from tigon_models.bundle.storage.base import (
     Locked,
     Storage,
 )
-from tigon_models.errors import BucketError
+from tigon_models.errors import BucketError, TigonError
 from tigon_models.temporary import TemporaryFolder
 
 _UNFINISHED = ".unfinished"
@@ -101,9 +101,16 @@ class BucketStorage(Storage):
         self._finish_removing([name for name in self.names(_UNFINISHED) if name != version])
         files = [path for path in staged.rglob("*") if path.is_file()]
         names = [f"{folder}/{path.relative_to(staged).as_posix()}" for path in files]
-        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-            list(pool.map(self._bucket.upload, names, files))
-        self.delete(mark)
+        try:
+            with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+                list(pool.map(self._bucket.upload, names, files))
+            _confirm_locks()
+        except TigonError:
+            # A run that took the lock meanwhile has removed the mark and the first files.
+            with suppress(BucketError):
+                self._bucket.write(mark, b"")
+            raise
+        self._bucket.delete([mark])
         return True
 
     def remove_versions(self, versions: Sequence[str]) -> None:
