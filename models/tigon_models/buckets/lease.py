@@ -21,6 +21,7 @@ EXPIRY_SECONDS = 60.0
 RENEWAL_SECONDS = 5.0
 POLL_SECONDS = 0.5
 _MAX_ATTEMPTS = 20
+_NEVER_WRITTEN = Contents(b"", 0.0, '"00000000000000000000000000000000"')
 
 
 class Lease:
@@ -47,7 +48,8 @@ class Lease:
                 raise self._unsupported()
             else:
                 self._bucket.write_if(self._name, self._record(), found)
-        if self._bucket.write_if(self._name, b"", None):  # it exists, so this must be refused
+        # It exists and has another tag, so both must be refused. Some servers check only one.
+        if any(self._bucket.write_if(self._name, b"", wrong) for wrong in (None, _NEVER_WRITTEN)):
             raise self._unsupported()
         threading.Thread(target=self._keep, name="lease", daemon=True).start()
         return True

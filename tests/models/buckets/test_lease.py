@@ -50,7 +50,7 @@ def test_a_silent_holder_loses_its_lock_and_cant_free_it(bucket, monkeypatch):
 
 
 def test_a_write_whose_answer_was_lost_costs_no_lock(bucket, monkeypatch):
-    write_if, answers = bucket.write_if, iter([False, False, False])
+    write_if, answers = bucket.write_if, iter([False] * 4)
     monkeypatch.setattr(bucket, "write_if", lambda *given: write_if(*given) & next(answers, True))
     (own := Lease(bucket, "lock")).acquire(wait=False)
     own.renew()
@@ -61,5 +61,16 @@ def test_a_write_whose_answer_was_lost_costs_no_lock(bucket, monkeypatch):
 @pytest.mark.parametrize("write_if", [lambda *_: False, lambda b, n, d, _: not b.write(n, d)])
 def test_a_server_without_conditional_writes_is_refused(bucket, monkeypatch, write_if):
     monkeypatch.setattr(Bucket, "write_if", write_if)
+    with pytest.raises(BucketError, match="conditional writes"):
+        Lease(bucket, "lock").acquire(wait=True)
+
+
+def test_a_server_that_ignores_if_match_is_refused(bucket, monkeypatch):
+    write_if = bucket.write_if
+
+    def ignoring(name, data, expected):
+        return write_if(name, data, expected and bucket.read(name))
+
+    monkeypatch.setattr(bucket, "write_if", ignoring)
     with pytest.raises(BucketError, match="conditional writes"):
         Lease(bucket, "lock").acquire(wait=True)
