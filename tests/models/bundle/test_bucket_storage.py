@@ -9,6 +9,7 @@ from tigon_models.buckets import lease
 from tigon_models.buckets.client import Bucket
 from tigon_models.bundle.directory import ModelDirectory
 from tigon_models.bundle.experiment import last_experiment, start_experiment, stop_experiment
+from tigon_models.bundle.pruning import prune_versions
 from tigon_models.errors import BucketError, BundleError
 
 
@@ -53,6 +54,18 @@ def test_half_a_removal_is_no_version(directory, add_small_version, monkeypatch)
     assert directory.versions() == [first]
     third = add_small_version()
     assert Bucket(directory.path).folders("versions") == [first, third]
+
+
+def test_pruning_leaves_what_is_no_version(directory, add_small_version):
+    first, second, bucket = directory.current(), add_small_version(), Bucket(directory.path)
+    others = ["versions/1.0/app", "versions/v2/app", "site/versions/1/app", "site/versions/2/app"]
+    for name in (*others, f"versions/{first}-notes/a"):
+        bucket.write(name, b"theirs")
+    directory.activate(second)
+    assert prune_versions(directory.path, 1) == [first]
+    with pytest.raises(BundleError, match="no current model"):
+        prune_versions(f"{directory.path}/site", 1)
+    assert all(map(bucket.read, (*others, f"versions/{first}-notes/a")))
 
 
 @pytest.mark.parametrize("name", ["SHA256SUMS", "manifest.json", "arrays/counts/pairs.npy"])
