@@ -9,7 +9,7 @@ import polars as pl
 
 from tigon.event_tables import SECOND, user_batches
 from tigon_models.bundle.manifest import Manifest
-from tigon_models.errors import InputError
+from tigon_models.errors import BucketError, InputError
 from tigon_models.guests import is_guest
 from tigon_models.kinds import Kind
 from tigon_offline.config.input import InputOptions
@@ -53,7 +53,7 @@ def store_users(
         return f"A pipe can't be read a second time. To make the log's users known:  {command}"
     try:
         read = read_events(events, options, findings, verbatim=True, model_kinds=kinds)
-    except InputError as error:
+    except (InputError, BucketError) as error:
         return f"The log can't be read again ({error}). To make its users known:  {command}"
     added, dropped, sent = 0, 0, 0
     try:

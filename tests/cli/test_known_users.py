@@ -67,6 +67,13 @@ def test_an_update_adds_what_follows_the_stored_log(shop):
     )
 
 
+def test_a_log_whose_bucket_went_down_fails_no_finished_run(shop, s3_url, s3_outage):
+    with s3_outage():
+        said = store_users(f"{s3_url}/log.csv", InputOptions(), shop.model, MANIFEST, unreported)
+    assert "can't be reached" in said
+    assert "tigon events import" in said
+
+
 def test_a_shared_store_is_filled_only_on_request(shop, monkeypatch):
     monkeypatch.setenv("TIGON_STORE", "redis://127.0.0.1:1")
     assert "tigon events import" in store_users(
