@@ -73,9 +73,10 @@ def parsed(pod):
 
 
 def variables(pod):
-    """A secret's value is the place that it comes from."""
+    """A secret's or a resource's value is the place that it comes from."""
     return {
         each["name"]: each.get("value")
+        or each["valueFrom"].get("resourceFieldRef", {}).get("resource")
         or "{name}/{key}".format(**each["valueFrom"]["secretKeyRef"])
         for each in container(pod)["env"]
     }
@@ -115,7 +116,14 @@ def test_the_job_updates_from_the_store_and_has_no_api_key(retraining):
     assert given["update"] and given["full_when_due"]
     assert list(given["assignments"]) == OPTIONAL["retraining.extraArgs"][1:]
     secrets = ("TIGON_STORE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-    assert variables(retraining) == {name: f"keys/{name}" for name in secrets} | OPTIONAL["env"]
+    plain = OPTIONAL["env"] | {"OMP_NUM_THREADS": "requests.cpu"}
+    assert variables(retraining) == {name: f"keys/{name}" for name in secrets} | plain
+
+
+def test_the_job_s_threads_can_be_set():
+    job = render(REQUIRED | {"env": {"OMP_NUM_THREADS": "8"}})["CronJob"]["spec"]["jobTemplate"]
+    given = container(job["spec"]["template"])["env"]
+    assert [each.get("value") for each in given if each["name"] == "OMP_NUM_THREADS"] == ["8"]
 
 
 def test_probes_and_scrapes_are_answered_without_a_key(objects, serving, shop_model):

@@ -33,5 +33,12 @@ spec:
                 {{- range $retraining.extraArgs }}
                 - {{ quote . }}
                 {{- end }}
-              env: {{- include "tigon.env" (list .Values "TIGON_STORE") | nindent 16 }}
+              env:
+                {{- if and (dig "requests" "cpu" "" $retraining.resources) (not .Values.env.OMP_NUM_THREADS) }}
+                # Or it starts a thread for each of the node's cores, and they wait for each other.
+                - name: OMP_NUM_THREADS
+                  valueFrom:
+                    resourceFieldRef: { resource: requests.cpu, divisor: "1" }
+                {{- end }}
+                {{- include "tigon.env" (list .Values "TIGON_STORE") | nindent 16 }}
 {{- end }}
