@@ -1,7 +1,5 @@
 """A log as one table with the service's field names, which is how it meets a store's events."""
 
-from itertools import islice
-
 import numpy as np
 import polars as pl
 
@@ -94,9 +92,11 @@ def with_pseudonyms(*tables: Rows) -> list[Rows]:
     ids, ranks = coded(Rows.concat([table.only("user_id") for table in tables]), user).ranks()
     numbers = (ids.is_not_null().cum_sum().cast(pl.Int64) - 1).cast(pl.String).str.zfill(10)
     names = ("pseudonym-" + numbers).set(ids.is_null(), None).to_frame("user_id")
-    ends = np.cumsum([height for table in tables for height in table.heights])
-    blocks = (names[each] for each in np.split(ranks, ends[:-1]))
-    return [table.beside(islice(blocks, len(table.heights))) for table in tables]
+    shares = np.split(ranks, np.cumsum([len(table) for table in tables])[:-1])
+    return [
+        table.beside(names[each] for each in np.split(own, np.cumsum(table.heights)[:-1]))
+        for table, own in zip(tables, shares, strict=True)
+    ]
 
 
 def table_options(options: InputOptions) -> InputOptions:

@@ -82,3 +82,11 @@ def test_a_stored_placeholder_gets_no_pseudonym():
     stored = table([LINE, LINE]).with_columns(user_id=pl.Series(["undefined", "ann"]))
     (named,) = with_pseudonyms(Rows.held(stored))
     assert named.collect()["user_id"].is_null().to_list() == [True, False]
+
+
+def test_lists_get_pseudonyms_where_the_store_adds_nothing_to_the_log():
+    events = Rows.held(table([LINE]))
+    lists = Rows.held(pl.DataFrame({"user_id": ["bob", "ann"]}))
+    named_events, named_lists = with_pseudonyms(union(events, events), lists)
+    (ann,) = named_events.collect()["user_id"]
+    assert named_lists.collect()["user_id"].to_list() == ["pseudonym-0000000001", ann]
