@@ -47,6 +47,12 @@ def read(source):
     return (event_rows(found).collect().rows(), fields, found.rating_scale), findings
 
 
+def read_records(write, *files):
+    line = {"user_id": "ann", "item_id": "mug", "timestamp": 1700000000}
+    texts = ("".join(json.dumps(line | record) + "\n" for record in file) for file in files)
+    return read([write(text, f"{n}.jsonl") for n, text in enumerate(texts)])[0][0]
+
+
 def test_the_logs_need_their_distant_rows(write):
     (events, fields, _), _ = read(write(LOGS["orders"]))
     assert [(*event[:2], event[2].day, event[5]) for event in events] == [
@@ -108,3 +114,11 @@ def test_a_date_outside_the_sample_still_proves_a_mix(monkeypatch):
     dates = ["13/02/2024", *["01/02/2024"] * 6, "02/13/2024"]
     with pytest.raises(InputError, match=r"mix day-first.*row 8"):
         read(pl.DataFrame({"user_id": "ann", "item_id": "mug", "date": dates}))
+
+
+def test_each_file_keeps_its_values(write):
+    events = read_records(write, [{"price": 2.5, "quantity": 2}], [{"value": 7}])
+    assert [event[5] for event in events] == [5, 7]
+    frame = pl.DataFrame({"user_id": "ann", "item_id": "mug", "timestamp": 10**9, "value": 9.99})
+    (events, *_), _ = read([frame.cast({"value": pl.Float32}), frame])
+    assert [event[5] for event in events] == [9.99, 9.99]

@@ -91,13 +91,18 @@ def _read_columns(
     def text(name: str) -> pl.Expr:
         return id_text(name, schema[name], table.name)
 
+    def number(name: str) -> pl.Expr:
+        # Widened beside another file's float64, a float32 9.99 would become 9.989999771118164.
+        cells = pl.col(name)
+        return cells.cast(pl.String).cast(pl.Float64) if schema[name] == pl.Float32 else cells
+
     kinds = [text(name).str.strip_chars() for name in types] + [pl.lit(None, pl.String)] * 2
     blocks = table.blocks(
         *(text(columns[role]).alias(role) for role in ("user", "item")),
         time.alias("time"),
         *map(pl.Expr.alias, kinds, ("type", "subtype")),
         table.malformed.alias("malformed"),
-        *((text if role == _ORDER else pl.col)(name).alias(role) for role, name in details.items()),
+        *((text if role == _ORDER else number)(name).alias(role) for role, name in details.items()),
         *(pl.col(name) for name in [SHARERS] if name in schema),
         *(pl.lit(False).alias(mark) for mark in ("guest", "itemless", "record")),
         check=True,

@@ -56,9 +56,10 @@ def read_amounts(
                 amounts[role.meaning] = column.replace_strict(cells, found, default=None)
     if (prices := amounts.pop(UNIT_PRICE.meaning, None)) is not None:
         counts = amounts.get(QUANTITY.meaning)
-        amounts[VALUE.meaning] = (
-            prices if counts is None else (prices * counts.fill_null(1)).round(8)
-        )
+        totals = prices if counts is None else (prices * counts.fill_null(1)).round(8)
+        # Of JSON files, some may have values and others only prices.
+        values = amounts.get(VALUE.meaning)
+        amounts[VALUE.meaning] = totals if values is None else values.fill_null(totals)
     amounts = {role: pl.when(n.abs() <= MAX_AMOUNT).then(n) for role, n in amounts.items()}
     if SHARERS in rows:
         return {role: (numbers / pl.col(SHARERS)).round(8) for role, numbers in amounts.items()}
