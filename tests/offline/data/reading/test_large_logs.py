@@ -122,3 +122,8 @@ def test_each_file_keeps_its_values(write):
     frame = pl.DataFrame({"user_id": "ann", "item_id": "mug", "timestamp": 10**9, "value": 9.99})
     (events, *_), _ = read([frame.cast({"value": pl.Float32}), frame])
     assert [event[5] for event in events] == [9.99, 9.99]
+
+
+def test_a_click_flag_is_read_beside_a_file_with_types(write):
+    events = read_records(write, [{"event_type": "buy"}], [{"clicked": 1}], [{"clicked": 0}])
+    assert [event[3] for event in events] == ["buy", "click", "impression"]

@@ -21,7 +21,7 @@ from tigon_offline.data.reading.roles.log import (
     choose_types,
     find_details,
 )
-from tigon_offline.data.reading.roles.names import EVENT_TYPE, ORDER
+from tigon_offline.data.reading.roles.names import CLICKED, EVENT_TYPE, ORDER, OTHER_TYPE
 from tigon_offline.data.reading.roles.rival_times import check_rival_times
 from tigon_offline.data.reading.typing.details import with_ids
 from tigon_offline.data.reading.typing.identifiers import LIKE_MISSING, id_text, tidy_column
@@ -44,11 +44,19 @@ def read_log_parts(
     files: Sequence[LogPart], options: InputOptions, findings: Findings
 ) -> list[LogPart]:
     alike: dict[Hashable, list[LogPart]] = {}
+    # Beside a file with a type column, a flag such as `clicked` would go unread.
+    has_flags = any(
+        role.likeliest(file.table.columns)
+        for file in files
+        if EVENT_TYPE.meaning not in file.columns
+        for role in (CLICKED, OTHER_TYPE)
+    )
     for file in files:
         table, main = file.table, tuple(file.columns[role] for role in ("user", "item", "time"))
         # A JSON file lacks the keys that none of its records happens to have.
         header = None if table.form.startswith("JSON") else frozenset(table.columns)
-        alike.setdefault((main, header, table.separator, file.is_export), []).append(file)
+        is_apart = has_flags and EVENT_TYPE.meaning in file.columns
+        alike.setdefault((main, header, table.separator, file.is_export, is_apart), []).append(file)
     return [_read_part(LogPart.join(each), options, findings) for each in alike.values()]
 
 
