@@ -1,7 +1,7 @@
 """Read a log's files into checked events, still in file order."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -120,7 +120,8 @@ def read_events(
         sum(part.rows.count(USABLE) for part in parts), len(event_types), options, findings
     )
     advance(0.7)
-    rows = Rows.concat([_usable_rows(part, verbatim, options, findings) for part in parts])
+    runs = dict(run for part in parts for run in _usable_rows(part, verbatim, options, findings))
+    rows = Rows.concat([runs[number] for number in sorted(runs)])
     first = parts[0]
     if options.quantity_column is None and not first.is_export:
         rows = _without_odd_quantities(rows, parts, findings)
@@ -160,7 +161,9 @@ def _with_timestamps(
     ]
 
 
-def _usable_rows(part: LogPart, verbatim: bool, options: InputOptions, findings: Findings) -> Rows:
+def _usable_rows(
+    part: LogPart, verbatim: bool, options: InputOptions, findings: Findings
+) -> Iterator[tuple[int, Rows]]:
     columns = {
         "user_id": pl.col("user"),
         "item_id": pl.col("item"),
@@ -177,8 +180,9 @@ def _usable_rows(part: LogPart, verbatim: bool, options: InputOptions, findings:
         part = part.with_rows(with_carried_ids(part, options, findings))
     rows = with_context(part, options, findings)
     columns |= {n: pl.col(n) for n in ("recommendation_id", "event_id", "context") if n in rows}
-    named = (column.alias(name) for name, column in columns.items())
-    return Rows.of(rows.select(*named, where=USABLE), rows.scratch)
+    named = [column.alias(name) for name, column in columns.items()]
+    for number, run in part.with_rows(rows).runs():
+        yield number, Rows.of(run.select(*named, where=USABLE), rows.scratch)
 
 
 def _item_fields(

@@ -127,3 +127,10 @@ def test_each_file_keeps_its_values(write):
 def test_a_click_flag_is_read_beside_a_file_with_types(write):
     events = read_records(write, [{"event_type": "buy"}], [{"clicked": 1}], [{"clicked": 0}])
     assert [event[3] for event in events] == ["buy", "click", "impression"]
+
+
+def test_files_keep_their_order_whatever_their_columns():
+    line = {"user_id": "ann", "date": "2024-01-01"}
+    others = {"a": {}, "b": {}, "c": {"shop": 1}, "d": {}, "e": {"shop": 1}}
+    frames = [pl.DataFrame(line | {"item_id": item} | more) for item, more in others.items()]
+    assert [event[1] for event in read(frames)[0][0]] == list(others)

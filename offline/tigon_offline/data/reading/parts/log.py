@@ -43,7 +43,7 @@ def read_log_file(
 def read_log_parts(
     files: Sequence[LogPart], options: InputOptions, findings: Findings
 ) -> list[LogPart]:
-    alike: dict[Hashable, list[LogPart]] = {}
+    alike: dict[Hashable, list[int]] = {}
     # Beside a file with a type column, a flag such as `clicked` would go unread.
     has_flags = any(
         role.likeliest(file.table.columns)
@@ -51,13 +51,17 @@ def read_log_parts(
         if EVENT_TYPE.meaning not in file.columns
         for role in (CLICKED, OTHER_TYPE)
     )
-    for file in files:
+    for number, file in enumerate(files):
         table, main = file.table, tuple(file.columns[role] for role in ("user", "item", "time"))
         # A JSON file lacks the keys that none of its records happens to have.
         header = None if table.form.startswith("JSON") else frozenset(table.columns)
         is_apart = has_flags and EVENT_TYPE.meaning in file.columns
-        alike.setdefault((main, header, table.separator, file.is_export, is_apart), []).append(file)
-    return [_read_part(LogPart.join(each), options, findings) for each in alike.values()]
+        key = main, header, table.separator, file.is_export, is_apart
+        alike.setdefault(key, []).append(number)
+    return [
+        replace(_read_part(LogPart.join([files[n] for n in own]), options, findings), numbers=own)
+        for own in alike.values()
+    ]
 
 
 def _read_part(written: LogPart, options: InputOptions, findings: Findings) -> LogPart:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, groupby
 
 import polars as pl
 
@@ -38,6 +38,7 @@ class LogPart:
     columns: dict[str, str]
     rows: Rows
     left_out: tuple[str, ...] = ()  # the reasons why rows are no interest, each a mark in `rows`
+    numbers: Sequence[int] = (0,)  # each file's position among all of the log's
 
     @classmethod
     def join(cls, parts: Sequence["LogPart"]) -> "LogPart":
@@ -76,6 +77,12 @@ class LogPart:
     def each_file(self) -> Iterator[tuple[Table, Rows]]:
         parts = self.rows.split(len(file.heights) for file in self.files)
         return zip((file.table for file in self.files), parts, strict=True)
+
+    def runs(self) -> Iterator[tuple[int, Rows]]:
+        """Yield the rows of files that follow each other in the log, after the first's number."""
+        runs = [list(run) for _, run in groupby(enumerate(self.numbers), lambda n: n[1] - n[0])]
+        shares = self.rows.split(sum(len(self.files[n].heights) for n, _ in run) for run in runs)
+        return zip((run[0][1] for run in runs), shares, strict=True)
 
     def place(self, row: int) -> str:
         return place_in(self.files, row)
