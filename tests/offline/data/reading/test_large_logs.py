@@ -134,3 +134,9 @@ def test_files_keep_their_order_whatever_their_columns():
     others = {"a": {}, "b": {}, "c": {"shop": 1}, "d": {}, "e": {"shop": 1}}
     frames = [pl.DataFrame(line | {"item_id": item} | more) for item, more in others.items()]
     assert [event[1] for event in read(frames)[0][0]] == list(others)
+
+
+def test_utf_16_that_is_named_needs_no_byte_order_mark(write):
+    path = write("user_id,item_id,timestamp\nzoé,mug,1700000000\n".encode("utf-16-le"))
+    found = read_events(path, InputOptions(encoding="utf-16"), Findings())
+    assert found.rows.collect("user_id").item() == "zoé"

@@ -45,6 +45,8 @@ def as_text(content: Content, name: str, encoding: str | None) -> Text:
     found = (guess["encoding"] or "").upper().removesuffix("-SIG")
     if found.lower() not in _DECLARED:
         found = encoding or found.replace("ASCII", UTF_8).replace("WINDOWS", "Windows")
+        if encoding and (codec := codecs.lookup(encoding).name) in ("utf-16", "utf-32"):
+            found = f"{codec}-le"  # the file has no byte-order mark, which their decoders need
     if not found:
         raise InputError(f"{name} is not {FORMATS}; export it as one, or if it is, give --encoding")
     start = head(content)
