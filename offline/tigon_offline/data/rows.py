@@ -132,11 +132,11 @@ class Rows:
         return self.beside(self.select(*columns)) if columns else self
 
     def select(self, *columns: pl.Expr, where: pl.Expr | None = None) -> Iterator[pl.DataFrame]:
-        """Yield each block's values. `pl.col(ROW)` may be among them."""
+        """Yield the values of some rows at a time. `pl.col(ROW)` may be among them."""
         needed = [*columns, *([] if where is None else [where])]
         names = dict.fromkeys(name for each in needed for name in each.meta.root_names())
         outputs = [column.meta.output_name() for column in columns]
-        for block in self.blocks(*names or [ROW]):
+        for block in _joined(self.blocks(*names or [ROW])):
             chosen = block if where is None else block.filter(where)
             yield pl.DataFrame(list(map(chosen.with_columns(columns).get_column, outputs)))
 
@@ -276,6 +276,18 @@ def _cut(frames: Iterable[pl.DataFrame], heights: Iterable[int]) -> Iterator[pl.
             held, is_first = [joined.slice(height)], False
         if length < height:
             return
+
+
+def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Join short frames. Each of a log's files is a block, and a step has a cost for each frame."""
+    held, length = [], 0
+    for frame in frames:
+        held.append(frame)
+        if (length := length + len(frame)) >= BLOCK_ROWS // 4:
+            yield pl.concat(held, rechunk=len(held) > 1)
+            held, length = [], 0
+    if held:
+        yield pl.concat(held, rechunk=len(held) > 1)
 
 
 def own_strings(frame: pl.DataFrame) -> pl.DataFrame:

@@ -52,3 +52,10 @@ def test_a_folder_without_room_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr(scratch.tempfile, "tempdir", str(tmp_path / "absent"))
     with pytest.raises(InputError, match="TMPDIR"):
         Rows.of([pl.DataFrame({"a": [1]})])
+
+
+def test_the_blocks_of_many_small_files_are_worked_on_together():
+    rows = Rows.concat([Rows.of([pl.DataFrame({"time": [n]})]) for n in range(50)])
+    (block,) = rows.select(TIME, pl.col(ROW))
+    assert block.rows() == [(n, n) for n in range(50)]
+    assert rows.with_columns(TIME + 1).heights == rows.heights
