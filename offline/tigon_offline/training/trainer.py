@@ -174,7 +174,8 @@ class Trainer:
             return prepared.learned_log
         kept = prepared.early & ~self._calibration_items
         kept[prepared.warm_count :] = True
-        return prepared.training_log.keep(kept[prepared.training_log.items])
+        log = prepared.training_log
+        return log.keep(kept[log.items])
 
     def _begin_phase(self) -> None:
         prepared, first = self._prepared, self.state.hiding

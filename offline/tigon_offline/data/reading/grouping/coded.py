@@ -51,9 +51,6 @@ class Coded:
                 break
         return cls(ids, codes)
 
-    def column(self) -> pl.Series:
-        return self.ids.gather(self.codes)
-
     def where(self, chosen: pl.Series) -> Mask:
         """Spread a truth about each ID over the rows."""
         if not chosen.any():
