@@ -36,6 +36,14 @@ from tigon_service.events.stores.base import (
 )
 from tigon_service.events.stores.merges import Link, Merges, account_at, user_digest
 from tigon_service.events.stores.redis_partitions import Partitions
+from tigon_service.events.stores.redis_records import (
+    ITEM,
+    PARTITION,
+    RATING,
+    SEQUENCE,
+    TIMESTAMP,
+    packed,
+)
 from tigon_service.events.stores.redis_tallies import RedisTallies
 from tigon_service.events.stores.redis_users import Record, RedisUsers
 from tigon_service.events.stores.tallies import Credits
@@ -291,7 +299,7 @@ class RedisEventStore:
                 found = places[each.owner] = partition, len(share.keys), len(share.owners)
             share = shares[found[0]]
             share.planned.append(each)
-            share.packed.append(scripts.packed(events[each.place], each, now, *found))
+            share.packed.append(packed(events[each.place], each, now, *found))
             if each.place in credits:
                 increments = self.tallies.encoded(credits[each.place], found[0], share.keys)
                 share.earned[str(len(share.planned))] = increments
@@ -306,7 +314,7 @@ class RedisEventStore:
             events += [
                 _event(user_of(owner), record)
                 for record in records
-                if not until or record[scripts.SEQUENCE] <= until[record[scripts.PARTITION]][1]
+                if not until or record[SEQUENCE] <= until[record[PARTITION]][1]
             ]
         return events
 
@@ -321,9 +329,9 @@ def _history(records: list[Record]) -> StoredHistory:
     if not records:
         return StoredHistory()
     columns = list(zip_longest(*records))
-    ratings = columns[scripts.RATING : scripts.RATING + 1]
-    item_ids, *details = columns[scripts.ITEM : scripts.ITEM + 5]
-    return StoredHistory.of(item_ids, columns[scripts.TIMESTAMP], *details, *ratings)
+    ratings = columns[RATING : RATING + 1]
+    item_ids, *details = columns[ITEM : ITEM + 5]
+    return StoredHistory.of(item_ids, columns[TIMESTAMP], *details, *ratings)
 
 
 def _event(user_id: str | None, record: Record) -> Event:

@@ -17,6 +17,13 @@ from tigon_service.events.stores.merges import Link, MergesCrossed, user_digest
 from tigon_service.events.stores.participants import Participant, membership
 from tigon_service.events.stores.redis_participants import RedisParticipants
 from tigon_service.events.stores.redis_partitions import Partitions
+from tigon_service.events.stores.redis_records import (
+    ITEM,
+    PARTITION,
+    RECEIVED_AT,
+    SEQUENCE,
+    TIMESTAMP,
+)
 from tigon_service.events.stores.redis_shown import RedisShown
 from tigon_service.events.stores.redis_tallies import RedisTallies
 from tigon_service.settings import Settings
@@ -84,7 +91,7 @@ class RedisUsers:
                 if isinstance(records, str):
                     found[place], accounts[place] = MergesCrossed(), records
                 else:
-                    found[place] = [each for each in records if each[scripts.RECEIVED_AT] > cutoff]
+                    found[place] = [each for each in records if each[RECEIVED_AT] > cutoff]
                     found[place] += answer[number : number + 1]
         if accounts and hops < _MOST_HOPS:
             further = self.records(
@@ -134,7 +141,7 @@ class RedisUsers:
 
     def last_time(self, user_id: str) -> int:
         last = self._slice(USER + user_id, -1, -1)
-        return int(orjson.loads(last[0])[scripts.TIMESTAMP]) if last else -1
+        return int(orjson.loads(last[0])[TIMESTAMP]) if last else -1
 
     def move(self, visitor_id: str, account_id: str) -> tuple[int, int]:
         visitor, owner, moved, dropped = USER + visitor_id, USER + account_id, 0, 0
@@ -156,8 +163,8 @@ class RedisUsers:
 
     def remove(self, user_id: str, item_id: str | None = None, until: int | None = None) -> int:
         def is_chosen(record: Record) -> bool:
-            is_early = until is None or record[scripts.TIMESTAMP] <= until
-            return is_early and item_id in (None, record[scripts.ITEM])
+            is_early = until is None or record[TIMESTAMP] <= until
+            return is_early and item_id in (None, record[ITEM])
 
         owner, removed = USER + user_id, 0
         is_whole = item_id is None and until is None
@@ -233,7 +240,7 @@ class RedisUsers:
         """Blank the records' stream entries, which a merge may have left in other partitions."""
         numbers = defaultdict(list)
         for record in map(orjson.loads, records):
-            numbers[record[scripts.PARTITION]].append(record[scripts.SEQUENCE])
+            numbers[record[PARTITION]].append(record[SEQUENCE])
         self._redis.write(
             [
                 Call(scripts.BLANK, self._partitions.keys(partition, "stream"), own)

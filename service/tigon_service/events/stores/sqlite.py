@@ -10,30 +10,21 @@ from sqlite3 import Connection
 
 import orjson
 
-from tigon_models.counts.events import SESSION_GAP, WINDOW
 from tigon_models.counts.visits import Ties
 from tigon_models.guests import is_guest
-from tigon_models.kinds import EventKinds, Kind
+from tigon_models.kinds import EventKinds
 from tigon_service.connections.sqlite import SqliteFile
 from tigon_service.events.event import Event, StoredHistory
 from tigon_service.events.showing import Ask
 from tigon_service.events.stores import merges
-from tigon_service.events.stores.appending import (
-    MAX_REPEAT_KEYS,
-    WINDOW_SEARCH,
-    Planned,
-    plan,
-)
+from tigon_service.events.stores import sqlite_stream as stream
+from tigon_service.events.stores.appending import plan
 from tigon_service.events.stores.base import (
     KEPT_BLOBS,
     USUAL_KINDS,
     Appended,
-    PartitionPosition,
     StreamBatch,
-    StreamEntry,
-    StreamLost,
     StreamPosition,
-    check_position,
 )
 from tigon_service.events.stores.merges import Link, Merges, account_at
 from tigon_service.events.stores.sqlite_participants import (
@@ -54,12 +45,6 @@ _EVENTS = """
     FROM events LEFT JOIN users ON number = owner
     WHERE owner BETWEEN ? AND ? AND received_at > ? AND sequence <= ?
     ORDER BY owner, timestamp, sequence
-"""
-_EARLIER = f"""
-    SELECT item_id, timestamp FROM (
-        SELECT item_id, timestamp, kind, quantity FROM events WHERE owner = ? AND timestamp <= ?
-        ORDER BY timestamp DESC, sequence DESC LIMIT {WINDOW_SEARCH} OFFSET 1
-    ) WHERE coalesce(kind <= {Kind.PURCHASE:d}, quantity >= 0, 1) LIMIT {WINDOW}
 """
 _OWNERS_AT_ONCE = 200
 _ENTRIES_AT_ONCE = 10_000
@@ -93,7 +78,7 @@ class SqliteEventStore:
         owners: set[Owner] = set()
         with self._writer.writing() as database:
             users = self._users(database)
-            stamp, sequence = time.time_ns() // 1000, _head(database).sequence
+            stamp, sequence = time.time_ns() // 1000, stream.head(database).sequence
             places, kept = _with_accounts(events, users)
             new.erased = len(events) - len(kept)
             sent_as = [events[place].user_id for place in places]
@@ -104,7 +89,7 @@ class SqliteEventStore:
                     continue
                 new[place], sequence = True, sequence + 1
                 owners.add(row.owner)
-                entry: bytes | None = _entry(database, row.owner, planned, event)
+                entry: bytes | None = stream.entry_of(database, row.owner, planned, event)
                 dropped = users.grow(row.owner, 1, row.received_at)
                 new.dropped += len(dropped)
                 # A retry of an event that the user's limit pushed out must not count again.
@@ -112,14 +97,14 @@ class SqliteEventStore:
                     entry = None
                 else:
                     earned += credits.get(place, ()) if credits else ()
-                    if _count_repeat(database, planned.repeat_key) > planned.repeat_limit:
+                    if stream.count_repeat(database, planned.repeat_key) > planned.repeat_limit:
                         entry = None
                         new.uncounted += 1
                 database.execute("INSERT INTO stream VALUES (?, ?, ?)", (sequence, stamp, entry))
             increment(database, earned)
             mark_owners(database, owners)
             if any(new):
-                self._advance(database, sequence, stamp)
+                stream.advance(database, sequence, stamp, self._settings.event_stream_length)
         return new
 
     def log_end(self) -> int:
@@ -239,30 +224,11 @@ class SqliteEventStore:
 
     def position(self) -> StreamPosition:
         with self._reader.reading() as database:
-            return (_head(database),)
+            return (stream.head(database),)
 
     def read(self, since: StreamPosition, limit: int = 10_000) -> StreamBatch:
-        if len(since) > 1:
-            raise StreamLost
-        start = PartitionPosition(*since[0]) if since else PartitionPosition()
         with self._reader.reading() as database:
-            head = _head(database)
-            if head == start:
-                return StreamBatch([], (head,), 0, 0)
-            rows = database.execute(
-                "SELECT * FROM stream WHERE sequence >= ? ORDER BY sequence LIMIT ?",
-                (start.sequence, limit + 1),
-            ).fetchall()
-        last_read = rows.pop(0)[1] if rows and rows[0][0] == start.sequence else None
-        check_position(start, head, last_read)
-        del rows[limit:]
-        end = PartitionPosition(head.epoch, *rows[-1][:2]) if rows else head
-        return StreamBatch(
-            [StreamEntry(stamp, *orjson.loads(entry)) for _, stamp, entry in rows if entry],
-            (end,),
-            remaining=head.sequence - end.sequence,
-            missed=end.sequence - start.sequence - len(rows),
-        )
+            return stream.read(database, since, limit)
 
     def scan(self, until: StreamPosition | None = None) -> Iterator[list[Event]]:
         last, sequence = 0, until[0][1] if until else _ANY_SEQUENCE
@@ -356,21 +322,6 @@ class SqliteEventStore:
             for item, at, name, *rest, text, copy, joined in rows
         ]
 
-    def _advance(self, database: Connection, sequence: int, stamp: int) -> None:
-        database.execute("UPDATE event_head SET sequence = ?, stamp = ?", (sequence, stamp))
-        trimmed = sequence - self._settings.event_stream_length
-        database.execute("DELETE FROM stream WHERE sequence <= ?", (trimmed,))
-        if database.execute(
-            "UPDATE event_head SET repeats_since = sequence WHERE sequence - repeats_since > ?",
-            (MAX_REPEAT_KEYS,),
-        ).rowcount:
-            database.execute("DELETE FROM repeats")
-
-
-def _head(database: Connection) -> PartitionPosition:
-    row = database.execute("SELECT epoch, sequence, stamp FROM event_head").fetchone()
-    return PartitionPosition(*row)
-
 
 def _with_accounts(events: Sequence[Event], users: SqliteUsers) -> tuple[list[int], list[Event]]:
     """Return the events that no erasure covers, each under its account, and their places."""
@@ -386,21 +337,3 @@ def _with_accounts(events: Sequence[Event], users: SqliteUsers) -> tuple[list[in
         places.append(place)
         kept.append(event)
     return places, kept
-
-
-def _entry(database: Connection, owner: Owner, planned: Planned, event: Event) -> bytes:
-    """Return the stream's entry for the event that was just inserted."""
-    earlier = database.execute(_EARLIER, (owner, event.timestamp)).fetchall()
-    in_session = bool(earlier) and event.timestamp - earlier[0][1] <= SESSION_GAP
-    own = int(event.is_return), event.timestamp, event.item_id, event.folded_type or None
-    window = [item_id for item_id, _ in earlier], int(in_session)
-    rest = planned.person, int(event.is_order), event.rating
-    return orjson.dumps((*own, *window, *rest, *[event.context] * bool(event.context)))
-
-
-def _count_repeat(database: Connection, key: int) -> int:
-    database.execute(
-        "INSERT INTO repeats VALUES (?, 1) ON CONFLICT (key) DO UPDATE SET events = events + 1",
-        (key,),
-    )
-    return int(database.execute("SELECT events FROM repeats WHERE key = ?", (key,)).fetchone()[0])
