@@ -105,7 +105,7 @@ _SMALL_LIGER = _SMALL_TIGER | {
     "training.epochs": 16,
     "training.token_rate": 3,  # faster, the codes drown the text, which is all that a cold item has
     "training.negatives": 512,
-    "training.logq_correction": 0.5,  # a full one lets popular items crowd out the cold ones
+    "training.logq_correction": 0.1,  # a full one lets popular items crowd out the cold ones
 }
 _SMALL_RESID = _SMALL_T5 | {
     "tokenizer.balance_second_level": True,
