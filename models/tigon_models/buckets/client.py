@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _CALL_TIMEOUT = timedelta(seconds=10)
 _STALL_TIMEOUT = timedelta(seconds=60)  # a file of any size may take as long as it keeps moving
+_IDLE_CONNECTIONS = 16
 
 
 class Contents(NamedTuple):
@@ -56,7 +57,12 @@ class Bucket:
         from obstore.exceptions import AlreadyExistsError, PreconditionError
 
         mode: PutMode = {"e_tag": expected.etag} if expected else "create"
-        with self._using("write", name) as store, suppress(AlreadyExistsError, PreconditionError):
+        # MinIO drops a connection after it refuses a write, and the library never sends a
+        # conditional write twice. So each one has a connection of its own.
+        with (
+            self._using("write", name, pooled=False) as store,
+            suppress(AlreadyExistsError, PreconditionError),
+        ):
             store.put(self._key(name), data, mode=mode)
             return True
         return False
@@ -103,7 +109,9 @@ class Bucket:
         return "/".join(filter(None, (self._prefix, name)))
 
     @contextmanager
-    def _using(self, verb: str, name: str, *, large: bool = False) -> Iterator["S3Store"]:
+    def _using(
+        self, verb: str, name: str, *, large: bool = False, pooled: bool = True
+    ) -> Iterator["S3Store"]:
         from obstore.exceptions import BaseError
 
         if _first_process() != os.getpid():  # its threads are gone, and its sockets are shared
@@ -114,7 +122,7 @@ class Bucket:
         url = f"{self.url}/{name}".rstrip("/")
         variables = frozenset(each for each in os.environ.items() if each[0].startswith("AWS_"))
         try:
-            yield _connect(self._bucket, large, variables)
+            yield _connect(self._bucket, large, pooled, variables)
         except (BaseError, FileNotFoundError, ValueError) as error:
             if isinstance(error, FileNotFoundError) and error_code(error) == "NoSuchKey":
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from None
@@ -127,7 +135,7 @@ def _first_process() -> int:
 
 
 @cache
-def _connect(bucket: str, large: bool, variables: object) -> "S3Store":
+def _connect(bucket: str, large: bool, pooled: bool, variables: object) -> "S3Store":
     """The library reads the AWS_… variables itself, so a change of them makes a new client."""
     from obstore.store import S3Store
 
@@ -138,6 +146,7 @@ def _connect(bucket: str, large: bool, variables: object) -> "S3Store":
             "allow_http": True,  # only where AWS_ENDPOINT_URL says so
             "timeout": timedelta(days=1) if large else _CALL_TIMEOUT,
             "read_timeout": _STALL_TIMEOUT,
+            "pool_max_idle_per_host": str(_IDLE_CONNECTIONS if pooled else 0),
         },
         retry_config={
             "max_retries": 5 if large else 2,

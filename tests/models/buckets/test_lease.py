@@ -28,6 +28,13 @@ def test_holders_take_turns(bucket):
     assert bucket.read("count").data == b"1" * 12
 
 
+def test_a_refused_write_never_fails_the_next(bucket):
+    """The server drops the connection after a refusal, which races with its reuse."""
+    bucket.write("lock", b"held")
+    with ThreadPoolExecutor(8) as pool:
+        assert not any(pool.map(lambda it: bucket.write_if("lock", it, None), [b"", b"x"] * 200))
+
+
 def test_a_live_holder_keeps_its_lock(bucket, monkeypatch):
     monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.02)
     first, second = Lease(bucket, "lock"), Lease(bucket, "lock")
