@@ -54,9 +54,7 @@ class Rows:
         """A column that a part lacks is null there. Types that differ widen, as far as text."""
         if len(parts) == 1:
             return parts[0]
-        types: dict[str, set[pl.DataType]] = {}
-        for name, dtype in chain.from_iterable(part.schema.items() for part in parts):
-            types.setdefault(name, set()).update({dtype} - {pl.Null()})
+        types = column_types(part.schema for part in parts)
         schema = pl.Schema({name: widest_type(each) for name, each in types.items()})
         return cls([block for part in parts for block in part._blocks], schema, parts[0].scratch)
 
@@ -250,6 +248,14 @@ def lazy_frame(blocks: Callable[[], Iterable[pl.DataFrame]], schema: pl.Schema) 
                 return
 
     return register_io_source(source, schema=schema)
+
+
+def column_types(schemas: Iterable[pl.Schema]) -> dict[str, set[pl.DataType]]:
+    """Return the types that each column has somewhere, other than Null."""
+    types: dict[str, set[pl.DataType]] = {}
+    for name, dtype in chain.from_iterable(schema.items() for schema in schemas):
+        types.setdefault(name, set()).update({dtype} - {pl.Null()})
+    return types
 
 
 def widest_type(types: set[pl.DataType]) -> pl.DataType:

@@ -9,7 +9,7 @@ import polars as pl
 
 from tigon_models.errors import InputError
 from tigon_offline.data.reading.opening.table import Table
-from tigon_offline.data.rows import Rows, widest_type
+from tigon_offline.data.rows import Rows, column_types, widest_type
 
 # The header of `tigon events export`. In such a file, a row without a user is a guest's.
 EXPORT_COLUMNS = [
@@ -91,11 +91,8 @@ class LogPart:
 def _with_one_schema(tables: Sequence[Table]) -> list[Table]:
     """A column that a file lacks is null there. One that no type can hold is left out."""
     schemas = [table.frame.collect_schema() for table in tables]
-    types: dict[str, set[pl.DataType]] = {}
-    for name, dtype in chain.from_iterable(schema.items() for schema in schemas):
-        types.setdefault(name, set()).update({dtype} - {pl.Null()})
     joined = pl.Schema()
-    for name, found in types.items():
+    for name, found in column_types(schemas).items():
         if len({dtype.is_nested() for dtype in found}) <= 1:
             with suppress(pl.exceptions.PolarsError):
                 joined[name] = widest_type(found)
